@@ -1,0 +1,109 @@
+"""What `import polynas` offers, and the one place that reads a MODEL argument."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from polynas.bundle import Bundle
+from polynas.config.baselines import Baseline, baseline_names, find_baseline
+from polynas.config.datasets import DatasetFacts, Task
+from polynas.config.document import Document, is_range
+from polynas.config.resolve import CONFIG_KEYS, Config, apply_flags, requested_data, resolve
+from polynas.config.values import as_word, require_known_keys
+from polynas.cost import Costs, costs_of, measure
+from polynas.data.dataset import identify
+from polynas.errors import ConfigError, InputError, KeyPath, suggest
+from polynas.models import build_network
+from polynas.models.custom import look_for_builders_in
+from polynas.shipped import find_file
+
+__all__ = ["Costs", "build_model", "load_model", "measure"]
+
+Model = str | Path | Mapping[str, Any]
+
+
+class OpenedModel(NamedTuple):
+    config: Config
+    task: Task
+    costs: Costs
+    baseline: Baseline | None  # if MODEL named one
+    bundle: Bundle | None  # if MODEL was one
+
+
+def build_model(
+    model: Model, *, data: str | Path | None = None, trust_builder: bool = False
+) -> nn.Module:
+    """Build an untrained network from a baseline's name, a config (file or mapping) or a bundle.
+
+    `data`, a data set's name or a path, sets the input shape and the number of classes.
+    """
+    opened = open_model(model, data, trust_builder=trust_builder)
+    return build_network(opened.config.model, opened.task.input_shape, opened.task.facts.classes)
+
+
+def load_model(bundle: str | Path, *, trust_builder: bool = False) -> nn.Module:
+    """Load a bundle's trained network, in eval mode.
+
+    A bundle made by a user's own builder imports that builder, so it needs `trust_builder`.
+    """
+    folder = Path(bundle).expanduser()
+    look_for_builders_in([Path.cwd()] if trust_builder else [])
+    return Bundle.read(folder, trust_builder=trust_builder).load_network(folder)
+
+
+def open_model(
+    model: Model,
+    data: str | Path | None = None,
+    assignments: Sequence[str] = (),
+    *,
+    trust_builder: bool = False,
+    needs_data: bool = False,
+) -> OpenedModel:
+    document, baseline, bundle = _read(model, trust_builder)
+    look_for_builders_in([document.folder, Path.cwd()])
+    written = dict(document.tree["data"]) if bundle else None
+    if bundle and data is not None:
+        document.assign(("data",), {}, "--data")
+    apply_flags(document, data, assignments)
+    with document.locating():
+        _refuse_ranges(document.tree, ())
+        require_known_keys(document.tree, (*CONFIG_KEYS, *Baseline.model_fields))
+        if bundle and not needs_data and document.tree["data"] == written:
+            task = _stored_task(bundle)
+        else:
+            task = identify(requested_data(document.tree))
+        config = resolve(document.tree, task)
+        costs = costs_of(config.model, task.input_shape, task.facts.classes)
+    return OpenedModel(config, task, costs, baseline, bundle)
+
+
+def _read(model: Model, trust_builder: bool) -> tuple[Document, Baseline | None, Bundle | None]:
+    if isinstance(model, Mapping):
+        return Document.of(model, "the config"), None, None
+    if isinstance(model, str) and as_word(model) in baseline_names():
+        return Document.of({"base": model}, model), find_baseline(model), None
+    path = Path(model).expanduser()
+    if path.is_dir():
+        bundle = Bundle.read(path, trust_builder=trust_builder)
+        return Document.of(bundle.config.to_tree(), str(model)), None, bundle
+    if (file := find_file(path)) is not None:
+        return Document.read(file, str(model)), None, None
+    hint = suggest(path.stem, baseline_names())
+    raise InputError(f"'{model}' is not a baseline, a config file or a bundle. {hint}")
+
+
+def _stored_task(bundle: Bundle) -> Task:
+    """A bundle knows its input and classes, so its data need not be on this machine."""
+    channels, size, _ = bundle.input_shape
+    facts = DatasetFacts(len(bundle.classes), size, channels, bundle.preprocessing.medium)
+    return Task(bundle.config.data, facts)
+
+
+def _refuse_ranges(node: Any, at: KeyPath) -> None:
+    if is_range(node, at) or at in (("search",), ("objectives",)):
+        raise ConfigError(at, "belongs in a search space, and this command takes one model.")
+    if isinstance(node, dict | list):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            _refuse_ranges(child, (*at, key))

@@ -1,0 +1,1 @@
+"""The one schema that baselines, config files, spaces and bundles share."""

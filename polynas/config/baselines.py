@@ -1,0 +1,78 @@
+"""The papers' configurations by name, with their published figures."""
+
+import functools
+from typing import Any, Literal
+
+from pydantic import Field
+
+from polynas.config.datasets import DatasetName
+from polynas.config.document import Document
+from polynas.config.values import Count, Real, Section, as_word
+from polynas.errors import ConfigError, KeyPath, suggest
+from polynas.shipped import SHIPPED
+
+
+class Published(Section):
+    """One row of one of the paper's tables: the authors' measurement, never ours."""
+
+    data: DatasetName
+    table: Count
+    accuracy: Real | None = None
+    spread: Real | None = None
+    params: Count | None = None
+    flops: Count | None = None
+    # What sets a row of Tables 12 to 14 apart from the baseline as it stands:
+    log2_degree: Count | None = None
+    train_per_class: Count | None = None
+    class_name: str | None = None
+
+    @property
+    def is_variant(self) -> bool:
+        return bool(self.log2_degree or self.train_per_class or self.class_name)
+
+
+class Overrides(Section):
+    model: dict[str, Any] = Field(default_factory=dict)
+    train: dict[str, Any] = Field(default_factory=dict)
+
+
+class PerData(Section):
+    per_data: dict[DatasetName, Overrides] = Field(default_factory=dict)
+
+    def overrides_for(self, data_name: str | None) -> Overrides:
+        return self.per_data.get(data_name or "", Overrides())
+
+
+class Baseline(Overrides, PerData):
+    name: str
+    title: str
+    paper: Literal["polynets", "hemet"]
+    layout: Literal["published", "inferred"]
+    base: str | None = None
+    published: tuple[Published, ...] = ()
+
+    def layers(self, data_name: str | None) -> list[Overrides]:
+        """The settings that make this baseline on a data set; later ones win."""
+        inherited = find_baseline(self.base).layers(data_name) if self.base else []
+        return [*inherited, self, self.overrides_for(data_name)]
+
+    def published_on(self, data_name: str | None) -> list[Published]:
+        return [row for row in self.published if row.data == data_name and not row.is_variant]
+
+
+@functools.cache
+def baseline_names() -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in (SHIPPED / "baselines").glob("*.yaml")))
+
+
+def find_baseline(name: Any, at: KeyPath = ()) -> Baseline:
+    if as_word(name) not in baseline_names():
+        raise ConfigError(at, f"unknown baseline {name!r}. {suggest(name, baseline_names())}")
+    return _read(as_word(name))
+
+
+@functools.cache
+def _read(name: str) -> Baseline:
+    document = Document.read(SHIPPED / "baselines" / f"{name}.yaml")
+    with document.locating():
+        return Baseline.parse(document.tree)

@@ -1,0 +1,127 @@
+"""The `data` section, and what is known of each named data set without fetching it."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BeforeValidator, Field
+
+from polynas.config.families.base import InputShape
+from polynas.config.values import Count, Integer, Number, OrNone, Section
+from polynas.errors import suggest
+
+Medium = Literal["image", "audio"]
+
+
+@dataclass(frozen=True)
+class DatasetFacts:
+    classes: int
+    image_size: int
+    channels: int = 3
+    medium: Medium = "image"
+    flippable: bool = True
+    val_fraction: float = 0.1
+    margin: float = 1.0  # images are stored this much larger than the network's input
+    recipe: dict[str, Any] = field(default_factory=dict)  # where it differs from CIFAR-10's
+
+
+_RESIZED_CROP_AND_FLIP = ["resized_crop", "flip"]
+
+DATASETS = {
+    "digits": DatasetFacts(
+        classes=10,
+        image_size=8,
+        channels=1,
+        flippable=False,
+        val_fraction=0.2,
+        recipe={"batch_size": 64, "augment": []},
+    ),
+    "mnist": DatasetFacts(
+        classes=10, image_size=28, channels=1, flippable=False, recipe={"augment": ["crop"]}
+    ),
+    # The recipes below are Tables 9 to 11 of the paper's appendix.
+    "cifar10": DatasetFacts(classes=10, image_size=32),
+    "cifar100": DatasetFacts(classes=100, image_size=32, recipe={"label_smoothing": 0.4}),
+    "stl10": DatasetFacts(classes=10, image_size=96),
+    "tiny-imagenet": DatasetFacts(
+        classes=200,
+        image_size=64,
+        recipe={
+            "batch_size": 64,
+            "schedule": "exponential",
+            "label_smoothing": 0.6,
+            "augment": _RESIZED_CROP_AND_FLIP,
+        },
+    ),
+    "imagenet": DatasetFacts(
+        classes=1000,
+        image_size=224,
+        val_fraction=0.02,
+        margin=256 / 224,
+        recipe={
+            "epochs": 100,
+            "batch_size": 256,
+            "weight_decay": 1e-4,
+            "augment": _RESIZED_CROP_AND_FLIP,
+        },
+    ),
+    "flowers102": DatasetFacts(
+        classes=102,
+        image_size=128,
+        margin=150 / 128,
+        recipe={"batch_size": 64, "label_smoothing": 0.4, "augment": _RESIZED_CROP_AND_FLIP},
+    ),
+    "speech-commands": DatasetFacts(
+        classes=35,
+        image_size=32,
+        channels=1,
+        medium="audio",
+        flippable=False,
+        recipe={"augment": []},
+    ),
+}
+
+
+def dataset_named(text: str) -> str | None:
+    """The data set that `text` names, whatever its case and hyphens."""
+
+    def letters(name: str) -> str:
+        return re.sub(r"[-_ ]", "", name.lower())
+
+    return next((name for name in DATASETS if letters(name) == letters(text)), None)
+
+
+def as_dataset_name(value: Any) -> str:
+    if name := dataset_named(str(value)):
+        return name
+    raise ValueError(
+        f"unknown data set {value!r}. {suggest(value, DATASETS)} Your own files go in data.path"
+    )
+
+
+DatasetName = Annotated[str, BeforeValidator(as_dataset_name)]
+
+
+class DataConfig(Section):
+    name: OrNone[DatasetName] = None
+    path: Path | None = None
+    image_size: OrNone[Annotated[Integer, Field(ge=1, le=1024)]] = None
+    train_per_class: OrNone[Count] = None
+    val_fraction: OrNone[Annotated[Number, Field(gt=0, le=0.5)]] = None
+
+
+class Task(NamedTuple):
+    """All that must be known of the data to build a network and choose its recipe."""
+
+    data: DataConfig
+    facts: DatasetFacts
+
+    @property
+    def input_shape(self) -> InputShape:
+        size = self.data.image_size or self.facts.image_size
+        return InputShape(self.facts.channels, size, size)
+
+    @property
+    def label(self) -> str:
+        return str(self.data.path or self.data.name)

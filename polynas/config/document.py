@@ -1,0 +1,188 @@
+"""A YAML file as plain values, with the line or flag that each came from."""
+
+import codecs
+import copy
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.scalarbool import ScalarBoolean
+
+from polynas.errors import ConfigError, InputError, KeyPath, dotted
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 20_000  # after aliases are expanded
+
+# The last two are mistakes, caught here so that they get the right advice.
+_RANGE_KEYS = {"min", "max", "step", "log", "length", "values", "value", "choices"}
+
+Assignments = Sequence[str] | Mapping[str, Any]
+
+
+@dataclass
+class Document:
+    tree: dict[str, Any]
+    source: str
+    folder: Path = field(default_factory=Path.cwd)  # where its relative paths start
+    origins: dict[KeyPath, str] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path, shown_as: str | None = None) -> "Document":
+        source = shown_as or str(path)
+        loaded = _load(_read_text(path, source), source)
+        if not isinstance(loaded, dict):
+            raise InputError(f"{source}: expected keys and values, such as 'base: rpolynet18'.")
+        document = cls({}, source, path.resolve().parent)
+        document.tree = document._plain(loaded, (), source, lines=True)
+        return document
+
+    @classmethod
+    def of(cls, tree: Mapping[str, Any], source: str) -> "Document":
+        document = cls({}, source)
+        document.tree = document._plain(tree, (), source, lines=False)
+        return document
+
+    def assign(self, path: KeyPath, value: Any, origin: str) -> None:
+        """Override one key, in every alternative if it lies under a `values` list."""
+        try:
+            self._assign(self.tree, (), path, value, origin)
+        except ConfigError as error:
+            raise InputError(f"{origin}: {error}") from None
+
+    def assign_all(self, assignments: Assignments) -> None:
+        """Apply `--set` flags, or a mapping of dotted keys to values."""
+        if isinstance(assignments, Mapping):
+            for key, value in assignments.items():
+                self.assign(_key_path(key), value, f"--set {key}")
+            return
+        for assignment in [assignments] if isinstance(assignments, str) else assignments:
+            origin = f"--set {assignment}"
+            key, equals, text = assignment.partition("=")
+            if not equals or "" in _key_path(key):
+                raise InputError(f"{origin}: expected KEY=VALUE, such as train.epochs=5.")
+            self.assign(_key_path(key), _load(text, origin, lines=False), origin)
+
+    def where(self, path: KeyPath) -> str:
+        known = (path[:length] for length in range(len(path), 0, -1))
+        return next((self.origins[each] for each in known if each in self.origins), self.source)
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Put the file and line in front of any error about a key."""
+        try:
+            yield
+        except ConfigError as error:
+            raise InputError(f"{self.where(error.path)}: {error}") from None
+
+    def _assign(self, node: Any, at: KeyPath, rest: KeyPath, value: Any, origin: str) -> None:
+        key = rest[0]
+        if isinstance(node, dict) and isinstance(node.get("values"), list) and key not in node:
+            for index, option in enumerate(node["values"]):
+                self._assign(option, (*at, "values", index), rest, value, origin)
+            return
+        if isinstance(key, int):
+            if not isinstance(node, list) or key >= len(node):
+                raise ConfigError(at, f"has no item {key}; set the whole list.")
+        elif not isinstance(node, dict):
+            raise ConfigError(at, f"is a single value, so it has no key '{key}'.")
+        here = (*at, key)
+        if len(rest) == 1:
+            self.origins = {p: o for p, o in self.origins.items() if p[: len(here)] != here}
+            self.origins[here] = origin
+            node[key] = self._plain(copy.deepcopy(value), here, origin, lines=False)
+            return
+        if isinstance(node, dict) and node.get(key) is None:
+            node[key] = {}
+            self.origins[here] = origin
+        self._assign(node[key], here, rest[1:], value, origin)
+
+    def _plain(self, node: Any, at: KeyPath, origin: str, *, lines: bool) -> Any:
+        """Copy `node` into built-in types, noting the line of every key and item."""
+        if len(at) > MAX_DEPTH or len(self.origins) > MAX_VALUES:
+            raise InputError(
+                f"{origin}: too large. The limits are {MAX_DEPTH} levels of nesting and "
+                f"{MAX_VALUES:,} values, with aliases expanded."
+            )
+
+        def child(key: Any, name: str | int) -> Any:
+            position = (node.lc.data or {}).get(key) if lines else None
+            inherited = self.origins.get(at, origin) if lines else origin
+            self.origins[(*at, name)] = f"{origin}:{position[0] + 1}" if position else inherited
+            return self._plain(node[key], (*at, name), origin, lines=lines)
+
+        if isinstance(node, Mapping):
+            return {str(key): child(key, str(key)) for key in node}
+        if isinstance(node, list | tuple):
+            return [child(index, index) for index in range(len(node))]
+        if isinstance(node, bool | ScalarBoolean):
+            return bool(node)
+        for kind in (int, float):
+            if isinstance(node, kind):
+                return kind(node)
+        return None if node is None else str(node)
+
+
+def is_range(node: Any, at: KeyPath) -> bool:
+    """Whether the mapping at a key asks for that key to be searched."""
+    # A whole section can only list alternatives, and a user's builder may have a key `step`.
+    markers = _RANGE_KEYS if len(at) > 1 else {"values"}
+    return isinstance(node, dict) and not markers.isdisjoint(node)
+
+
+def leaves(tree: Any, at: KeyPath = ()) -> dict[str, Any]:
+    """The values in nested mappings, by dotted key."""
+    if not isinstance(tree, dict):
+        return {dotted(at): tree}
+    return {k: v for key, node in tree.items() for k, v in leaves(node, (*at, key)).items()}
+
+
+def to_yaml(tree: dict[str, Any]) -> str:
+    yaml, stream = YAML(), io.StringIO()
+    yaml.default_flow_style = None
+    yaml.width = 100
+    yaml.dump(tree, stream)
+    return stream.getvalue()
+
+
+def _key_path(key: str) -> KeyPath:
+    return tuple(int(part) if part.isdecimal() else part for part in key.strip().split("."))
+
+
+def _read_text(path: Path, source: str) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{source}: cannot be read: {error.strerror}.") from None
+    if len(raw) > MAX_BYTES:
+        raise InputError(f"{source}: larger than the limit of {MAX_BYTES // 1024} KiB.")
+    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return raw.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")  # what Windows calls ANSI
+
+
+def _load(text: str, source: str, *, lines: bool = True) -> Any:
+    try:
+        return YAML().load(text)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        where = f"{source}:{mark.line + 1}" if mark and lines else source
+        problem = str(error.problem)
+        if isinstance(error, DuplicateKeyError):
+            problem = f"{problem.partition(' with value')[0]}; keep one of the two"
+        elif "\\t" in problem:
+            problem = "YAML does not allow tabs here; use spaces"
+        raise InputError(f"{where}: {problem}.") from None
+    except (YAMLError, ValueError) as error:
+        raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from None
+    except RecursionError:
+        raise InputError(f"{source}: nested more than {MAX_DEPTH} levels deep.") from None

@@ -1,0 +1,114 @@
+"""From what the user wrote to a whole config in canonical form."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from polynas.config.baselines import Overrides, PerData, find_baseline
+from polynas.config.datasets import DataConfig, Task, dataset_named
+from polynas.config.document import Assignments, Document, is_range
+from polynas.config.families import parse_model
+from polynas.config.families.base import ModelConfig
+from polynas.config.train import ADAMW_RECIPE, TrainConfig
+from polynas.config.values import as_word, require_mapping
+from polynas.errors import ConfigError
+
+CONFIG_KEYS = ("name", "base", "data", "model", "train")
+
+
+@dataclass(frozen=True)
+class Config:
+    data: DataConfig
+    model: ModelConfig
+    train: TrainConfig
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> "Config":
+        """Read back what `to_tree` wrote."""
+        return cls(
+            DataConfig.parse(tree["data"], ("data",)),
+            parse_model(tree["model"]),
+            TrainConfig.parse(tree["train"], ("train",)),
+        )
+
+    def to_tree(self) -> dict[str, Any]:
+        sections = {"data": self.data, "model": self.model, "train": self.train}
+        return {name: section.model_dump(mode="json") for name, section in sections.items()}
+
+    @property
+    def identity(self) -> str:
+        """Equal for two configs of one search that would train the same thing."""
+        tree = self.to_tree() | {"data": self.data.train_per_class}
+        return hashlib.sha256(json.dumps(tree, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def resolve(tree: dict[str, Any], task: Task) -> Config:
+    """Later wins: the data set's recipe, the `base`, then `tree` itself."""
+    if "model" not in tree and "base" not in tree:
+        raise ConfigError((), "give a 'model' section, or 'base:' and the name of a baseline.")
+    own_model = dict(section(tree, "model"))
+    layers: list[Overrides] = []
+    if "base" in own_model:
+        layers = find_baseline(own_model.pop("base"), ("model", "base")).layers(task.data.name)
+    elif "base" in tree:
+        layers = find_baseline(tree["base"], ("base",)).layers(task.data.name)
+    layers.append(Overrides(model=own_model, train=section(tree, "train")))
+    if "per_data" in tree:  # a baseline's own file, or an edited copy of one
+        per_data = PerData.parse({"per_data": tree["per_data"]})
+        layers.append(per_data.overrides_for(task.data.name))
+    model = {key: value for layer in layers for key, value in layer.model.items()}
+    train = {key: value for layer in layers for key, value in layer.train.items()}
+    recipe = task.facts.recipe | (
+        ADAMW_RECIPE if as_word(train.get("optimizer")) == "adamw" else {}
+    )
+    # Both are parsed before either is fitted to the data, so a misspelling is reported first.
+    train_config = TrainConfig.parse(recipe | train, ("train",))
+    limit = {"train_per_class": section(tree, "data").get("train_per_class")}
+    data = task.data.changed(train_per_class=DataConfig.parse(limit, ("data",)).train_per_class)
+    return Config(
+        data,
+        parse_model(model).canonical(task.input_shape),
+        train_config.canonical(flippable=task.facts.flippable),
+    )
+
+
+def section(tree: dict[str, Any], name: str) -> dict[str, Any]:
+    return {} if tree.get(name) is None else require_mapping(tree[name], (name,))
+
+
+def apply_flags(document: Document, data: str | Path | None, assignments: Assignments) -> None:
+    """Fold `--data` and `--set` into a document, and make its data path absolute."""
+    if isinstance(document.tree.get("data"), str):  # `data: cifar10`, as on the command line
+        choice, origin = document.tree["data"], document.where(("data",))
+        document.assign(("data",), {}, origin)
+        _choose_data(document, choice, origin)
+    _anchor_path(document, document.folder)
+    if data is not None:
+        _choose_data(document, data, "--data")
+    document.assign_all(assignments)
+    _anchor_path(document, Path.cwd())
+
+
+def requested_data(tree: dict[str, Any]) -> DataConfig:
+    """The data that every trial shares."""
+    shared = {k: v for k, v in section(tree, "data").items() if k != "train_per_class"}
+    for key, value in shared.items():
+        if key == "values" or is_range(value, ("data", key)):
+            raise ConfigError(("data", key), "only data.train_per_class can be searched.")
+    return DataConfig.parse(shared, ("data",))
+
+
+def _choose_data(document: Document, choice: str | Path, origin: str) -> None:
+    name = dataset_named(choice) if isinstance(choice, str) else None
+    # The file's own name goes too: it would impose its size and recipe on other images.
+    document.assign(("data", "name"), name, origin)
+    document.assign(("data", "path"), None if name else str(choice), origin)
+
+
+def _anchor_path(document: Document, folder: Path) -> None:
+    with document.locating():
+        data = section(document.tree, "data")
+    if isinstance(data.get("path"), str | int):
+        data["path"] = str((folder / Path(str(data["path"])).expanduser()).resolve())

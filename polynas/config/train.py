@@ -1,0 +1,58 @@
+"""The `train` section. The defaults are the paper's recipe for CIFAR-10."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field
+
+from polynas.config.values import (
+    Count,
+    Integer,
+    Number,
+    OrNone,
+    Positive,
+    Section,
+    Share,
+    Word,
+    as_word,
+)
+
+# The paper's rate and decay are for SGD, and far off the scale that AdamW works at.
+ADAMW_RECIPE = {"lr": 0.003, "weight_decay": 0.05}
+
+
+def _as_augmentations(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return value
+    return [] if as_word(value) == "none" else [value]
+
+
+def _as_precision(value: Any) -> Any:
+    word = as_word(value)
+    return {"float32": "fp32", "bfloat16": "bf16"}.get(str(word), word)
+
+
+class TrainConfig(Section):
+    epochs: Count = 120
+    batch_size: Annotated[Integer, Field(ge=2)] = 128  # BatchNorm needs two samples
+    optimizer: Word[Literal["sgd", "adamw"]] = "sgd"
+    lr: Positive = 0.1
+    momentum: Share = 0.9
+    weight_decay: Annotated[Number, Field(ge=0)] = 5e-4
+    schedule: Word[Literal["step", "exponential", "cosine", "onecycle"]] = "step"
+    warmup_epochs: Annotated[Number, Field(ge=0)] = 0.0
+    clip_norm: OrNone[Annotated[Number, Field(ge=0)]] = None
+    label_smoothing: Share = 0.1
+    augment: Annotated[
+        tuple[Word[Literal["crop", "resized_crop", "flip"]], ...],
+        BeforeValidator(_as_augmentations),
+    ] = ("crop", "flip")
+    precision: Annotated[Literal["auto", "fp32", "bf16"], BeforeValidator(_as_precision)] = "auto"
+    engine: Word[Literal["auto", "deepspeed", "torch"]] = "auto"
+    seed: Annotated[Integer, Field(ge=0, lt=2**32)] = 0
+
+    def canonical(self, *, flippable: bool) -> Self:
+        unwanted = set() if flippable else {"flip"}
+        config = self.changed(
+            augment=tuple(sorted(set(self.augment) - unwanted)), clip_norm=self.clip_norm or None
+        )
+        return config.with_defaults("momentum") if self.optimizer == "adamw" else config

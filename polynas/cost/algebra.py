@@ -1,0 +1,74 @@
+"""What each traced operation means for FLOPs and for the polynomial's degree."""
+
+import math
+
+from polynas.cost.trace import Graph, Node
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_WEIGHTED = _names("conv1d conv2d conv3d linear")
+_TRANSPOSED = _names("conv_transpose1d conv_transpose2d conv_transpose3d")
+_PRODUCTS = _WEIGHTED | _TRANSPOSED | _names("mul multiply matmul mm bmm einsum")
+_DIVISIONS = _names("div divide truediv true_divide")
+_AFFINE = _names("""
+    input add sub subtract neg sum mean batch_norm dropout dropout1d dropout2d dropout3d
+    avg_pool1d avg_pool2d avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d
+    cat concat concatenate stack split chunk unbind getitem setitem narrow select pad roll flip
+    view view_as reshape reshape_as flatten unflatten squeeze unsqueeze expand expand_as repeat
+    permute transpose movedim t T mT unfold pixel_shuffle pixel_unshuffle channel_shuffle
+    to type_as float double contiguous clone detach
+""")
+_CONSTANTS = _names("ones_like zeros_like full_like new_ones new_zeros new_full")
+# The paper gives R-PolyNets a degree in spite of these, but they cannot run encrypted.
+_DEGREE_PRESERVING = _names("""
+    instance_norm group_norm layer_norm max_pool1d max_pool2d max_pool3d
+    adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d
+""")
+
+
+def multiply_adds(node: Node) -> int:
+    if node.op not in _WEIGHTED | _TRANSPOSED:
+        return 0
+    weight = node.args[1] if len(node.args) > 1 else node.kwargs["weight"]
+    positions = node.inputs[0].shape if node.op in _TRANSPOSED else node.shape
+    return math.prod(positions) * math.prod(weight.shape[1:])
+
+
+def degree_of(graph: Graph, preserving: frozenset[str] = _DEGREE_PRESERVING) -> int | None:
+    """The degree of the output in the input, or None if it is no polynomial."""
+    degrees: dict[Node, int | None] = {}
+    for node in graph.nodes:
+        known = [degree for each in node.inputs if (degree := degrees[each]) is not None]
+        if node.op in _CONSTANTS:
+            degrees[node] = 0
+        elif len(known) < len(node.inputs):
+            degrees[node] = None
+        else:
+            degrees[node] = max(known) if node.op in preserving else _degree(node, known)
+    outputs = [degree for node in graph.outputs if (degree := degrees[node]) is not None]
+    return max(outputs, default=0) if len(outputs) == len(graph.outputs) else None
+
+
+def only_adds_and_multiplies(graph: Graph) -> bool:
+    return degree_of(graph, preserving=frozenset()) is not None
+
+
+def _degree(node: Node, inputs: list[int]) -> int | None:
+    if node.op == "batch_norm" and node.kwargs.get("training"):
+        return None  # without running statistics it divides by those of its input
+    if node.op in _AFFINE:
+        return max(inputs, default=1)
+    if node.op in _PRODUCTS:
+        return sum(inputs)
+    if node.op == "square":
+        return 2 * inputs[0]
+    if len(inputs) == 1 and len(node.args) == 2 and isinstance(node.args[0], Node):
+        operand = node.args[1]
+        if node.op in _DIVISIONS:
+            return inputs[0]
+        if node.op == "pow" and isinstance(operand, int | float) and operand % 1 == 0 <= operand:
+            return int(operand) * inputs[0]
+    return None

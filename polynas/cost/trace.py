@@ -1,0 +1,187 @@
+"""Records the operations of one inference as a graph, without doing their arithmetic.
+
+The module runs as ordinary Python on a tensor that has a shape and no values, so loops, lists
+and branches on shapes all work; branches on values cannot.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+
+from polynas.errors import InputError
+
+_OPERATOR_VARIANTS = {
+    **{f"i{name}": name for name in ("add", "sub", "mul", "div", "truediv", "pow")},
+    # Only where the order of the operands does not matter to the degree.
+    **{f"r{name}": name for name in ("add", "sub", "mul", "matmul")},
+}
+_KEEPS_SHAPE = frozenset(("batch_norm", "instance_norm", "relu"))
+_BROADCASTS = frozenset(("add", "sub", "mul"))
+_MAX_REMEMBERED_RESULTS = 200_000
+
+
+@dataclass(eq=False)
+class Node:
+    """An operation on something that depends on the input."""
+
+    op: str
+    args: tuple[Any, ...]  # a Node wherever the argument depends on the input
+    kwargs: dict[str, Any]
+    inputs: list["Node"]
+    shape: tuple[int, ...]
+    layer: str | None
+
+
+@dataclass
+class Graph:
+    nodes: list[Node] = field(default_factory=list)
+    outputs: list[Node] = field(default_factory=list)
+    open_layers: list[str] = field(default_factory=list)
+
+
+class _Placeholder(Tensor):
+    graph: Graph
+    node: Node
+
+    @classmethod
+    def __torch_function__(
+        cls,
+        func: Callable[..., Any],
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        with torch._C.DisableTorchFunctionSubclass():
+            return _record(func, args, kwargs or {})
+
+
+def trace(
+    module: nn.Module, input_shape: Sequence[int], layers: Mapping[str, nn.Module] | None = None
+) -> Graph:
+    """Trace `module` in eval mode. Each node names which of `layers` it ran in."""
+    graph = Graph()
+    weights = (each for each in module.parameters() if each.is_floating_point())
+    dtype = next((each.dtype for each in weights), torch.float32)
+    source = Node("input", (), {}, [], (1, *input_shape), None)
+    try:
+        with _inference(module), _naming(layers or {}, graph):
+            result = module(_placeholder(graph, source, dtype))
+    except (RuntimeError, ValueError, IndexError) as error:
+        shape = "×".join(map(str, input_shape))
+        raise InputError(
+            f"{type(module).__name__} cannot be traced on a {shape} input: "
+            f"{str(error).splitlines()[0]}"
+        ) from error
+    graph.outputs = [each.node for each in tree_leaves(result) if isinstance(each, _Placeholder)]
+    return graph
+
+
+def _placeholder(graph: Graph, node: Node, dtype: torch.dtype) -> _Placeholder:
+    tensor = torch.empty(node.shape, dtype=dtype, device="meta").as_subclass(_Placeholder)
+    tensor.graph, tensor.node = graph, node
+    graph.nodes.append(node)
+    return tensor
+
+
+def _record(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = getattr(func, "__name__", "")
+    if name == "__get__":  # a property: `shape`, or one that gives a tensor, such as `mT`
+        if not isinstance(value := func(*args), Tensor):
+            return value
+        name = func.__self__.__name__  # type: ignore[attr-defined]
+    op = _OPERATOR_VARIANTS.get(name.strip("_"), name.strip("_"))
+    traced: list[_Placeholder] = []
+
+    def to_node(value: Tensor) -> Any:
+        if not isinstance(value, _Placeholder):
+            return value
+        traced.append(value)
+        return value.node
+
+    node_args = _map_tensors(to_node, args)
+    node_kwargs = _map_tensors(to_node, kwargs)
+    graph, inputs = traced[0].graph, [each.node for each in traced]
+    layer = graph.open_layers[-1] if graph.open_layers else None
+
+    def wrap(result: Tensor) -> _Placeholder:
+        node = Node(op, node_args, node_kwargs, inputs, tuple(result.shape), layer)
+        return _placeholder(graph, node, result.dtype)
+
+    writes_in_place = (
+        (name.endswith("_") and not name.endswith("__"))
+        or name in (f"__i{op}__", "__setitem__")
+        or kwargs.get("inplace")
+    )
+    if writes_in_place and args and isinstance(args[0], _Placeholder):
+        args[0].node = wrap(args[0]).node
+        return args[0]
+    return _map_tensors(wrap, _result_shapes(op, func, args, kwargs))
+
+
+_remembered: dict[Any, Any] = {}
+
+
+def _result_shapes(op: str, func: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """The result on the meta device. Its kernels are slow Python, so most calls avoid them."""
+    if op in _KEEPS_SHAPE and args:
+        return args[0]
+    if op in _BROADCASTS and len(args) == 2 and isinstance(args[0], _Placeholder):
+        other = tuple(getattr(args[1], "shape", ()))
+        if other in (args[0].shape, (), (1,)):
+            return args[0]
+    key = (func, repr(_map_tensors(lambda each: (*each.shape, each.dtype), (args, kwargs))))
+    if key not in _remembered:
+        if len(_remembered) > _MAX_REMEMBERED_RESULTS:
+            _remembered.clear()
+        args, kwargs = _map_tensors(_plain_meta, (args, kwargs))
+        _remembered[key] = func(*args, **kwargs)
+    return _remembered[key]
+
+
+def _plain_meta(tensor: Tensor) -> Tensor:
+    return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
+
+
+def _map_tensors(change: Callable[[Tensor], Any], value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: _map_tensors(change, each) for key, each in value.items()}
+    if isinstance(value, list | tuple) and not isinstance(value, torch.Size):
+        return type(value)([_map_tensors(change, each) for each in value])
+    return value
+
+
+@contextmanager
+def _inference(module: nn.Module) -> Iterator[None]:
+    training = [each for each in module.modules() if each.training]
+    for each in training:
+        each.training = False
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for each in training:
+            each.training = True
+
+
+@contextmanager
+def _naming(layers: Mapping[str, nn.Module], graph: Graph) -> Iterator[None]:
+    names = {layer: name for name, layer in layers.items()}
+
+    def enter(layer: nn.Module, *_: Any) -> None:
+        graph.open_layers.append(names[layer])
+
+    def leave(*_: Any) -> None:
+        graph.open_layers.pop()
+
+    with ExitStack() as hooks:
+        for layer in names:
+            hooks.enter_context(layer.register_forward_pre_hook(enter))
+            hooks.enter_context(layer.register_forward_hook(leave))
+        yield

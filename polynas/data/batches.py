@@ -1,0 +1,70 @@
+"""Serves a data set as normalised batches on a device."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from polynas.data.augment import augmented
+from polynas.data.dataset import Dataset
+from polynas.data.source import Indices
+
+Batch = tuple[Tensor, Tensor]
+
+_SHARE_OF_FREE_GPU_MEMORY = 0.2
+_UPLOAD_ROWS = 4096
+
+
+class Batches:
+    """On a GPU the pixels stay resident if they fit; otherwise they stream from the cache."""
+
+    def __init__(self, dataset: Dataset, device: torch.device) -> None:
+        self.dataset = dataset
+        self.device = device
+        preprocessing = dataset.preprocessing
+        mean, std = (
+            torch.tensor(each, device=device)[:, None, None]
+            for each in (preprocessing.mean, preprocessing.std)
+        )
+        self._scale, self._shift = 1 / (255 * std), -mean / std
+        self._labels = torch.from_numpy(dataset.decoded.labels).to(device)
+        self._resident = self._upload() if self._fits_on_gpu() else None
+
+    def shuffled(self, rows: Indices, batch_size: int, augment: Collection[str]) -> Iterator[Batch]:
+        """One epoch. The remainder is left out: a tiny batch would upset BatchNorm."""
+        order = rows[torch.randperm(len(rows)).numpy()]
+        used = steps_per_epoch(len(rows), batch_size) * batch_size
+        return self._serve(order[:used], batch_size, augment)
+
+    def in_order(self, rows: Indices, batch_size: int) -> Iterator[Batch]:
+        return self._serve(rows, batch_size, ())
+
+    def _serve(self, rows: Indices, batch_size: int, augment: Collection[str]) -> Iterator[Batch]:
+        on_device = torch.from_numpy(rows).to(self.device)
+        for start in range(0, len(rows), batch_size):
+            part = slice(start, start + batch_size)
+            if self._resident is not None:
+                pixels = self._resident[on_device[part]]
+            else:
+                pixels = torch.from_numpy(self.dataset.decoded.read(rows[part])).to(self.device)
+            images = augmented(pixels, self.dataset.preprocessing.crop, augment)
+            yield images.mul_(self._scale).add_(self._shift), self._labels[on_device[part]]
+
+    def _fits_on_gpu(self) -> bool:
+        if self.device.type != "cuda":
+            return False
+        needed = len(self._labels) * int(np.prod(self.dataset.decoded.shape))
+        return needed <= _SHARE_OF_FREE_GPU_MEMORY * torch.cuda.mem_get_info(self.device)[0]
+
+    def _upload(self) -> Tensor:
+        decoded, count = self.dataset.decoded, len(self._labels)
+        resident = torch.empty(count, *decoded.shape, dtype=torch.uint8, device=self.device)
+        for start in range(0, count, _UPLOAD_ROWS):
+            rows = np.arange(start, min(start + _UPLOAD_ROWS, count))
+            resident[start : start + len(rows)] = torch.from_numpy(decoded.read(rows))
+        return resident
+
+
+def steps_per_epoch(samples: int, batch_size: int) -> int:
+    return max(1, samples // batch_size)

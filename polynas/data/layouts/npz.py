@@ -1,0 +1,117 @@
+"""Images and labels in a NumPy `.npz` file, under the names that people usually give them."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polynas.data.source import Pixels, Samples, Source
+from polynas.errors import InputError
+
+Array = NDArray[Any]
+
+_IMAGE_NAMES = ("x", "images", "data")
+_LABEL_NAMES = ("y", "labels", "target", "targets")
+_SPLIT_NAMES = {"train": ("train", ""), "val": ("val", "valid", "validation"), "test": ("test",)}
+_CHANNEL_COUNTS = (1, 3, 4)
+
+
+def open_npz(file: Path) -> Source:
+    arrays = _load(file)
+    try:
+        pairs = {split: pair for split in _SPLIT_NAMES if (pair := _find_pair(arrays, split))}
+        if "train" not in pairs:
+            raise ValueError(
+                f"it needs the arrays x and y, or x_train and y_train, and has {', '.join(arrays)}"
+            )
+        values = np.unique(np.concatenate([labels for _, labels in pairs.values()]))
+        classes = _class_names(values, arrays.get("classes", arrays.get("class_names")))
+    except ValueError as error:
+        raise InputError(f"{file}: {error}.") from None
+
+    def read() -> dict[str, Samples]:
+        black, white = _value_range(pairs["train"][0])
+        return {
+            split: Samples(_eight_bit(images, black, white), np.searchsorted(values, labels))
+            for split, (images, labels) in pairs.items()
+        }
+
+    _, height, width, channels = pairs["train"][0].shape
+    return Source(classes, [str(file)], read, shape=(min(channels, 3), min(height, width)))
+
+
+def _load(file: Path) -> dict[str, Array]:
+    if file.suffix.lower() != ".npz":
+        raise InputError(f"{file} is neither a folder nor an .npz file. Unpack an archive first.")
+    try:
+        with np.lib.npyio.NpzFile(str(file), allow_pickle=False) as archive:
+            return {name.lower(): archive[name] for name in archive.files}
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{file} cannot be read as arrays of numbers or text: {error}.") from None
+
+
+def _find_pair(arrays: dict[str, Array], split: str) -> tuple[Array, Array] | None:
+    def find(names: tuple[str, ...]) -> Array | None:
+        words = ((name, part) for part in _SPLIT_NAMES[split] for name in names)
+        keys = (key.strip("_") for a, b in words for key in (f"{a}_{b}", f"{b}_{a}"))
+        return next((arrays[key] for key in keys if key in arrays), None)
+
+    images, labels = find(_IMAGE_NAMES), find(_LABEL_NAMES)
+    if images is None or labels is None or images.size == 0:
+        return None
+    images, labels = _channels_last(images), _one_per_image(labels)
+    if len(images) != len(labels):
+        raise ValueError(f"{split} has {len(images)} images but {len(labels)} labels")
+    return images, labels
+
+
+def _channels_last(images: Array) -> Array:
+    if images.dtype.kind not in "buif" or not np.isfinite([images.min(), images.max()]).all():
+        raise ValueError("the images hold values that are not finite numbers")
+    if images.ndim == 3:
+        return images[..., None]
+    if images.ndim == 4 and images.shape[3] in _CHANNEL_COUNTS:
+        return images
+    if images.ndim == 4 and images.shape[1] in _CHANNEL_COUNTS:
+        return images.transpose(0, 2, 3, 1)
+    raise ValueError(f"images must be N×H×W, N×H×W×C or N×C×H×W, and these are {images.shape}")
+
+
+def _one_per_image(labels: Array) -> Array:
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        if labels.dtype.kind not in "buif" or not np.allclose(labels.sum(axis=1), 1):
+            raise ValueError("each image needs exactly one label")
+        return np.asarray(labels.argmax(axis=1))
+    if labels.dtype.kind == "f" and (labels != np.rint(labels)).any():
+        raise ValueError("labels must be whole numbers or text")
+    if labels.dtype.kind == "S":
+        return np.char.decode(labels, "utf-8").ravel()
+    return labels.ravel().astype(np.int64 if labels.dtype.kind == "f" else labels.dtype)
+
+
+def _class_names(values: Array, names: Array | None) -> list[str]:
+    if len(values) < 2:
+        raise ValueError("it needs at least two classes")
+    if names is None or values.dtype.kind not in "ui":
+        return [str(value) for value in values]
+    if values.min() >= 0 and values.max() < len(names):
+        return [str(name) for name in names.astype(str)[values]]
+    if len(names) == len(values):
+        return [str(name) for name in names.astype(str)]
+    raise ValueError(f"it names {len(names)} classes, but its labels go up to {values.max()}")
+
+
+def _value_range(images: Array) -> tuple[float, float]:
+    low, high = float(images.min()), float(images.max())
+    if images.dtype == np.uint8 or (low >= 0 and 1 < high <= 255):
+        return 0, 255
+    return (0, 1) if low >= 0 and high <= 1 else (low, max(high, low + 1e-9))
+
+
+def _eight_bit(images: Array, black: float, white: float) -> Pixels:
+    if images.dtype == np.uint8 and (black, white) == (0, 255):
+        return images
+    levels = (images.astype(np.float32) - black) * (255 / (white - black))
+    return np.asarray(np.rint(levels.clip(0, 255)), dtype=np.uint8)

@@ -1,0 +1,42 @@
+"""Errors whose message says all there is to say, so that they need no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+KeyPath = tuple[str | int, ...]
+
+
+class RunError(RuntimeError):
+    """The input was right, but the work could not go on."""
+
+
+class InputError(ValueError):
+    """The input is wrong. The message names the cause."""
+
+
+class ConfigError(InputError):
+    """An `InputError` about one key, so that whoever read the file can add its line."""
+
+    def __init__(self, path: KeyPath, problem: str) -> None:
+        super().__init__(path, problem)
+        self.path = path
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{dotted(self.path)}: {self.problem}" if self.path else self.problem
+
+
+class CombinationError(ConfigError):
+    """Values that are each valid do not fit together. A search skips such a draw."""
+
+
+def dotted(path: KeyPath) -> str:
+    return ".".join(map(str, path))
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or else lists them all."""
+    words = sorted(known)
+    if close := difflib.get_close_matches(str(word).lower(), words, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(words)}."

@@ -1,0 +1,65 @@
+"""Small layers that several families use."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class DropBlock(nn.Module):
+    """Zeroes squares of the feature map, in all channels alike (Ghiasi et al., NeurIPS 2018)."""
+
+    def __init__(self, rate: float, size: int) -> None:
+        super().__init__()
+        self.rate = rate
+        self.size = size
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return x
+        batch, _, height, width = x.shape
+        seeds = torch.rand(batch, 1, height, width, device=x.device) < self.rate / self.size**2
+        dropped = functional.max_pool2d(seeds.float(), self.size, stride=1, padding=self.size // 2)
+        kept = 1 - dropped[:, :, :height, :width]
+        share = kept.mean()
+        # On a small map one square can cover everything; such a batch passes unchanged.
+        return x * torch.where(share > 0, kept / share, 1.0).to(x.dtype)
+
+    def extra_repr(self) -> str:
+        return f"rate={self.rate}, size={self.size}"
+
+
+class PolyActivation(nn.Module):
+    """A trainable ax² + bx + c, which stands in for ReLU under encryption."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Nearly linear at first: a stack of larger squares overflows before it can learn.
+        self.a = nn.Parameter(torch.full((1,), 0.01))
+        self.b = nn.Parameter(torch.ones(1))
+        self.c = nn.Parameter(torch.zeros(1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.a.to(x.dtype) * x + self.b.to(x.dtype)) * x + self.c.to(x.dtype)
+
+
+def make_activation(kind: str) -> nn.Module:
+    kinds: dict[str, type[nn.Module]] = {
+        "none": nn.Identity,
+        "relu": nn.ReLU,
+        "poly": PolyActivation,
+    }
+    return kinds[kind]()
+
+
+def make_pool(kind: str, stride: int, padding: int = 1) -> nn.Module:
+    """A 3×3 pool. The average counts its padding as zeros, which keeps it one convolution."""
+    if kind == "none":
+        return nn.Identity()
+    return (nn.MaxPool2d if kind == "max" else nn.AvgPool2d)(3, stride, padding)
+
+
+def make_conv(
+    inputs: int, outputs: int, kernel: int, stride: int = 1, *, groups: int = 1, bias: bool = False
+) -> nn.Conv2d:
+    """A convolution that pads to keep the size."""
+    return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=bias)

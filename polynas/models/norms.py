@@ -1,0 +1,85 @@
+"""The normalisations that can stand for Φ."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+
+class IBN(nn.Module):
+    """Instance norm on the first channels and BatchNorm on the rest (Pan et al., ECCV 2018)."""
+
+    def __init__(self, instance_channels: int, batch_channels: int) -> None:
+        super().__init__()
+        self.inst = nn.InstanceNorm2d(instance_channels, affine=True)
+        self.batch = nn.BatchNorm2d(batch_channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        first, rest = x.split([self.inst.num_features, self.batch.num_features], dim=1)
+        return torch.cat([self.inst(first), self.batch(rest)], dim=1)
+
+
+class IterNorm(nn.Module):
+    """Whitens groups of channels by Newton's iteration (Huang et al., CVPR 2019)."""
+
+    LARGEST_GROUP = 64
+    ITERATIONS = 5
+    EPSILON = 1e-5
+    MOMENTUM = 0.1
+
+    running_mean: Tensor
+    running_matrix: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        size = math.gcd(channels, self.LARGEST_GROUP)
+        groups = channels // size
+        self.weight = nn.Parameter(torch.ones(channels))
+        self.bias = nn.Parameter(torch.zeros(channels))
+        self.register_buffer("running_mean", torch.zeros(groups, size, 1))
+        self.register_buffer("running_matrix", torch.empty(groups, size, size))
+        if not self.running_matrix.is_meta:
+            self.running_matrix.copy_(torch.eye(size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        groups, size, _ = self.running_mean.shape
+        # The iteration cubes its matrix, which bfloat16 is too coarse for.
+        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+            # With channels last, a row per pixel is a view and not a copy.
+            pixels = x.to(self.weight.dtype).permute(0, 2, 3, 1)
+            rows = pixels.reshape(-1, groups, size).transpose(0, 1)
+            if self.training:
+                mean = rows.mean(dim=1, keepdim=True)
+                centred = rows - mean
+                matrix = self._whitening_matrix(centred)
+                self.running_mean.lerp_(mean.detach().mT, self.MOMENTUM)
+                self.running_matrix.lerp_(matrix.detach(), self.MOMENTUM)
+            else:
+                centred, matrix = rows - self.running_mean.mT, self.running_matrix
+            white = (centred @ matrix.mT).transpose(0, 1).reshape(pixels.shape)
+            return (white * self.weight + self.bias).permute(0, 3, 1, 2).to(x.dtype)
+
+    def _whitening_matrix(self, centred: Tensor) -> Tensor:
+        _, samples, size = centred.shape
+        identity = torch.eye(size, dtype=centred.dtype, device=centred.device)
+        covariance = centred.mT @ centred / samples + self.EPSILON * identity
+        trace = covariance.diagonal(dim1=1, dim2=2).sum(dim=1)[:, None, None]
+        normalised = covariance / trace
+        root = identity.expand_as(covariance)
+        for _ in range(self.ITERATIONS):
+            root = 1.5 * root - 0.5 * root @ root @ root @ normalised
+        return root * trace.rsqrt()
+
+
+def make_phi(kind: str, channels: int, ibn_ratio: float) -> nn.Module:
+    if kind == "iternorm":
+        return IterNorm(channels)
+    if kind == "none":
+        return nn.Identity()
+    # The nudge keeps 0.29 × 100, which is 28.999…, from losing a channel.
+    by_instance = {"batch": 0, "instance": channels, "ibn": int(ibn_ratio * channels + 1e-9)}[kind]
+    if by_instance == 0:
+        return nn.BatchNorm2d(channels)
+    if by_instance == channels:
+        return nn.InstanceNorm2d(channels, affine=True)
+    return IBN(by_instance, channels - by_instance)

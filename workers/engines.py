@@ -1,0 +1,121 @@
+"""The two engines that take an optimiser step. From one seed they give the same losses."""
+
+import importlib.util
+import os
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from polynas.config.train import TrainConfig
+from polynas.errors import ConfigError
+
+
+class Engine(Protocol):
+    def forward(self, images: Tensor) -> Tensor: ...
+
+    def step(self, loss: Tensor) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class TorchEngine:
+    def __init__(
+        self, network: nn.Module, optimizer: Optimizer, train: TrainConfig, *, bf16: bool
+    ) -> None:
+        self._network = network
+        self._optimizer = optimizer
+        self._clip_norm = train.clip_norm
+        self._bf16 = bf16
+
+    def forward(self, images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self._bf16):
+            logits: Tensor = self._network(images)
+        return logits
+
+    def step(self, loss: Tensor) -> None:
+        loss.backward()
+        if self._clip_norm is not None:
+            nn.utils.clip_grad_norm_(self._network.parameters(), self._clip_norm, foreach=True)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+
+    def close(self) -> None:
+        pass
+
+
+class DeepSpeedEngine:
+    def __init__(
+        self, network: nn.Module, optimizer: Optimizer, train: TrainConfig, *, bf16: bool
+    ) -> None:
+        on_gpu = next(network.parameters()).is_cuda
+        os.environ.setdefault("DS_ACCELERATOR", "cuda" if on_gpu else "cpu")
+        import deepspeed  # reads the variable above, and takes seconds
+
+        # Otherwise the first start on a CPU compiles, for over a minute, what one rank never uses.
+        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        _join_group_of_one(on_gpu=on_gpu)
+        self._engine, *_ = deepspeed.initialize(
+            model=network,
+            optimizer=optimizer,
+            config={
+                "train_batch_size": train.batch_size,
+                # DeepSpeed's default is to clip at 1, which the paper's recipe does not.
+                "gradient_clipping": train.clip_norm or 0.0,
+                # Its own bf16 mode casts BatchNorm too, and crashes it.
+                "torch_autocast": {"enabled": bf16, "dtype": "bfloat16"},
+                "zero_optimization": {"stage": 0},
+                "steps_per_print": 2**62,
+            },
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self._engine(images)
+        return logits
+
+    def step(self, loss: Tensor) -> None:
+        self._engine.backward(loss)
+        self._engine.step()
+
+    def close(self) -> None:
+        self._engine.destroy()
+
+
+def require_engine(name: str) -> None:
+    if name == "deepspeed" and not _has_deepspeed():
+        problem = "DeepSpeed is not installed. Install it, or use 'torch' or 'auto'."
+        raise ConfigError(("train", "engine"), problem)
+
+
+def engine_class(name: str, device: torch.device) -> type[TorchEngine | DeepSpeedEngine]:
+    require_engine(name)
+    if name == "deepspeed" or (name == "auto" and device.type == "cuda" and _has_deepspeed()):
+        return DeepSpeedEngine
+    return TorchEngine
+
+
+def make_optimizer(network: nn.Module, train: TrainConfig) -> Optimizer:
+    weights = [each for each in network.parameters() if each.requires_grad]
+    if train.optimizer == "adamw":
+        return torch.optim.AdamW(weights, train.lr, weight_decay=train.weight_decay, foreach=True)
+    return torch.optim.SGD(
+        weights, train.lr, momentum=train.momentum, weight_decay=train.weight_decay, foreach=True
+    )
+
+
+def _has_deepspeed() -> bool:
+    return importlib.util.find_spec("deepspeed") is not None
+
+
+def _join_group_of_one(*, on_gpu: bool) -> None:
+    """One group for the life of the process. An in-memory store needs no port."""
+    if torch.distributed.is_initialized():
+        return
+    os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1")
+    for interface in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
+        os.environ.setdefault(interface, "lo")
+    store = torch.distributed.HashStore()
+    torch.distributed.init_process_group(
+        "nccl" if on_gpu else "gloo", store=store, rank=0, world_size=1
+    )

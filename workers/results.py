@@ -1,0 +1,20 @@
+"""What a training reports. The driver reads these too, so torch stays out of here."""
+
+from typing import Literal, TypedDict
+
+Status = Literal["running", "complete", "stopped", "diverged", "out_of_memory", "failed"]
+
+
+class Epoch(TypedDict):
+    epoch: int  # from 1
+    train_loss: float
+    val_accuracy: float | None
+    lr: float
+    seconds: float
+    time: float  # when it ended, in seconds since 1970
+
+
+class Report(TypedDict):
+    status: Status
+    history: list[Epoch]
+    error: str | None

@@ -1,0 +1,146 @@
+"""The command line. Each command imports what it needs when it runs, so `--help` is instant."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import polynas
+from polynas.errors import RunError
+from search.text import printable
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+Model = Annotated[
+    str, Argument(metavar="MODEL", help="A baseline's name, a config file or a bundle.")
+]
+Data = Annotated[
+    str | None, Option(metavar="NAME|PATH", help="A data set's name, or a path to your own.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a key, as in train.epochs=5. Repeatable."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
+TrustBuilder = Annotated[
+    bool, Option("--trust-builder", help="Let a bundle import the builder that it names.")
+]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"polynas {polynas.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Neural-architecture search for polynomial networks."""
+
+
+@app.command()
+def run(
+    space: Annotated[str, Option(metavar="FILE", help="The search space.")],
+    gpus: Annotated[
+        int | None, Option(help="GPUs to use; 0 for the CPU. Default: all, else the CPU cores.")
+    ] = None,
+    trials: Annotated[
+        int | None, Option(help="Trials in all, without baselines. Default: search.trials.")
+    ] = None,
+    data: Data = None,
+    assignments: Assignments = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The run folder. Default: runs/<name>.")
+    ] = None,
+    address: Annotated[
+        str | None,
+        Option(help="A Ray cluster to join. Default: one on this machine, else a private one."),
+    ] = None,
+    mlflow: Annotated[
+        str | None, Option(metavar="URI", help="Where to track. Default: sqlite:///mlflow.db.")
+    ] = None,
+) -> None:
+    """Search a space. The same command again continues the search."""
+    from search.driver import run_search
+
+    run_search(
+        space,
+        gpus=gpus,
+        trials=trials,
+        data=data,
+        set=assignments or (),
+        out=out,
+        address=address,
+        mlflow=mlflow,
+    )
+
+
+@app.command()
+def check(
+    space: Annotated[str, Argument(metavar="SPACE", help="The search space.")],
+    data: Data = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Validate a space, and show its size, cost ranges and feasible share."""
+    from search.commands.check import check_space
+
+    check_space(space, data, assignments or (), as_json=as_json)
+
+
+@app.command()
+def describe(
+    model: Model,
+    data: Data = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+    trust_builder: TrustBuilder = False,
+) -> None:
+    """Show a model's layers and costs."""
+    from polynas.api import open_model
+    from search.commands.describe import describe_model
+
+    opened = open_model(model, data, assignments or (), trust_builder=trust_builder)
+    describe_model(model, opened, as_json=as_json)
+
+
+@app.command()
+def train(
+    model: Model,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder that becomes a bundle.")],
+    data: Data = None,
+    assignments: Assignments = None,
+    trust_builder: TrustBuilder = False,
+) -> None:
+    """Train one config from scratch. The same command again continues after an interruption."""
+    from polynas.api import open_model
+    from search.commands.train import train_model
+
+    opened = open_model(
+        model, data, assignments or (), trust_builder=trust_builder, needs_data=True
+    )
+    train_model(opened, out.expanduser())
+
+
+def main(only: str | None = None) -> None:
+    """Run the command line, or the one command `only`."""
+    try:
+        if only is None:
+            app(prog_name="polynas")
+        else:
+            app([only, *sys.argv[1:]], prog_name="polynas")
+    except polynas.InputError as error:
+        _fail(error, 2)
+    except (RunError, OSError) as error:
+        _fail(error, 1)
+
+
+def _fail(error: Exception, code: int) -> None:
+    print(f"Error: {printable(str(error))}", file=sys.stderr)
+    sys.exit(code)

@@ -1,0 +1,132 @@
+"""Finds or starts a Ray cluster, and decides how much of it a search uses."""
+
+import os
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+import ray
+import torch
+from ray._private import node, ray_constants, utils
+
+from polynas.errors import InputError
+from search.text import counted
+
+_PRIVATE_ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",
+    # In spite of its name, this keeps a node on loopback on every system.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+_LONGEST_TEMP_FOLDER = 20  # with our part and Ray's added, a socket's path must fit in 107 bytes
+_OBJECT_STORE_BYTES = 128 * 2**20  # only small reports pass through it
+_SECONDS_TO_CONNECT = 5
+_OUR_ROOT = Path(__file__).resolve().parents[1]
+
+
+@dataclass(frozen=True)
+class Workforce:
+    slots: int  # trials at once
+    use_gpu: bool
+    cpus_per_trial: float
+
+    def __str__(self) -> str:
+        return counted(self.slots, "GPU" if self.use_gpu else "CPU core")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str | None  # None for a private one
+    gpus: int | None  # as asked for
+
+    @classmethod
+    def find(cls, address: str | None, gpus: int | None) -> "Cluster":
+        """Quick, so that a request that cannot be met fails before any real work."""
+        if gpus is not None and gpus < 0:
+            raise InputError(f"--gpus must be 0 or more, not {gpus}.")
+        address = address or os.environ.get("RAY_ADDRESS")
+        if ray.is_initialized():
+            address = str(ray.get_runtime_context().gcs_address)
+        elif address in (None, "auto"):
+            # Only `ray start` leaves this note, so another search's private cluster is not seen.
+            noted = utils.read_ray_address()
+            if noted is None or not _answers(noted):
+                if address == "auto":
+                    raise InputError("--address auto: no Ray cluster is running on this machine.")
+                noted = None
+            address = noted
+        elif address == "local":
+            address = None
+        elif not _answers(str(address)):
+            raise InputError(f"--address {address}: no Ray cluster answers there. Give HOST:PORT.")
+        if address is None and gpus:
+            _require_gpus(gpus, torch.cuda.device_count(), "this machine")
+        return cls(address, gpus)
+
+    def __str__(self) -> str:
+        return f"the Ray cluster at {self.address}" if self.address else "a private Ray cluster"
+
+    @contextmanager
+    def connected(self) -> Iterator[Workforce]:
+        with ExitStack() as stack:
+            if not ray.is_initialized():
+                self._connect(stack)
+            resources = ray.cluster_resources()
+            cpus, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
+            _require_gpus(self.gpus or 0, gpus, str(self))
+            gpus = gpus if self.gpus is None else self.gpus
+            if gpus == cpus == 0:
+                raise InputError(f"{self} has neither CPUs nor GPUs to train on.")
+            yield Workforce(gpus or cpus, gpus > 0, 1 if cpus >= gpus else 0)
+
+    def _connect(self, stack: ExitStack) -> None:
+        # Ray puts the current folder first on its workers' path, where a user's workers.py
+        # would hide our package.
+        if self.address is not None:
+            stack.callback(ray.shutdown)
+            try:
+                with chdir(_OUR_ROOT):
+                    ray.init(self.address)
+            except ConnectionError as error:
+                raise InputError(f"cannot join {self}: {str(error).splitlines()[0]}") from None
+            return
+        stack.enter_context(patch.dict(os.environ, _PRIVATE_ENVIRONMENT))
+        stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_FOLDER else "/tmp"
+        temp = tempfile.TemporaryDirectory(
+            prefix="polynas-", dir=parent, ignore_cleanup_errors=True
+        )
+        stack.enter_context(temp)
+        stack.callback(ray.shutdown)
+        # Even when switched off, the dashboard's process starts and asks the cloud providers'
+        # metadata addresses where it is. No flag stops that, and a search does not need it.
+        with chdir(_OUR_ROOT), patch.object(node.Node, "start_api_server"):
+            ray.init(
+                "local",
+                include_dashboard=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                _temp_dir=temp.name,
+            )
+
+
+def _require_gpus(wanted: int, available: int, where: str) -> None:
+    if wanted <= available:
+        return
+    advice = f"Use --gpus {available}" if available else "Leave out --gpus to use its CPU cores"
+    raise InputError(
+        f"--gpus {wanted}: {where} has {counted(available, 'GPU')}. "
+        f"{advice}, or join a larger cluster with --address."
+    )
+
+
+def _answers(address: str) -> bool:
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT).close()
+    except (OSError, ValueError, OverflowError):
+        return False
+    return True

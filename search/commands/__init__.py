@@ -1,0 +1,1 @@
+"""The commands other than `run`. None of them needs Ray, Optuna or MLflow."""

@@ -1,0 +1,68 @@
+"""`polynas describe`."""
+
+import dataclasses
+import json
+from typing import Any
+
+from polynas.api import OpenedModel
+from polynas.config.baselines import Published
+from polynas.cost import build_weightless
+from polynas.cost.layers import costs_by_layer
+from search.terminal import Terminal, make_table
+from search.text import compact, percent
+
+
+def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:
+    config, task, costs, baseline, bundle = opened
+    network = build_weightless(config.model, task.input_shape, task.facts.classes)
+    layers = costs_by_layer(network, task.input_shape)
+    published = baseline.published_on(task.data.name) if baseline else []
+    # A bundle's accuracies hold only for the config that it was trained with.
+    stored = bundle.metrics if bundle and bundle.config == config else {}
+    accuracies = {key: value for key, value in stored.items() if key.endswith("accuracy")}
+    if as_json:
+        description: dict[str, Any] = {
+            **accuracies,
+            **dataclasses.asdict(costs),
+            "input_shape": task.input_shape,
+            "classes": task.facts.classes,
+            "config": config.to_tree(),
+            "layers": [dataclasses.asdict(layer) for layer in layers],
+            "published": [row.model_dump(exclude_none=True) for row in published],
+        }
+        print(json.dumps(description, indent=2))
+        return
+
+    terminal = Terminal()
+    terminal.say(f"{baseline.title if baseline else name}: {config.model.summary()}", "bold")
+    terminal.say(f"On {task.label}: {task.input_shape} inputs, {task.facts.classes} classes\n")
+    rows = [
+        (x.name, x.kind, "×".join(map(str, x.output_shape)), f"{x.params:,}", f"{x.flops:,}")
+        for x in layers
+    ]
+    headers = ("layer", "kind", "output", "params", "flops")
+    terminal.print(make_table(headers, rows, text=headers[:2]))
+    totals = {
+        **{key: percent(value) for key, value in accuracies.items()},
+        "params": f"{costs.params:,}",
+        "flops": f"{costs.flops:,}",
+        "log2_degree": compact(costs.log2_degree) or "none: not a polynomial",
+        "he_compatible": "yes" if costs.he_compatible else "no: it does more than add and multiply",
+    }
+    terminal.say()
+    for key, value in totals.items():
+        terminal.say(f"{key:<14} {value}")
+    if baseline is not None:
+        terminal.say(f"\nThe layout is {baseline.layout}.")
+    for row in published:
+        terminal.say(f"The paper's Table {row.table}: {_figures(row)}")
+
+
+def _figures(row: Published) -> str:
+    spread = "" if row.spread is None else f" ± {row.spread:.3f}"
+    parts = (
+        row.accuracy and f"test accuracy {row.accuracy:.3f}{spread}",
+        row.params and f"{compact(row.params)} params",
+        row.flops and f"{compact(row.flops)} flops",
+    )
+    return ", ".join(str(part) for part in parts if part)

@@ -1,0 +1,68 @@
+"""`polynas train`."""
+
+from contextlib import closing
+from pathlib import Path
+
+from polynas.api import OpenedModel
+from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE
+from polynas.data.batches import Batches
+from polynas.errors import InputError, RunError
+from polynas.files import make_folder
+from search.terminal import Terminal, load_showing_progress, noise_to
+from search.text import command, compact, duration, percent
+from workers.engines import require_engine
+from workers.hardware import is_out_of_memory, training_device
+from workers.loop import DivergedError, Training
+
+
+def train_model(opened: OpenedModel, out: Path) -> None:
+    config, costs = opened.config, opened.costs
+    require_engine(config.train.engine)
+    if (out / CONFIG_FILE).exists():
+        raise InputError(f"{out} already has a {CONFIG_FILE}. Remove it, or choose another --out.")
+    checkpoint = out / "checkpoint.safetensors"
+    if (out / WEIGHTS_FILE).exists() and not checkpoint.exists():
+        raise InputError(f"{out} already has a {WEIGHTS_FILE}. Remove it, or choose another --out.")
+    dataset = load_showing_progress(opened.task, Terminal())
+    make_folder(out)
+    device = training_device()
+    with noise_to(out / "train.log") as terminal:
+        terminal.say(
+            f"Model: {config.model.summary()}; {compact(costs.params)} params, "
+            f"{compact(costs.flops)} flops; on {device.type}"
+        )
+        try:
+            with closing(Training(config, Batches(dataset, device), checkpoint)) as training:
+                _run_epochs(training, terminal)
+                test = dataset.splits.test
+                tested = {"test_accuracy": training.accuracy(test)} if len(test) else {}
+                metrics = training.save_bundle(out, **tested).metrics
+        except DivergedError as error:
+            advice = "Try a lower train.lr, or train.clip_norm=5."
+            raise RunError(f"training diverged: {error}. {advice}") from None
+        except KeyboardInterrupt:
+            terminal.say("Interrupted. The same command continues from the last whole epoch.")
+            raise
+        except (MemoryError, RuntimeError) as error:
+            if is_out_of_memory(error):
+                raise RunError("out of memory. Try a smaller train.batch_size.") from None
+            raise
+        checkpoint.unlink()
+        scores = (f"{key} {percent(metrics[key])}" for key in ("val_accuracy", *tested))
+        terminal.say(f"{', '.join(scores)}. The bundle is {command(out)}.", "bold")
+
+
+def _run_epochs(training: Training, terminal: Terminal) -> None:
+    epochs = training.config.train.epochs
+    if training.history:
+        terminal.say(f"Continuing after epoch {len(training.history)}.")
+    while not training.is_finished:
+        epoch = training.run_epoch()
+        left = epoch["seconds"] * (epochs - epoch["epoch"])
+        parts = (
+            f"epoch {epoch['epoch']:>{len(str(epochs))}}/{epochs}",
+            f"loss {epoch['train_loss']:.3f}",
+            "" if epoch["val_accuracy"] is None else f"val {percent(epoch['val_accuracy'])}",
+            f"about {duration(left)} left" if left else "",
+        )
+        terminal.say("  ".join(filter(None, parts)))

@@ -1,0 +1,100 @@
+"""What a search aims for and how long it runs: `objectives`, `constraints` and `search`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from polynas.config.resolve import section
+from polynas.config.values import Integer, OrNone, Real, Section, Word, as_word
+from polynas.errors import ConfigError, KeyPath, suggest
+from search.text import compact
+
+ACCURACY = "val_accuracy"
+COSTS = ("params", "flops", "log2_degree")  # known before training, and minimised
+METRICS = (ACCURACY, *COSTS)
+DEFAULT_OBJECTIVES = (ACCURACY, "params", "flops")
+
+Metrics = Mapping[str, float | None]
+
+
+class SearchSettings(Section):
+    trials: OrNone[Annotated[Integer, Field(ge=0)]] = None
+    sampler: Word[Literal["auto", "tpe", "nsga2", "gp", "random", "grid"]] = "auto"
+    seed: Annotated[Integer, Field(ge=0)] = 0
+
+
+class Bounds(Section):
+    min: Real | None = None
+    max: Real | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give a min, a max or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min ({self.min:g}) is above max ({self.max:g}); swap them")
+        return self
+
+    def excess(self, value: float) -> float:
+        """How far outside `value` is, relative to the bound. Zero or less is inside."""
+        sides = ((self.min, -1), (self.max, 1))
+        return max(sign * (value - at) / (abs(at) or 1) for at, sign in sides if at is not None)
+
+    def __str__(self) -> str:
+        sides = (("at least", self.min), ("at most", self.max))
+        return " and ".join(f"{words} {compact(at)}" for words, at in sides if at is not None)
+
+
+@dataclass(frozen=True)
+class Goals:
+    objectives: tuple[str, ...]
+    constraints: dict[str, Bounds]
+
+    @classmethod
+    def parse(cls, tree: dict[str, Any]) -> "Goals":
+        written = tree.get("objectives") or list(DEFAULT_OBJECTIVES)
+        names = written if isinstance(written, list) else [written]
+        objectives = [_metric(name, ("objectives", index)) for index, name in enumerate(names)]
+        if ACCURACY not in objectives:
+            raise ConfigError(("objectives",), f"must include {ACCURACY}; costs need no training.")
+        constraints = {}
+        for name, bounds in section(tree, "constraints").items():
+            at = ("constraints", name)
+            if not isinstance(bounds, dict):
+                raise ConfigError(at, f"expected {{max: {bounds}}} or {{min: {bounds}}}.")
+            constraints[_metric(name, at)] = Bounds.parse(bounds, at)
+        if ACCURACY in constraints and (constraints[ACCURACY].min or 0) > 1:
+            raise ConfigError(("constraints", ACCURACY), "runs from 0 to 1, so 90% is 0.9.")
+        return cls(tuple(dict.fromkeys(objectives)), constraints)
+
+    @property
+    def directions(self) -> list[str]:
+        return ["maximize" if name == ACCURACY else "minimize" for name in self.objectives]
+
+    def objection(self, metrics: Metrics) -> str | None:
+        """Why these metrics are infeasible, if they are. One that is not there yet may pass."""
+        for name in (*self.objectives, *self.constraints):
+            if name in metrics and metrics[name] is None:
+                return f"{name} is empty for this network"
+        broken = [name for name, excess in self.excesses(metrics).items() if excess > 0]
+        return f"{broken[0]} must be {self.constraints[broken[0]]}" if broken else None
+
+    def excesses(self, metrics: Metrics) -> dict[str, float]:
+        known = ((name, metrics.get(name)) for name in self.constraints)
+        return {name: self.constraints[name].excess(x) for name, x in known if x is not None}
+
+    def to_tree(self) -> dict[str, Any]:
+        bounds = {
+            name: each.model_dump(exclude_none=True) for name, each in self.constraints.items()
+        }
+        return {"objectives": list(self.objectives), "constraints": bounds}
+
+
+def _metric(name: Any, at: KeyPath) -> str:
+    if as_word(name) == "test_accuracy":
+        raise ConfigError(at, f"the test split never chooses anything. Use {ACCURACY}.")
+    if as_word(name) not in METRICS:
+        raise ConfigError(at, f"unknown metric {name!r}. {suggest(name, METRICS)}")
+    return str(as_word(name))

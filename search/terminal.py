@@ -1,0 +1,83 @@
+"""What the commands share in talking to the terminal."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import IO
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+
+from polynas.config.datasets import Task
+from polynas.data.dataset import Dataset, load
+from search.text import printable
+
+_WIDTH_OF_A_LOG = 120
+
+
+class Terminal(Console):
+    """A console for which brackets and colons in users' text are only text."""
+
+    def __init__(self, file: IO[str] | None = None) -> None:
+        super().__init__(file=file, markup=False, emoji=False, highlight=False)
+        if not self.is_terminal:
+            self.width = max(self.width, _WIDTH_OF_A_LOG)
+
+    def say(self, line: str = "", style: str | None = None) -> None:
+        """Print without wrapping, so that paths and commands can be copied whole."""
+        self.print(printable(line), style=style, soft_wrap=True)
+
+
+def make_table(headers: Sequence[str], rows: Sequence[Sequence[str]], text: Sequence[str]) -> Table:
+    """Columns hold numbers, except those named in `text`."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for header in headers:
+        is_text = header in text
+        table.add_column(
+            header, justify="left" if is_text else "right", no_wrap=not is_text, overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*map(printable, row))
+    return table
+
+
+def load_showing_progress(task: Task, terminal: Terminal) -> Dataset:
+    with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
+        job = bar.add_task("Decoding, once", visible=False)
+        dataset = load(
+            task, lambda done, total: bar.update(job, completed=done, total=total, visible=True)
+        )
+    train, val, test = map(len, dataset.splits)
+    known_as = f" ({task.data.name})" if task.data.path and task.data.name else ""
+    terminal.say(
+        f"Data: {task.label}{known_as}, {task.input_shape}, {len(dataset.classes)} classes; "
+        f"{train:,} training, {val:,} validation, {test:,} test"
+    )
+    return dataset
+
+
+@contextmanager
+def noise_to(log: Path) -> Iterator[Terminal]:
+    """Send all output to `log`, that of C++ and child processes too. Yield the real terminal."""
+    with ExitStack() as stack:
+        screen: IO[str] = sys.stdout
+        sink = stack.enter_context(log.open("ab"))
+        for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
+            stream.flush()
+            saved = os.dup(descriptor)
+            stack.callback(os.close, saved)
+            stack.callback(os.dup2, saved, descriptor)
+            stack.callback(stream.flush)
+            os.dup2(sink.fileno(), descriptor)
+            if stream is sys.__stdout__:
+                screen = stack.enter_context(
+                    os.fdopen(saved, "w", encoding=stream.encoding, errors="replace", closefd=False)
+                )
+        # A notebook's streams are not the descriptors'.
+        stack.enter_context(redirect_stdout(sys.__stdout__))
+        stack.enter_context(redirect_stderr(sys.__stderr__))
+        yield Terminal(screen)

@@ -1,0 +1,50 @@
+"""Numbers and users' words as text for people."""
+
+import re
+import shlex
+from pathlib import Path
+
+
+def compact(value: float | None) -> str:
+    """11874130 as 11.9M."""
+    if value is None:
+        return ""
+    shown = float(f"{value:.3g}")
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(shown) >= size:
+            return f"{shown / size:g}{suffix}"
+    return f"{shown:g}"
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Show control characters, which a terminal would obey."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(://[^/:@\s]*):\S*@", r"\1:***@", text)
+
+
+def short_path(path: Path) -> str:
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def command(*words: str | Path) -> str:
+    """A line that can be pasted into a shell."""
+    return shlex.join(short_path(word) if isinstance(word, Path) else word for word in words)

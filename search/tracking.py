@@ -1,0 +1,210 @@
+"""Mirrors a search into MLflow: a parent run, and a child run for each trial.
+
+MLflow is only a view. Each pass compares it with the latest records and sends what is missing,
+so it catches up after a crash or an outage. A thread does this, and trials never wait for it.
+"""
+
+import itertools
+import json
+import logging
+import os
+import re
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from filelock import FileLock
+
+from polynas.config.document import leaves
+from polynas.data.cache import cache_root
+from polynas.errors import InputError
+from polynas.files import make_folder
+from search.records import Record
+from search.space.goals import COSTS
+from search.text import without_password
+
+# MLflow reads these on import. The first two stop it calling out.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunTag
+
+DEFAULT_URI = "sqlite:///mlflow.db"
+
+_SEARCH_TAG = "polynas.search"
+_CURVES = ("train_loss", "val_accuracy", "lr")
+_RUN_STATES = {"running": "RUNNING", "complete": "FINISHED", "stopped": "KILLED"}
+_SECONDS_BETWEEN_PASSES = 3
+_MAX_PARAM_LENGTH = 6000
+
+_log = logging.getLogger(__name__)
+
+
+class _Shown(NamedTuple):
+    """How much of a trial MLflow has."""
+
+    status: str | None
+    epochs: int
+    on_front: bool
+
+
+def connect(uri: str) -> MlflowClient:
+    make_folder(cache_root())
+    try:
+        # Two processes that create one database at once both fail.
+        with FileLock(cache_root() / "mlflow.lock"):
+            return MlflowClient(uri)
+    except Exception as error:
+        cause = str(error).strip().splitlines()[0].rstrip(".")
+        raise InputError(without_password(f"MLflow cannot use {uri}: {cause}.")) from None
+
+
+class Tracker:
+    def __init__(
+        self, client: MlflowClient, search_id: str, name: str, space: dict[str, Any]
+    ) -> None:
+        self._client = client
+        self._search_id = search_id
+        self._name = name
+        self._space = space
+        self._parent: Run | None = None
+        self._run_ids: dict[int, str] = {}
+        self._shown: dict[int, _Shown] = {}
+        self._latest: tuple[Sequence[Record], Collection[int]] = ((), ())
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._keep_up, name="mlflow", daemon=True)
+        self._thread.start()
+
+    def show(self, records: Sequence[Record], front: Collection[int]) -> None:
+        self._latest = (tuple(records), front)
+
+    def close(self, state: str) -> bool:
+        """End the parent run in MLflow's `state`. Return whether MLflow has everything."""
+        self._closing.set()
+        self._thread.join()
+        return self._try_to_sync(state)
+
+    def _keep_up(self) -> None:
+        while not self._closing.wait(_SECONDS_BETWEEN_PASSES):
+            self._try_to_sync(None)
+
+    def _try_to_sync(self, final_state: str | None) -> bool:
+        try:
+            parent = self._parent = self._parent or self._find_runs()
+            records, front = self._latest
+            for record in records:
+                self._sync(record, record.number in front, parent)
+            if final_state is not None:
+                self._client.set_terminated(parent.info.run_id, final_state)
+        except Exception as error:
+            _log.warning("MLflow is behind: %s", without_password(str(error)))
+            self._parent = None  # a write may have half arrived, so look again
+            return False
+        return True
+
+    def _find_runs(self) -> Run:
+        """Learn what MLflow already has of this search, and return its parent run."""
+        experiment = self._find_experiment()
+        parent = None
+        self._run_ids, self._shown = {}, {}
+        for run in self._runs_in(experiment):
+            tags = run.data.tags
+            if "trial" not in tags:
+                parent = run
+                continue
+            number = int(tags["trial"])
+            self._run_ids[number] = run.info.run_id
+            if "epochs" in tags:
+                is_on_front = tags.get("on_front") == "true"
+                self._shown[number] = _Shown(tags.get("status"), int(tags["epochs"]), is_on_front)
+        tags = {_SEARCH_TAG: self._search_id}
+        parent = parent or self._client.create_run(experiment, tags=tags, run_name=self._name)
+        self._client.update_run(parent.info.run_id, "RUNNING")
+        # Tags, because a param can never change and a search's budget can.
+        self._send(parent.info.run_id, tags=[RunTag(*each) for each in _as_text(self._space)])
+        return parent
+
+    def _find_experiment(self) -> str:
+        for attempt in itertools.count(1):
+            name = self._name if attempt == 1 else f"{self._name}-{attempt}"
+            found = self._client.get_experiment_by_name(name)
+            if found is None:
+                break
+            if found.tags.get(_SEARCH_TAG) == self._search_id and found.lifecycle_stage == "active":
+                return str(found.experiment_id)
+        return self._client.create_experiment(name, tags={_SEARCH_TAG: self._search_id})
+
+    def _runs_in(self, experiment: str) -> Iterator[Run]:
+        ours, token = f"tags.`{_SEARCH_TAG}` = '{self._search_id}'", None
+        while True:
+            page = self._client.search_runs([experiment], ours, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _sync(self, record: Record, on_front: bool, parent: Run) -> None:
+        wanted = _Shown(record.status, len(record.history), on_front)
+        shown = self._shown.get(record.number)
+        if shown == wanted:
+            return
+        if record.number not in self._run_ids:
+            self._run_ids[record.number] = self._create_child(record, parent)
+        run_id = self._run_ids[record.number]
+        if shown is None:
+            self._send_config(run_id, record)
+        # Stored times make a point that is sent twice identical, and MLflow drops the copy.
+        curves = [
+            Metric(name, value, int(epoch["time"] * 1000), epoch["epoch"])
+            for epoch in record.history[shown.epochs if shown else 0 :]
+            for name, value in epoch.items()
+            if name in _CURVES and isinstance(value, float)
+        ]
+        self._send(run_id, metrics=curves)
+        if record.status != "running":
+            ended = record.history[-1]["time"] if record.history else record.started
+            state = _RUN_STATES.get(record.status, "FAILED")
+            self._client.set_terminated(run_id, state, int(ended * 1000))
+        # Last, since these are what the next launch trusts.
+        tags = {**wanted._asdict(), **({"error": record.error} if record.error else {})}
+        self._send(run_id, tags=[RunTag(*each) for each in _as_text(tags)])
+        self._shown[record.number] = wanted
+
+    def _create_child(self, record: Record, parent: Run) -> str:
+        baseline = record.candidate.baseline
+        tags = {
+            _SEARCH_TAG: self._search_id,
+            "mlflow.parentRunId": parent.info.run_id,
+            "trial": str(record.number),
+            **({"baseline": baseline} if baseline else {}),
+        }
+        name = baseline or f"trial {record.number}"
+        started = int(record.started * 1000)
+        return str(
+            self._client.create_run(parent.info.experiment_id, started, tags, name).info.run_id
+        )
+
+    def _send_config(self, run_id: str, record: Record) -> None:
+        started = int(record.started * 1000)
+        costs = ((name, record.metrics[name]) for name in COSTS)
+        self._send(
+            run_id,
+            metrics=[Metric(name, value, started, 0) for name, value in costs if value is not None],
+            params=[Param(*each) for each in _as_text(record.candidate.config.to_tree())],
+        )
+
+    def _send(self, run_id: str, **entities: Any) -> None:
+        self._client.log_batch(run_id, synchronous=True, **entities)  # splits long batches
+
+
+def _as_text(tree: dict[str, Any]) -> list[tuple[str, str]]:
+    """Dotted keys in the characters that MLflow allows, and values as a space file has them."""
+
+    def text(value: Any) -> str:
+        return value if isinstance(value, str) else json.dumps(value)
+
+    flat = leaves(tree).items()
+    return [
+        (re.sub(r"[^\w.\- ]", "_", key), text(value)[:_MAX_PARAM_LENGTH]) for key, value in flat
+    ]

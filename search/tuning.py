@@ -1,0 +1,187 @@
+"""Runs a coordinator's trials on Ray Tune.
+
+Every launch is a new `Tuner` that keeps nothing: `Tuner.restore` cannot extend a search, and
+after a crash its state and the database's disagree.
+"""
+
+import os
+import signal
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+from ray import tune
+from ray.exceptions import OutOfMemoryError
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.search import Searcher
+
+from search.cluster import Workforce
+from search.coordinator import Coordinator
+from search.records import Record
+from workers.trial import Job, Trial
+
+_TUNE_ENVIRONMENT = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+
+
+def run_trials(
+    coordinator: Coordinator, make_job: Callable[[Record], Job], workforce: Workforce
+) -> None:
+    """Return when the coordinator has no more work. A signal raises KeyboardInterrupt."""
+    resources = {"cpu": workforce.cpus_per_trial, "gpu": int(workforce.use_gpu)}
+    # Tune would otherwise start one actor at a time.
+    environment = _TUNE_ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(workforce.slots)}
+    with (
+        tempfile.TemporaryDirectory(prefix="polynas-", ignore_cleanup_errors=True) as scratch,
+        patch.dict(os.environ, environment),
+        _noting_signals() as interrupted,
+    ):
+        bridge = _Bridge(coordinator, make_job, workforce.slots, interrupted)
+        tune.Tuner(
+            tune.with_resources(Trial, resources),
+            tune_config=tune.TuneConfig(
+                search_alg=_Searcher(bridge),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name="trials",
+                storage_path=scratch,
+                verbose=0,
+                callbacks=[_Listener(bridge)],
+                stop=_Stopper(bridge),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        ).fit()
+    if bridge.fault is not None:
+        raise bridge.fault
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+
+
+class _Bridge:
+    """The state that Tune's three hooks share."""
+
+    def __init__(
+        self,
+        coordinator: Coordinator,
+        make_job: Callable[[Record], Job],
+        slots: int,
+        interrupted: threading.Event,
+    ) -> None:
+        self.coordinator = coordinator
+        self.make_job = make_job
+        self.slots = slots
+        self.interrupted = interrupted
+        self.live: dict[str, int] = {}  # our trial numbers, by Tune's ids
+        self.fault: Exception | None = None
+
+    @property
+    def must_stop(self) -> bool:
+        return bool(self.interrupted.is_set() or self.fault or self.coordinator.repeated_failure)
+
+    @contextmanager
+    def keeping_faults(self) -> Iterator[None]:
+        """Tune would bury an error of ours inside one of its own."""
+        try:
+            yield
+        except Exception as error:
+            self.fault = error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Tune pickles its hooks for a restore that we never ask for.
+        return type(None), ()
+
+    def __deepcopy__(self, memo: Any) -> "_Bridge":
+        return self
+
+
+class _Searcher(Searcher):
+    def __init__(self, bridge: _Bridge) -> None:
+        super().__init__()
+        self._bridge = bridge
+
+    def suggest(self, trial_id: str) -> Any:
+        bridge = self._bridge
+        with bridge.keeping_faults():
+            has_room = len(bridge.live) < bridge.slots and not bridge.must_stop
+            if has_room and (record := bridge.coordinator.next_trial()) is not None:
+                bridge.live[trial_id] = record.number
+                return {"job": bridge.make_job(record)}
+        # While any trial runs, its worker may die and hand the trial back.
+        return None if bridge.live else Searcher.FINISHED
+
+    def on_trial_complete(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def save(self, checkpoint_path: str) -> None:
+        pass
+
+
+class _Listener(tune.Callback):
+    def __init__(self, bridge: _Bridge) -> None:
+        self._bridge = bridge
+
+    def on_trial_result(
+        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, result: Any, **info: Any
+    ) -> None:
+        bridge, report = self._bridge, result["report"]
+        with bridge.keeping_faults():
+            bridge.coordinator.report(bridge.live[trial.trial_id], report)
+
+    def on_trial_complete(
+        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
+    ) -> None:
+        self._bridge.live.pop(trial.trial_id, None)
+
+    def on_trial_error(
+        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
+    ) -> None:
+        bridge = self._bridge
+        number = bridge.live.pop(trial.trial_id, None)
+        if number is None or bridge.must_stop:
+            return
+        error = trial.get_pickled_error() or trial.get_error()
+        cause = str(error).strip().splitlines()[-1]
+        with bridge.keeping_faults():
+            out_of_memory = OutOfMemoryError.__name__ in f"{error!r} {trial.get_error()}"
+            bridge.coordinator.worker_died(number, cause, out_of_memory=out_of_memory)
+
+
+class _Stopper(tune.Stopper):
+    def __init__(self, bridge: _Bridge) -> None:
+        self._bridge = bridge
+
+    def __call__(self, trial_id: str, result: Any) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self._bridge.must_stop
+
+
+@contextmanager
+def _noting_signals() -> Iterator[threading.Event]:
+    """Let the first Ctrl-C or SIGTERM end the search between two writes. A second acts at once."""
+    noted = threading.Event()
+
+    def note(*_: Any) -> None:
+        if noted.is_set():
+            raise KeyboardInterrupt
+        noted.set()
+
+    is_main = threading.current_thread() is threading.main_thread()
+    signals = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    previous = {each: signal.signal(each, note) for each in signals}
+    try:
+        yield noted
+    finally:
+        for each, handler in previous.items():
+            signal.signal(each, handler)

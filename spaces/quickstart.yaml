@@ -1,0 +1,20 @@
+# A first search: 8×8 handwritten digits, nothing to download, about a minute on two cores.
+name: quickstart
+data: {name: digits}
+model:
+  decomposition: {values: [ncp, ccp, pdc]}
+  blocks: [1, {min: 0, max: 1}, {min: 0, max: 1}]
+  widths: [16, 32, 32]
+  width_scale: {min: 0.25, max: 1.0, log: true}
+  phi: {values: [ibn, batch]}
+  pool: {values: [max, none]}
+  dropblock: 0
+  alpha: 1
+  init: torch
+train:
+  epochs: 6
+  schedule: onecycle
+  lr: {min: 0.05, max: 0.2, log: true}
+  clip_norm: 5
+objectives: [val_accuracy, params, flops]
+search: {trials: 12}

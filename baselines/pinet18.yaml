@@ -5,6 +5,8 @@ paper: polynets
 layout: inferred
 model: {phi: batch, pool: none, dropblock: 0, init: torch}
 train: {label_smoothing: 0}
+per_data:
+  tiny-imagenet: {train: {schedule: step}}
 published:
   - {data: cifar10, table: 13, train_per_class: 50, accuracy: 0.314, spread: 0.005}
   - {data: cifar10, table: 13, train_per_class: 100, accuracy: 0.355, spread: 0.010}

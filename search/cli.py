@@ -128,6 +128,14 @@ def train(
     train_model(opened, out.expanduser())
 
 
+@app.command()
+def baselines(data: Data = None, as_json: AsJson = False) -> None:
+    """List the papers' networks, with our counts beside the papers' figures."""
+    from search.commands.baselines import list_baselines
+
+    list_baselines(data, as_json=as_json)
+
+
 def main(only: str | None = None) -> None:
     """Run the command line, or the one command `only`."""
     try:

@@ -54,11 +54,10 @@ class Cluster:
         elif address in (None, "auto"):
             # Only `ray start` leaves this note, so another search's private cluster is not seen.
             noted = utils.read_ray_address()
-            if noted is None or not _answers(noted):
-                if address == "auto":
-                    raise InputError("--address auto: no Ray cluster is running on this machine.")
-                noted = None
-            address = noted
+            is_running = bool(noted) and _answers(noted)
+            if address == "auto" and not is_running:
+                raise InputError("--address auto: no Ray cluster is running on this machine.")
+            address = noted if is_running else None
         elif address == "local":
             address = None
         elif not _answers(str(address)):

@@ -1,5 +1,6 @@
 """A search in the terminal: live progress while it runs, and the front when it ends."""
 
+import statistics
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -12,10 +13,11 @@ from rich.text import Text
 from search.folder import RunFolder
 from search.records import Record
 from search.terminal import Terminal, make_table
-from search.text import command, compact, counted, duration, percent, short_path
+from search.text import command, compact, counted, duration, percent, short_path, with_spread
 
 _LIVE_FRONT_ROWS = 10
 _LIVE_RUNNING_ROWS = 8
+_SEED_KEY = "train.seed"
 
 
 class Progress:
@@ -50,7 +52,7 @@ class Progress:
         )
         running = [each for each in records if each.status == "running"][:_LIVE_RUNNING_ROWS]
         lines = [Text(f"  {trial_line(each)}", "dim", no_wrap=True) for each in running]
-        table = ["", front_table(front[:_LIVE_FRONT_ROWS])] if front else []
+        table: list[RenderableType] = ["", front_table(front[:_LIVE_FRONT_ROWS])] if front else []
         return Group("", bar, *lines, *table)
 
 
@@ -82,6 +84,27 @@ def front_table(records: Sequence[Record]) -> Table:
     return make_table(headers, rows, text=("model",))
 
 
+def seed_means_table(records: Sequence[Record]) -> Table | None:
+    """For a search that trains the same settings with several seeds."""
+    groups: dict[tuple[tuple[str, str], ...], list[float | None]] = {}
+    for record in records:
+        searched = record.candidate.searched
+        if _SEED_KEY in searched and record.status != "running":
+            settings = tuple((key, str(x)) for key, x in searched.items() if key != _SEED_KEY)
+            groups.setdefault(settings, []).append(record.accuracy)
+    if all(len(seeds) < 2 for seeds in groups.values()):
+        return None
+    keys = list(dict.fromkeys(key for settings in groups for key, _ in settings))
+    rows = []
+    for settings, seeds in groups.items():
+        known = [each for each in seeds if each is not None]
+        mean = statistics.mean(known) if known else None
+        spread = statistics.stdev(known) if len(known) > 1 else None
+        values = (dict(settings).get(key, "") for key in keys)
+        rows.append((*values, with_spread(mean, spread), f"{len(known)} of {len(seeds)}"))
+    return make_table((*keys, "val_accuracy", "seeds complete"), rows, text=keys)
+
+
 def show_outcome(
     terminal: Terminal, records: Sequence[Record], front: Sequence[Record], folder: RunFolder
 ) -> None:
@@ -96,6 +119,9 @@ def show_outcome(
     if beaten := [each for each in records if each.is_baseline and each not in front]:
         terminal.say("\nBaselines off the front, trained here on the same data", "bold")
         terminal.print(front_table(beaten))
+    if (means := seed_means_table(records)) is not None:
+        terminal.say("\nMean ± standard deviation over seeds", "bold")
+        terminal.print(means)
     terminal.say(f"\nEvery trial is in {short_path(folder.table)}.")
 
 

@@ -19,7 +19,7 @@ from search.samplers import distributions_of, make_sampler
 from search.space import Candidate, Space
 from search.space.dimensions import Dimension, Point, Value, all_points
 from search.space.goals import ACCURACY, Metrics
-from search.space.survey import lowest_point, points_to_try
+from search.space.survey import points_to_try
 
 _SAMPLER_ATTEMPTS = 5  # then a random draw, since a sampler can insist on a point for ever
 _RANDOM_ATTEMPTS = 300
@@ -138,7 +138,7 @@ class Proposer:
             return self._unvisited
         # Where little of a space is feasible, the neighbours of what is are the best bet.
         fresh = points_to_try(self._space, _RANDOM_ATTEMPTS, self._rng)
-        anchors = self._feasible or [lowest_point(self._space)]
+        anchors = self._feasible or [self._space.lowest_point()]
         near = (self._neighbour(self._rng.choice(anchors)) for _ in range(_RANDOM_ATTEMPTS))
         return itertools.chain(itertools.islice(fresh, 20), near, fresh, anchors[:1])
 

@@ -73,7 +73,7 @@ def noise_to(log: Path) -> Iterator[Terminal]:
             stack.callback(os.dup2, saved, descriptor)
             stack.callback(stream.flush)
             os.dup2(sink.fileno(), descriptor)
-            if stream is sys.__stdout__:
+            if descriptor == 1 and _is_descriptor_1(stream):
                 screen = stack.enter_context(
                     os.fdopen(saved, "w", encoding=stream.encoding, errors="replace", closefd=False)
                 )
@@ -81,3 +81,10 @@ def noise_to(log: Path) -> Iterator[Terminal]:
         stack.enter_context(redirect_stdout(sys.__stdout__))
         stack.enter_context(redirect_stderr(sys.__stderr__))
         yield Terminal(screen)
+
+
+def _is_descriptor_1(stream: IO[str]) -> bool:
+    try:
+        return stream.fileno() == 1
+    except (OSError, ValueError):
+        return False

@@ -115,7 +115,7 @@ def _join_group_of_one(*, on_gpu: bool) -> None:
     os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1")
     for interface in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
         os.environ.setdefault(interface, "lo")
-    store = torch.distributed.HashStore()
+    store = torch.distributed.HashStore()  # type: ignore[attr-defined]
     torch.distributed.init_process_group(
         "nccl" if on_gpu else "gloo", store=store, rank=0, world_size=1
     )

@@ -13,7 +13,7 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
         return precision == "bf16"
     # Emulated bfloat16 is slower than float32, so `auto` wants it in hardware.
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 

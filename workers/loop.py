@@ -17,6 +17,7 @@ from polynas.data.batches import Batches, steps_per_epoch
 from polynas.data.source import Indices
 from polynas.data.splits import first_of_each_class
 from polynas.models import build_network
+from polynas.models.sckn import SCKN
 from workers.checkpoint import restore_checkpoint, save_checkpoint
 from workers.engines import Engine, engine_class, make_optimizer
 from workers.hardware import uses_bf16
@@ -49,6 +50,9 @@ class Training:
         self._seed(epoch=0)
         self.network = build_network(config.model, self._input_shape, len(dataset.classes))
         self.network.to(device)
+        if isinstance(self.network, SCKN):
+            images, _ = next(batches.in_order(self.rows, config.train.batch_size))
+            self.network.start_from(images)
         self._optimizer = make_optimizer(self.network, config.train)
         self._bf16 = uses_bf16(config.train.precision, device)
         self._engine: Engine = engine_class(config.train.engine, device)(

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from polynas.config.datasets import DatasetName
+from polynas.config.datasets import DATASETS, DatasetName, Task
 from polynas.config.document import Document
 from polynas.config.values import Count, Real, Section, as_word
 from polynas.errors import ConfigError, KeyPath, suggest
@@ -56,8 +56,12 @@ class Baseline(Overrides, PerData):
         inherited = find_baseline(self.base).layers(data_name) if self.base else []
         return [*inherited, self, self.overrides_for(data_name)]
 
-    def published_on(self, data_name: str | None) -> list[Published]:
-        return [row for row in self.published if row.data == data_name and not row.is_variant]
+    def published_on(self, task: Task) -> list[Published]:
+        """The figures for this baseline as it stands. A subset of a data set has none."""
+        name = task.data.name
+        if name is None or task.facts.classes != DATASETS[name].classes:
+            return []
+        return [row for row in self.published if row.data == name and not row.is_variant]
 
 
 @functools.cache

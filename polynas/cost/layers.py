@@ -39,7 +39,7 @@ def costs_by_layer(module: nn.Module, input_shape: Sequence[int]) -> list[LayerC
 
 
 def _open_containers(module: nn.Module, prefix: str) -> dict[str, nn.Module]:
-    layers = {}
+    layers: dict[str, nn.Module] = {}
     for name, child in module.named_children():
         if type(child) in (nn.Sequential, nn.ModuleList, nn.ModuleDict):
             layers |= _open_containers(child, f"{prefix}{name}.")

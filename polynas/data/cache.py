@@ -47,7 +47,7 @@ class Decoded:
         row_bytes = math.prod(self.shape)
         for row, target in zip(rows.tolist(), pixels, strict=True):
             self._file.seek(row * row_bytes)
-            if self._file.readinto(target) != row_bytes:
+            if self._file.readinto(target.data) != row_bytes:
                 raise InputError(f"{self._file.name} is damaged. Delete its folder and try again.")
         return pixels
 

@@ -1,7 +1,7 @@
 """Decodes an image, however it was saved, to a square of 8-bit pixels."""
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from polynas.data.source import Pixels
 from polynas.errors import InputError
@@ -54,7 +54,7 @@ def _open(file: str) -> Image.Image:
 
 
 def _unreadable(file: str, error: Exception) -> InputError:
-    is_unknown = isinstance(error, Image.UnidentifiedImageError)
+    is_unknown = isinstance(error, UnidentifiedImageError)
     cause = "not a known image format" if is_unknown else getattr(error, "strerror", None) or error
     return InputError(f"{file} cannot be read ({cause}). Convert, replace or remove it.")
 

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from polynas.config.families.polynet import PolyNetConfig
 from polynas.models.layers import make_activation, make_conv
 from polynas.models.norms import IterNorm, make_phi
+from polynas.models.staged import bottleneck_tail, make_projection
 
 _WIDE_VARIANCE = 16  # times 1 / fan-in
 
@@ -48,15 +49,17 @@ class BlockSpec:
         return nn.Sequential(depthwise, make_conv(inputs, outputs, 1))
 
     def wide_conv(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
-        """A convolution that `init: wide` applies to."""
-        conv = self.conv(inputs, outputs, kernel, stride)
-        if self.config.init == "wide":
-            for weight in conv.parameters():
-                nn.init.normal_(weight, std=math.sqrt(_WIDE_VARIANCE / weight.shape[1:].numel()))
-        return conv
+        return self.widened(self.conv(inputs, outputs, kernel, stride))
 
-    def phi(self) -> nn.Module:
-        return make_phi(self.config.phi[self.stage], self.width, self.config.ibn_ratio)
+    def widened(self, layers: nn.Module) -> nn.Module:
+        """Apply `init: wide`, if that is asked for, to the convolutions in `layers`."""
+        if self.config.init == "wide":
+            for weight in (each for each in layers.parameters() if each.ndim == 4):
+                nn.init.normal_(weight, std=math.sqrt(_WIDE_VARIANCE / weight.shape[1:].numel()))
+        return layers
+
+    def phi(self, channels: int) -> nn.Module:
+        return make_phi(self.config.phi[self.stage], channels, self.config.ibn_ratio)
 
 
 class Term(nn.Module):
@@ -85,7 +88,7 @@ class CCPTerm(Term):
     def __init__(self, spec: BlockSpec) -> None:
         super().__init__(spec, mix_kernel=None)
         self.conv = spec.conv(spec.inputs, spec.width, 3, spec.stride)
-        self.phi = spec.phi()
+        self.phi = spec.phi(spec.width)
         self.activation = make_activation(spec.config.activation)
 
     def forward(self, x: Tensor, z: Tensor, y: Tensor) -> Tensor:
@@ -96,7 +99,7 @@ class NCPTerm(Term):
     def __init__(self, spec: BlockSpec) -> None:
         super().__init__(spec, mix_kernel=1)
         self.conv = spec.conv(spec.inputs, spec.width, 3, spec.stride)
-        self.phi = spec.phi()
+        self.phi = spec.phi(spec.width)
         self.activation = make_activation(spec.config.activation)
         self.feedback = make_conv(spec.width, spec.width, 1, bias=True)
 
@@ -123,13 +126,11 @@ class Block(Term):
     def __init__(self, spec: BlockSpec, mix_kernel: int | None, higher: list[Term]) -> None:
         super().__init__(spec, mix_kernel)
         self.higher = nn.ModuleList(higher)
-        self.short_conv, self.short_norm = _projection(spec.inputs, spec.width, spec.stride)
-        self.conv1 = spec.wide_conv(spec.inputs, spec.width, 3, spec.stride)
-        self.phi = spec.phi()
+        self.short_conv, self.short_norm = make_projection(spec.inputs, spec.width, spec.stride)
         self.phi_activation = make_activation(spec.config.activation)
         self.activation = make_activation(spec.config.activation)
         if spec.kept_channels:
-            self.carry_conv, self.carry_norm = _projection(
+            self.carry_conv, self.carry_norm = make_projection(
                 spec.kept_channels, spec.rank, spec.stride
             )
             self.dense_conv = make_conv(spec.rank, spec.rank, 1, bias=True)
@@ -159,8 +160,10 @@ class Block(Term):
 class CCPBlock(Block):
     def __init__(self, spec: BlockSpec) -> None:
         super().__init__(spec, None, [CCPTerm(spec) for _ in range(spec.degree - 2)])
+        self.conv1 = spec.wide_conv(spec.inputs, spec.width, 3, spec.stride)
         self.norm1 = nn.BatchNorm2d(spec.width)
         self.factor = spec.conv(spec.inputs, spec.width, 3, spec.stride)
+        self.phi = spec.phi(spec.width)
 
     def first_terms(self, x: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
         y = z + self.norm1(self.conv1(x))
@@ -172,7 +175,15 @@ class _BranchBlock(Block):
 
     def __init__(self, spec: BlockSpec, mix_kernel: int, higher: list[Term]) -> None:
         super().__init__(spec, mix_kernel, higher)
-        self.conv2 = spec.wide_conv(spec.width, spec.width, 3)
+        inner = spec.config.inner_width(spec.width)
+        if spec.config.branch == "basic":
+            self.conv1 = spec.wide_conv(spec.inputs, inner, 3, spec.stride)
+            self.conv2 = spec.wide_conv(inner, spec.width, 3)
+        else:
+            self.conv1 = spec.wide_conv(spec.inputs, inner, 1)
+            tail = bottleneck_tail(spec.config, spec.width, spec.stride)
+            self.conv2 = spec.widened(nn.Sequential(*tail))
+        self.phi = spec.phi(inner)
         self.norm2 = nn.BatchNorm2d(spec.width)
 
     def branch(self, x: Tensor) -> Tensor:
@@ -202,12 +213,6 @@ class PDCBlock(_BranchBlock):
 def make_block(spec: BlockSpec) -> Block:
     kinds = {"ncp": NCPBlock, "ccp": CCPBlock, "pdc": PDCBlock}
     return kinds[spec.config.decomposition[spec.stage]](spec)
-
-
-def _projection(inputs: int, outputs: int, stride: int) -> tuple[nn.Module, nn.Module]:
-    if inputs == outputs and stride == 1:
-        return nn.Identity(), nn.Identity()
-    return make_conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs)
 
 
 def _product(factors: list[Tensor]) -> Tensor:

@@ -1,4 +1,4 @@
-"""Π-Nets, PDC, and their regularised (R-) and dense (D-) forms.
+"""Π-Nets, PDC, their regularised (R-) and dense (D-) forms, and R-PolyNeXt.
 
 Chrysos, Wang, Deng and Cevher, "Regularization of polynomial networks for image recognition",
 CVPR 2023. The authors' dense networks also hold dense layers in the first block, which nothing
@@ -17,12 +17,12 @@ _STAGES_WITH_DROPBLOCK = 2
 
 class PolyNet(StagedNetwork):
     def __init__(self, config: PolyNetConfig, channels: int, classes: int) -> None:
-        super().__init__(channels, config.widths[0], config.stem, config.activation, config.pool)
+        super().__init__(config, channels)
         self.blocks = nn.ModuleList()
         self.regularizers = nn.ModuleDict()  # by the index of the block that they follow
         self.reach: list[int] = []  # how many earlier products each block sees
 
-        inputs, rank = config.widths[0], 0
+        inputs, rank = config.stem_width, 0
         for stage, count in enumerate(config.blocks):
             for position in range(count):
                 earlier = len(self.blocks)

@@ -9,14 +9,14 @@ from polynas.config.baselines import Published
 from polynas.cost import build_weightless
 from polynas.cost.layers import costs_by_layer
 from search.terminal import Terminal, make_table
-from search.text import compact, percent
+from search.text import compact, percent, with_spread
 
 
 def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:
     config, task, costs, baseline, bundle = opened
     network = build_weightless(config.model, task.input_shape, task.facts.classes)
     layers = costs_by_layer(network, task.input_shape)
-    published = baseline.published_on(task.data.name) if baseline else []
+    published = baseline.published_on(task) if baseline else []
     # A bundle's accuracies hold only for the config that it was trained with.
     stored = bundle.metrics if bundle and bundle.config == config else {}
     accuracies = {key: value for key, value in stored.items() if key.endswith("accuracy")}
@@ -59,9 +59,8 @@ def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:
 
 
 def _figures(row: Published) -> str:
-    spread = "" if row.spread is None else f" ± {row.spread:.3f}"
     parts = (
-        row.accuracy and f"test accuracy {row.accuracy:.3f}{spread}",
+        row.accuracy and f"test accuracy {with_spread(row.accuracy, row.spread)}",
         row.params and f"{compact(row.params)} params",
         row.flops and f"{compact(row.flops)} flops",
     )

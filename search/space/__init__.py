@@ -75,8 +75,10 @@ class Space:
         assignments: Assignments = (),
         trials: int | None = None,
     ) -> "Space":
-        is_tree = isinstance(space, Mapping)
-        document = Document.of(space, "space") if is_tree else _read(Path(str(space)).expanduser())
+        if isinstance(space, Mapping):
+            document = Document.of(space, "space")
+        else:
+            document = _read(Path(space).expanduser())
         apply_flags(document, data, assignments)
         if trials is not None:
             document.assign(("search", "trials"), trials, "--trials")
@@ -90,6 +92,10 @@ class Space:
 
     def pick(self, picker: Picker) -> Point:
         return dimensions.draw(self.template, picker)[1]
+
+    def lowest_point(self, given: Point | None = None) -> Point:
+        """Every range at its minimum and every choice at its first, except those `given`."""
+        return self.pick(lambda each: (given or {}).get(each.name, each.ends()[0]))
 
     def config_at(self, point: Point) -> Config:
         return resolve(self._tree_at(point), self.task)
@@ -144,7 +150,7 @@ class Space:
             for value in dimension.ends()
         ]
         for probe in probes or [{}]:
-            point = self.pick(lambda each, probe=probe: probe.get(each.name, each.ends()[0]))
+            point = self.lowest_point(probe)
             try:
                 config = self.config_at(point)
                 require_engine(config.train.engine)

@@ -70,7 +70,7 @@ class Goals:
         return cls(tuple(dict.fromkeys(objectives)), constraints)
 
     @property
-    def directions(self) -> list[str]:
+    def directions(self) -> list[Literal["maximize", "minimize"]]:
         return ["maximize" if name == ACCURACY else "minimize" for name in self.objectives]
 
     def objection(self, metrics: Metrics) -> str | None:

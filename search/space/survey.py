@@ -59,7 +59,7 @@ def require_feasible(space: Space) -> None:
     found = Survey(space)
     points = points_to_try(space, _DRAWS_BEFORE_GIVING_UP, random.Random(0))
     # Under a tight budget the low corner may fit where no random draw does.
-    for point in itertools.chain([lowest_point(space)], points):
+    for point in itertools.chain([space.lowest_point()], points):
         found.visit(point)
         if found.feasible:
             return
@@ -72,10 +72,6 @@ def require_feasible(space: Space) -> None:
         f"{space.document.where(('constraints',))}: {extent} of the space is feasible: "
         f"{objection}. The space has {', '.join(spans)}."
     )
-
-
-def lowest_point(space: Space) -> Point:
-    return space.pick(lambda dimension: dimension.ends()[0])
 
 
 def points_to_try(space: Space, limit: int, rng: random.Random) -> Iterator[Point]:

@@ -4,12 +4,20 @@ from typing import Any
 
 from polynas.config.families.base import ModelConfig
 from polynas.config.families.custom import CustomConfig
+from polynas.config.families.hemet import AlexNetConfig, InceptionConfig, SqueezeNetConfig
 from polynas.config.families.polynet import PolyNetConfig
+from polynas.config.families.resnet import ResNetConfig
+from polynas.config.families.sckn import SCKNConfig
 from polynas.config.values import as_word, require_mapping
 from polynas.errors import ConfigError, suggest
 
 FAMILIES: dict[str, type[ModelConfig]] = {
     "polynet": PolyNetConfig,
+    "resnet": ResNetConfig,
+    "sckn": SCKNConfig,
+    "alexnet": AlexNetConfig,
+    "squeezenet": SqueezeNetConfig,
+    "inception": InceptionConfig,
 }
 
 

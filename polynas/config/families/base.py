@@ -1,5 +1,6 @@
 """What the families' schemas have in common."""
 
+import math
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -13,6 +14,7 @@ Activation = Word[Literal["none", "relu", "poly"]]
 # The papers keep the 3×3 stem up to STL-10 and Flowers, and change it for ImageNet.
 _LARGEST_IMAGE_FOR_SMALL_STEM = 128
 _DEFAULT_STAGES = 4
+_BOTTLENECK = 4  # times narrower than the block's output, for each group
 
 
 class InputShape(NamedTuple):
@@ -46,6 +48,10 @@ class StagedConfig(ModelConfig):
     widths: OneOrMore[Width] = (64, 128, 256, 512)
     width_scale: Positive = 1.0
     stem: Word[Literal["auto", "small", "imagenet"]] = "auto"
+    branch: Word[Literal["basic", "bottleneck"]] = "basic"
+    groups: Annotated[Count, Field(le=1024)] = 1
+    activation: Activation = "none"
+    pool: Word[Literal["max", "avg", "none"]] = "max"
     he: bool = False
 
     @model_validator(mode="before")
@@ -83,29 +89,51 @@ class StagedConfig(ModelConfig):
         if config.stem == "auto":
             is_small = max(shape.height, shape.width) <= _LARGEST_IMAGE_FOR_SMALL_STEM
             config = config.changed(stem="small" if is_small else "imagenet")
-        sizes = config.map_sizes(shape)
-        if 1 in sizes[:-1]:
-            raise CombinationError(
-                ("model", "widths"),
-                f"{len(sizes)} stages are too deep for {shape.height}×{shape.width} images, which "
-                f"are down to one pixel in stage {sizes.index(1) + 1}. "
-                "Use fewer stages or a larger data.image_size.",
-            )
+        require_depth_fits(shape, len(config.widths), config.stem_stride)
         widths = tuple(scaled(width, self.width_scale) for width in config.widths)
-        return config.changed(widths=widths, width_scale=1.0, he=False)
+        config = config.changed(widths=widths, width_scale=1.0, he=False)
+        if self.he:
+            config = config.changed(
+                activation=swapped_for_he(self.activation), pool=swapped_for_he(self.pool)
+            )
+        return config.with_defaults("groups") if self.branch == "basic" else config
 
-    def map_sizes(self, shape: InputShape) -> list[int]:
-        """The longer side of the feature map in each stage."""
-        side = max(shape.height, shape.width)
-        stem_stride = 4 if self.stem == "imagenet" else 1
-        return [-(-side // (stem_stride * 2**stage)) for stage in range(len(self.widths))]
+    @property
+    def stem_stride(self) -> int:
+        return 4 if self.stem == "imagenet" else 1
+
+    @property
+    def stem_width(self) -> int:
+        return self.inner_width(self.widths[0]) // self.groups
+
+    def inner_width(self, width: int) -> int:
+        """Channels inside the branch of a block that puts out `width`."""
+        return width if self.branch == "basic" else max(1, width // _BOTTLENECK) * self.groups
 
     def _each_stage(self, key: str) -> tuple[Any, ...]:
         values: tuple[Any, ...] = getattr(self, key)
         return values * len(self.widths) if len(values) == 1 else values
 
     def _layout(self) -> str:
-        return " ".join(f"{n}×{width}" for n, width in zip(self.blocks, self.widths, strict=True))
+        stages = [f"{n}×{width}" for n, width in zip(self.blocks, self.widths, strict=True)]
+        return " ".join(stages if self.branch == "basic" else [*stages, self.branch])
+
+
+def map_sizes(shape: InputShape, stages: int, stem_stride: int = 1) -> list[int]:
+    """The longer side of the feature map in each stage."""
+    side = max(shape.height, shape.width)
+    return [math.ceil(side / (stem_stride * 2**stage)) for stage in range(stages)]
+
+
+def require_depth_fits(shape: InputShape, stages: int, stem_stride: int = 1) -> None:
+    sizes = map_sizes(shape, stages, stem_stride)
+    if 1 in sizes[:-1]:
+        raise CombinationError(
+            ("model", "widths"),
+            f"{stages} stages are too deep for {shape.height}×{shape.width} images, which are "
+            f"down to one pixel in stage {sizes.index(1) + 1}. "
+            "Use fewer stages or a larger data.image_size.",
+        )
 
 
 def scaled(width: int, scale: float) -> int:

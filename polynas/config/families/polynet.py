@@ -5,10 +5,10 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field
 
 from polynas.config.families.base import (
-    Activation,
     InputShape,
     StagedConfig,
     Width,
+    map_sizes,
     scaled,
     swapped_for_he,
 )
@@ -25,11 +25,9 @@ class PolyNetConfig(StagedConfig):
     ranks: OneOrMore[Width] = ()
     phi: OneOrMore[Word[Literal["ibn", "batch", "instance", "iternorm", "none"]]] = ()
     ibn_ratio: Annotated[Number, Field(ge=0, le=1)] = 0.8
-    pool: Word[Literal["max", "avg", "none"]] = "max"
     dropblock: Share = 0.1
     dropblock_size: Count = 7
     dense: Word[Literal["none", "previous", "stage", "all"]] = "none"
-    activation: Activation = "none"
     alpha: OrNone[Number] = 0.0
     init: Word[Literal["wide", "torch"]] = "wide"
     mix_layers: Annotated[Count, Field(le=8)] = 1
@@ -45,14 +43,13 @@ class PolyNetConfig(StagedConfig):
                 scaled(rank, self.width_scale) if decomposition == "pdc" else width
                 for decomposition, rank, width in stages
             )
-        config = config.changed(phi=phi, ranks=ranks)
-        if self.he:
-            config = config.changed(
-                phi=tuple(map(swapped_for_he, phi)),
-                pool=swapped_for_he(self.pool),
-                activation=swapped_for_he(self.activation),
-            )
-        if config.map_sizes(shape)[-1] == 1 and config.phi[-1] in ("ibn", "instance"):
+        ibn = {0.0: "batch", 1.0: "instance"}.get(self.ibn_ratio, "ibn")
+        kinds = (ibn if kind == "ibn" else kind for kind in phi)
+        config = config.changed(
+            phi=tuple(map(swapped_for_he, kinds) if self.he else kinds), ranks=ranks
+        )
+        last_size = map_sizes(shape, len(config.widths), config.stem_stride)[-1]
+        if last_size == 1 and config.phi[-1] in ("ibn", "instance"):
             raise CombinationError(
                 ("model", "phi"),
                 f"the network is too deep for {shape.height}×{shape.width} images: its last stage "

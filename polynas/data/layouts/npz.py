@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
 from polynas.data.source import Pixels, Samples, Source
@@ -46,7 +47,7 @@ def _load(file: Path) -> dict[str, Array]:
     if file.suffix.lower() != ".npz":
         raise InputError(f"{file} is neither a folder nor an .npz file. Unpack an archive first.")
     try:
-        with np.lib.npyio.NpzFile(str(file), allow_pickle=False) as archive:
+        with file.open("rb") as stream, NpzFile(stream, allow_pickle=False) as archive:
             return {name.lower(): archive[name] for name in archive.files}
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{file} cannot be read as arrays of numbers or text: {error}.") from None

@@ -1,0 +1,108 @@
+"""Supervised convolutional kernel networks (Mairal, NeurIPS 2016).
+
+The layout that the polynomial-networks paper compares with is unpublished. Ours is one 3×3
+kernel layer and one pooling for each width, then a linear layer on standardised features.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from polynas.config.families.base import InputShape
+from polynas.config.families.sckn import SCKNConfig
+
+_PATCH = 3
+_SHARPNESS = 1 / 0.6**2  # 1 / σ² of the Gaussian kernel on the sphere
+_RIDGE = 1e-3  # keeps κ(ZᵀZ) invertible when two filters nearly agree
+_EPSILON = 1e-6
+_KMEANS_ROUNDS = 10
+_KMEANS_PATCHES = 10_000
+
+
+def _kappa(cosine: Tensor) -> Tensor:
+    return torch.exp(_SHARPNESS * (cosine - 1))
+
+
+class _InverseRoot(torch.autograd.Function):
+    """A^(-1/2). The gradient of `eigh` itself divides by gaps between eigenvalues."""
+
+    @staticmethod
+    def forward(context: Any, matrix: Tensor) -> Tensor:
+        # A diverged network should show as a loss that is not finite, not as a solver's error.
+        values, vectors = torch.linalg.eigh(matrix.nan_to_num())
+        roots = values.clamp(min=_EPSILON).sqrt()
+        context.save_for_backward(roots, vectors)
+        return torch.matmul(vectors / roots, vectors.T)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        roots, vectors = context.saved_tensors
+        slopes = -1 / (roots[:, None] * roots * (roots[:, None] + roots))
+        return torch.matmul(vectors @ (slopes * (vectors.T @ gradient @ vectors)), vectors.T)
+
+
+class KernelLayer(nn.Module):
+    """Maps each patch x to ‖x‖ κ(ZᵀZ)^(-1/2) κ(Zᵀx / ‖x‖), then pools with a Gaussian."""
+
+    def __init__(self, inputs: int, filters: int) -> None:
+        super().__init__()
+        self.filters = nn.Parameter(torch.empty(filters, inputs, _PATCH, _PATCH))
+        nn.init.normal_(self.filters, std=1 / math.sqrt(inputs * _PATCH**2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The inverse root magnifies rounding, which bfloat16 has too much of.
+        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+            x = x.to(self.filters.dtype)
+            unit = functional.normalize(self.filters.flatten(1), dim=1)
+            energy = functional.avg_pool2d(x.square().sum(dim=1, keepdim=True), _PATCH, 1, 1)
+            contrast = (energy * _PATCH**2 + _EPSILON).sqrt()
+            cosines = functional.conv2d(x, unit.reshape(self.filters.shape), padding=1) / contrast
+            gram = _kappa(unit @ unit.T) + _RIDGE * torch.eye(len(unit), device=unit.device)
+            projection = _InverseRoot.apply(gram)[:, :, None, None]
+            # Both are linear, and pooling first leaves a quarter of the pixels to project.
+            return functional.conv2d(self._pooled(_kappa(cosines) * contrast), projection)
+
+    def start_from(self, x: Tensor) -> None:
+        """Spherical k-means on patches of `x`."""
+        patches = functional.unfold(x, _PATCH, padding=1).transpose(1, 2).flatten(0, 1)
+        chosen = torch.randint(len(patches), (_KMEANS_PATCHES,), device=x.device)
+        patches = functional.normalize(patches[chosen], dim=1)
+        # A little of the random start stays, so that no two filters, and no filter and 0, agree.
+        noise = 0.01 * self.filters.flatten(1)
+        centres = patches[torch.arange(len(noise), device=x.device) % len(patches)] + noise
+        for _ in range(_KMEANS_ROUNDS):
+            nearest = (patches @ centres.T).argmax(dim=1)
+            centres = functional.normalize(centres.index_add(0, nearest, patches), dim=1)
+        self.filters.copy_((centres + noise).reshape(self.filters.shape))
+
+    def _pooled(self, x: Tensor) -> Tensor:
+        offsets = torch.arange(-2, 3, dtype=self.filters.dtype, device=self.filters.device)
+        bell = torch.softmax(-(offsets**2) / 4, dim=0)  # σ = stride / √2
+        window = torch.outer(bell, bell).repeat(len(self.filters), 1, 1, 1)
+        return functional.conv2d(x, window, stride=2, padding=2, groups=len(self.filters))
+
+
+class SCKN(nn.Module):
+    def __init__(self, config: SCKNConfig, shape: InputShape, classes: int) -> None:
+        super().__init__()
+        widths = (shape.channels, *config.widths)
+        self.layers = nn.Sequential(*map(KernelLayer, widths[:-1], widths[1:]))
+        stride = 2 ** len(config.widths)
+        features = widths[-1] * math.ceil(shape.height / stride) * math.ceil(shape.width / stride)
+        self.head_norm = nn.BatchNorm1d(features, affine=False)
+        self.head = nn.Linear(features, classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.head_norm(self.layers(x).flatten(1)))
+        return logits
+
+    @torch.no_grad()
+    def start_from(self, images: Tensor) -> None:
+        """Start the filters from training images, layer by layer."""
+        for layer in self.layers:
+            assert isinstance(layer, KernelLayer)
+            layer.start_from(images)
+            images = layer(images)

@@ -1,0 +1,60 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from search.cli import main
+from tests.helpers import Outcome
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+torch.set_num_threads(1)  # the networks here are too small to gain from more
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POLYNAS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("RAY_ADDRESS", "local")  # never a cluster that the developer has running
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command line in this process."""
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["polynas", *map(str, words)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Outcome(ended.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def real_data():
+    """Finds an unpacked public data set under $POLYNAS_TEST_DATA."""
+
+    def find(name):
+        folder = Path(os.environ.get("POLYNAS_TEST_DATA", "-")) / name
+        if not folder.is_dir():
+            pytest.skip(f"set POLYNAS_TEST_DATA to a folder that holds {name}")
+        return folder
+
+    return find

@@ -1,0 +1,66 @@
+import textwrap
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+
+from polynas.api import open_model
+from polynas.config.datasets import DataConfig
+from polynas.data.batches import Batches
+from polynas.data.dataset import identify, load
+from workers.loop import Training
+
+ROOT = Path(__file__).parents[1]
+TINY = {"blocks": 1, "widths": [4, 8]}
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+def write(path, text):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+    return path
+
+
+def save_image(path, colour=(200, 30, 30), size=(8, 8), **options):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image = colour if isinstance(colour, Image.Image) else Image.new("RGB", size, colour)
+    image.save(path, **options)
+
+
+def image_folder(root, classes=("cat", "dog"), count=3, size=(8, 8)):
+    """Plain images whose red channel is ten times their class's position, plus ten."""
+    for label, name in enumerate(classes):
+        for number in range(count):
+            save_image(Path(root, name, f"{number}.png"), (10 * label + 10, number, 0), size)
+    return Path(root)
+
+
+def load_data(path=None, **keys):
+    return load(identify(DataConfig(path=path and Path(path).resolve(), **keys)))
+
+
+def pixels_and_names(dataset, rows):
+    names = [dataset.classes[label] for label in dataset.decoded.labels[rows]]
+    return dataset.decoded.read(np.asarray(rows)), names
+
+
+def training(model=TINY, data=None, checkpoint=None, device="cpu", **train):
+    tree = {"data": {"name": "digits", **(data or {})}, "model": model, "train": train}
+    opened = open_model(tree)
+    return Training(opened.config, Batches(load(opened.task), torch.device(device)), checkpoint)
+
+
+def finish(run):
+    while not run.is_finished:
+        run.run_epoch()
+    run.close()
+    return run

@@ -1,0 +1,72 @@
+import math
+from collections import Counter
+
+import pytest
+
+from polynas.api import open_model
+from polynas.config.baselines import baseline_names, find_baseline
+
+# On CIFAR-10: params, and flops where they are known exactly.
+EXACT = {
+    "rpolynet18": (11_874_130, 588_977_152),
+    "dpolynet18": (7_139_021, 553_345_980),
+    "rpdc": (7_344_465, 908_265_984),
+    "dpdc": (5_973_783, 836_962_816),
+    "rpolynet34": (22_547_162, 1_226_511_360),
+    "dpolynet34": (13_490_533, 1_169_888_256),
+    "pinet18": (11_874_130, 588_977_152),
+    "pdc": (5_881_297, None),
+    "dpolynet152": (54_196_649, None),
+    "squeezenet": (146_570, None),
+    "hemet-f34": (937_034, None),
+    "inceptionnet": (5_879_066, None),
+    "hemet-i789": (20_376_010, None),
+}
+# Unpublished layouts that miss the paper's figure. docs/baselines.md shows both numbers.
+MISSES = {
+    ("pdc", "cifar10"): 5_881_297,
+    ("pdc", "cifar100"): 5_904_427,
+    ("pdc", "stl10"): 5_881_297,
+    ("pdc", "tiny-imagenet"): 5_930_127,
+    ("rpolynet152", "cifar10"): 61_197_052,
+    ("rpolynet152", "cifar100"): 61_243_172,
+    ("dpolynet18", "imagenet"): 1_807_688_124,
+}
+
+
+@pytest.mark.parametrize("name", baseline_names())
+def test_counts_match_the_papers(name):
+    baseline, costs = find_baseline(name), open_model(name).costs
+    assert baseline.name == name
+    params, flops = EXACT.get(name, (None, None))
+    assert params in (None, costs.params)
+    assert flops in (None, costs.flops)
+    for row in baseline.published:
+        for metric in ("params", "flops"):
+            if (published := getattr(row, metric)) is None:
+                continue
+            ours = getattr(open_model(name, row.data).costs, metric)
+            if (name, row.data) in MISSES:
+                assert baseline.layout == "inferred" or row.data == "imagenet"
+                assert ours == MISSES[name, row.data]
+            else:
+                assert ours == pytest.approx(published, rel=0.03), (row.data, metric)
+
+
+def test_degrees():
+    assert open_model("rpolynet18").costs.log2_degree == 8
+    assert open_model("dpolynet18").costs.log2_degree == math.log2(2704)
+    assert open_model("resnet18-linear").costs.log2_degree == 0
+    assert open_model("hybrid-pinet").costs.log2_degree is None
+
+
+def test_every_row_of_every_table_is_there():
+    rows = Counter(row.table for name in baseline_names() for row in find_baseline(name).published)
+    assert rows == {12: 10, 13: 6, 14: 10, 15: 12, 16: 12, 17: 4, 18: 4, 19: 12, 20: 20, 21: 6}
+
+
+@pytest.mark.parametrize("data", ["cifar10", "cifar100"])
+def test_a_baselines_file_is_a_config(data):
+    by_file = open_model("baselines/rpolynet18.yaml", data).config
+    assert by_file == open_model("rpolynet18", data).config
+    assert by_file.model.alpha == (0 if data == "cifar10" else None)

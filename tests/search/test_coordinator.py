@@ -1,0 +1,208 @@
+"""Scheduling with the real samplers and database, and simulated training."""
+
+import csv
+import statistics
+from pathlib import Path
+
+import optuna
+import pytest
+
+from polynas import InputError
+from search.coordinator import Coordinator
+from search.display import Progress, seed_means_table
+from search.folder import RunFolder
+from search.records import pareto_front
+from search.space import Space
+from search.space.dimensions import all_points
+from search.store import Store
+
+SAMPLERS = ["auto", "tpe", "nsga2", "gp", "random", "grid"]
+MODEL = {
+    "widths": [8],
+    "blocks": {"min": 1, "max": 3},
+    "width_scale": {"min": 0.5, "max": 2, "step": 0.25},  # rounds to four distinct widths
+    "he": {"values": [False, True]},
+    "phi": {"values": ["ibn", "batch"]},  # three of these four combinations are the same
+}
+DISTINCT = 3 * 4 * 2
+
+
+class Simulation:
+    def __init__(self, sampler="random", trials=100, digest="digest", **tree):
+        tree = {"data": "digits", "model": MODEL, "search": {"sampler": sampler}, **tree}
+        self.space = Space.load(tree, trials=trials)
+        self.store = Store(Path("study.db").resolve(), self.space, digest)
+        self.coordinator = Coordinator(self.space, self.store, lambda record: None)
+        self.records = self.store.records
+
+    def finish(self, record, accuracy=None, status="complete"):
+        accuracy = accuracy or 1 - 100 / record.candidate.costs.params
+        epoch = {"epoch": 1, "val_accuracy": accuracy, "seconds": 1.0}
+        self.coordinator.report(
+            record.number, {"status": status, "history": [epoch], "error": None}
+        )
+
+    def run(self, at_once=2):
+        while batch := [each for _ in range(at_once) if (each := self.coordinator.next_trial())]:
+            for record in batch:
+                self.finish(record)
+        return self
+
+    @property
+    def identities(self):
+        return [each.candidate.config.identity for each in self.records]
+
+
+@pytest.mark.parametrize(
+    "sampler", [s if s != "gp" else pytest.param(s, marks=pytest.mark.slow) for s in SAMPLERS]
+)
+def test_a_sampler_exhausts_a_space_across_a_restart_with_no_duplicate_or_violation(sampler):
+    limit = {"constraints": {"params": {"max": 4000}}}
+    assert len(Simulation(sampler, trials=5, **limit).run().records) == 5
+    search = Simulation(sampler, **limit).run()
+    everything = map(search.space.candidate_at, all_points(search.space.template))
+    feasible = {each.config.identity for each in everything if each.costs.params <= 4000}
+    assert 5 < len(feasible) < DISTINCT
+    assert sorted(search.identities) == sorted(feasible)
+    assert "is exhausted" in search.coordinator.exhaustion
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "nsga2", pytest.param("gp", marks=pytest.mark.slow)])
+def test_a_sampler_learns_from_results_also_those_before_a_restart(sampler):
+    keys = ("momentum", "label_smoothing", "weight_decay", "warmup_epochs")
+
+    def distance(record):
+        return sum(abs(getattr(record.candidate.config.train, key) - 0.3) for key in keys) / 4
+
+    def search(trials):
+        tree = {"model": {"widths": [4]}, "train": {key: {"min": 0, "max": 0.9} for key in keys}}
+        simulation = Simulation(sampler, trials, objectives=["val_accuracy"], **tree)
+        while record := simulation.coordinator.next_trial():
+            simulation.finish(record, 1 - distance(record))
+        return simulation.records
+
+    first = 80 if sampler == "nsga2" else 20
+    search(first)
+    # Ten random draws average 0.25 ± 0.026.
+    assert statistics.mean(map(distance, search(first + 10)[first:])) < 0.19
+
+
+def test_a_tight_budget_in_a_continuous_space_is_still_met():
+    model = {
+        "widths": [{"min": 2, "max": 400}] * 2,
+        "blocks": 1,
+        "dropblock": {"min": 0, "max": 0.5},
+    }
+    search = Simulation(trials=3, model=model, constraints={"params": {"max": 300}}).run()
+    assert len(search.records) == 3
+
+
+def test_baselines_go_first_are_not_counted_and_are_not_drawn_again():
+    inside = {"name": "inside", "model": {"widths": [8], "blocks": 1, "phi": "batch"}}
+    search = Simulation(trials=3, baselines=[inside]).run()
+    assert [each.candidate.baseline for each in search.records] == ["inside", None, None, None]
+    assert len(Simulation(baselines=[inside]).run().records) == DISTINCT
+
+
+def test_trials_left_running_are_reissued_first():
+    first = Simulation(trials=3)
+    done, left = first.coordinator.next_trial(), first.coordinator.next_trial()
+    first.finish(done)
+    second = Simulation(trials=3)
+    assert second.coordinator.next_trial() == left
+    assert second.coordinator.next_trial().number == 2
+    assert second.coordinator.next_trial() is None
+
+
+def test_a_trial_whose_workers_keep_dying_is_given_up():
+    search = Simulation(trials=1)
+    attempts = 0
+    while record := search.coordinator.next_trial():
+        attempts += 1
+        search.coordinator.worker_died(record.number, "killed", out_of_memory=True)
+    assert (attempts, search.records[0].status) == (3, "out_of_memory")
+
+
+def test_only_failures_in_a_row_stop_a_search():
+    search = Simulation()
+    for status in ["failed"] * 4 + ["diverged"] + ["failed"] * 4:
+        search.finish(search.coordinator.next_trial(), status=status)
+    assert search.coordinator.repeated_failure is None
+    search.finish(search.coordinator.next_trial(), status="failed")
+    assert search.coordinator.repeated_failure.number == 9
+
+
+def test_the_database_is_an_ordinary_optuna_study_with_the_same_front():
+    search = Simulation(trials=10)
+    search.finish(search.coordinator.next_trial(), 0.999, status="diverged")
+    search.run()
+    study = optuna.load_study(study_name="search", storage="sqlite:///study.db")
+    front = pareto_front(search.records, search.space.goals)
+    assert study.trials[0].state.name == "FAIL"
+    assert {each.number for each in study.best_trials} == {each.number for each in front}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"train": {"epochs": 3}}, "train.epochs: was not set, now 3"),
+        ({"objectives": ["val_accuracy"]}, "objectives: was"),
+        ({"digest": "another"}, "on other data"),
+    ],
+)
+def test_a_changed_search_is_refused_with_the_difference(change, message):
+    Simulation(trials=1).run()
+    with pytest.raises(InputError, match=message):
+        Simulation(**change)
+
+
+def test_only_fronts_and_baselines_keep_their_models():
+    wide = {"name": "=1+1", "model": {"widths": [64], "phi": "ibn"}}
+    search, folder = Simulation("grid", baselines=[wide]), RunFolder(Path("run"))
+    while record := search.coordinator.next_trial():
+        for file in (folder.bundle(record.number) / "weights", folder.checkpoint(record.number)):
+            file.parent.mkdir(parents=True)
+        # The smallest networks are the best, and IBN beats what could be encrypted.
+        costs = record.candidate.costs
+        search.finish(record, 1 / costs.params + (0 if costs.he_compatible else 0.1))
+    folder.prune(search.records, search.space.goals)
+    assert sorted(path.name for path in Path("run/models").iterdir()) == ["0", "1", "2"]
+    assert not list(Path("run/checkpoints").iterdir())
+    folder.write_table(search.records, {1})
+    baseline, best, *_ = csv.DictReader(folder.table.read_text().splitlines())
+    assert (baseline["baseline"], baseline["on_front"]) == ("'=1+1", "false")
+    assert (best["on_front"], best["model.he"], best["model.blocks"]) == ("true", "false", "1")
+
+
+def test_a_folder_has_one_driver_and_is_never_someone_elses():
+    folder = RunFolder.choose(None, "../a b")
+    assert folder.path == Path("runs/a-b").resolve()
+    with folder.locked(), pytest.raises(InputError, match="another search"), folder.locked():
+        pass
+    (folder.path / "models").mkdir()
+    with pytest.raises(InputError, match="would replace its models"):
+        folder.require_ours()
+
+
+def test_progress_counts_trials_and_estimates_the_time_left():
+    search, progress = Simulation(trials=4), Progress()
+    for _ in range(2):
+        record = search.coordinator.next_trial()
+        progress.show(search.records, [], search.coordinator.unstarted)
+        search.finish(record)
+        progress.show(search.records, [], search.coordinator.unstarted)
+    assert progress.headline().startswith("2/4 trials, about ")
+
+
+def test_seeds_are_averaged():
+    train = {"lr": {"values": [0.1, 0.2]}, "seed": {"values": [0, 1]}}
+    search = Simulation("grid", model={"widths": [4]}, train=train)
+    for accuracy, status in (
+        (0.5, "complete"),
+        (0.7, "complete"),
+        (0.9, "complete"),
+        (1, "diverged"),
+    ):
+        search.finish(search.coordinator.next_trial(), accuracy, status)
+    columns = [list(column.cells) for column in seed_means_table(search.records).columns]
+    assert columns == [["0.1", "0.2"], ["0.600 ± 0.141", "0.900"], ["2 of 2", "1 of 2"]]

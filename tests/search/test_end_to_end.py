@@ -1,0 +1,282 @@
+"""Whole searches, with the real Ray, Optuna, DeepSpeed and MLflow."""
+
+import csv
+import ipaddress
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import optuna
+import psutil
+import pytest
+
+import polynas
+import search
+from search import tracking
+from tests.helpers import write
+
+pytestmark = pytest.mark.slow
+
+RUN = [sys.executable, "-m", "search.run", "--space", "space.yaml", "--out", "run"]
+SPACE = """
+    name: small
+    data: digits
+    model:
+      blocks: 1
+      widths: [{min: 4, max: 16, step: 4}, 8]
+      decomposition: {values: [ncp, ccp, pdc]}
+      init: torch
+    train: {epochs: 3, schedule: onecycle, lr: {min: 0.05, max: 0.2}}
+    constraints: {params: {max: 6k}}
+    baselines: [{name: thin, base: rpolynet18, model: {widths: [4, 8], blocks: 1}}]
+    search: {trials: 4}
+"""
+
+
+def table(folder=Path()):
+    return list(csv.DictReader((folder / "run/trials.csv").read_text().splitlines()))
+
+
+def mlflow_runs(folder=Path()):
+    client = tracking.connect(f"sqlite:///{folder.resolve()}/mlflow.db")
+    [experiment] = [each for each in client.search_experiments() if each.name != "Default"]
+    runs = client.search_runs([experiment.experiment_id])
+    [parent] = [run for run in runs if "trial" not in run.data.tags]
+    children = sorted((r for r in runs if r is not parent), key=lambda r: int(r.data.tags["trial"]))
+    return client, parent, children
+
+
+def assert_all_views_agree(folder=Path()):
+    rows, (client, parent, runs) = table(folder), mlflow_runs(folder)
+    study = optuna.load_study(
+        study_name="search", storage=f"sqlite:///{folder.resolve()}/run/study.db"
+    )
+    assert parent.info.status == "FINISHED"
+    for row, run, trial in zip(rows, runs, study.trials, strict=True):
+        is_complete = row["status"] == "complete"
+        assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
+        assert (run.data.tags["status"], run.data.tags["on_front"]) == (
+            row["status"],
+            row["on_front"],
+        )
+        assert run.info.status == ("FINISHED" if is_complete else "FAILED")
+        assert trial.state.name == ("COMPLETE" if is_complete else "FAIL")
+        curve = client.get_metric_history(run.info.run_id, "train_loss")
+        assert sorted(point.step for point in curve) == list(range(1, int(row["epochs"]) + 1))
+        if is_complete:
+            values = [float(row[name]) for name in ("val_accuracy", "params", "flops")]
+            assert [
+                run.data.metrics[name] for name in ("val_accuracy", "params", "flops")
+            ] == values
+            assert trial.values == values
+
+
+@pytest.fixture(scope="module")
+def searched(tmp_path_factory):
+    """A search on DeepSpeed, with its network calls recorded where strace is installed."""
+    pytest.importorskip("deepspeed")
+    folder = tmp_path_factory.mktemp("searched")
+    write(folder / "space.yaml", SPACE)
+    write(folder / "workers.py", "raise SystemExit('a file of the user hid our package')")
+    watch = ["strace", "-fqq", "--seccomp-bpf", "-o", "calls", "-e", "connect,bind,sendto,sendmmsg"]
+    command = [*(watch if shutil.which("strace") else []), *RUN, "--set", "train.engine=deepspeed"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stderr
+    return folder, done
+
+
+def test_a_search_trains_baselines_first_and_within_its_constraints(searched):
+    rows = table(searched[0])
+    assert [(row["baseline"], row["status"]) for row in rows] == [("thin", "complete")] + [
+        ("", "complete")
+    ] * 4
+    assert all(int(row["params"]) <= 6000 for row in rows)
+    assert max(float(row["val_accuracy"]) for row in rows) > 0.8
+    assert list(rows[0])[:7] == [
+        "trial",
+        "status",
+        "baseline",
+        "epochs",
+        "seconds",
+        "on_front",
+        "val_accuracy",
+    ]
+    assert list(rows[0])[-3:] == ["model.widths.0", "model.decomposition", "train.lr"]
+
+
+def test_the_database_mlflow_and_the_table_agree(searched):
+    assert_all_views_agree(searched[0])
+    run = mlflow_runs(searched[0])[2][0]
+    assert (run.data.params["train.engine"], run.data.params["model.widths"]) == (
+        "deepspeed",
+        "[4, 8]",
+    )
+    assert (run.data.metrics["log2_degree"], run.data.tags["baseline"]) == (2, "thin")
+
+
+def test_every_front_model_and_baseline_is_a_bundle(searched):
+    kept = [row for row in table(searched[0]) if row["on_front"] == "true" or row["baseline"]]
+    models = searched[0] / "run/models"
+    assert {path.name for path in models.iterdir()} == {row["trial"] for row in kept}
+    for row in kept:
+        network = polynas.load_model(models / row["trial"])
+        assert polynas.measure(network, (1, 8, 8)).params == int(row["params"])
+
+
+def test_the_terminal_shows_the_front_and_the_noise_goes_to_the_log(searched):
+    folder, done = searched
+    assert done.stderr == ""
+    assert "Pareto front of 5 trials" in done.stdout
+    assert "polynas describe run/models/" in done.stdout
+    assert not re.search(r"INFO|WARN|pid=", done.stdout)
+    assert "Started a local Ray instance" in (folder / "run/search.log").read_text()
+
+
+def test_a_local_search_stays_on_loopback(searched):
+    calls = searched[0] / "calls"
+    if not calls.exists():
+        pytest.skip("needs strace")
+    found = re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', calls.read_text())
+    addresses = {ipaddress.ip_address(each.removeprefix("::ffff:")) for each in found}
+    assert addresses
+    assert [each for each in addresses if not each.is_loopback] == []
+
+
+def wait_for(condition, seconds=200):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def stop_mid_trial(command, how):
+    """Signal the driver once a trial is part-trained, and wait until all its processes end."""
+
+    def checkpoints():
+        return {
+            (file, file.stat().st_mtime_ns) for file in Path("run").glob("checkpoints/*/state*")
+        }
+
+    def is_alive(process):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    before = checkpoints()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as driver:
+        try:
+            wait_for(lambda: driver.poll() is not None or checkpoints() - before)
+            children = psutil.Process(driver.pid).children(recursive=True)
+        finally:
+            driver.send_signal(how)
+        out = driver.communicate(timeout=100)[0]
+    wait_for(lambda: not any(map(is_alive, children)))
+    return driver.returncode, out
+
+
+def test_the_same_command_continues_after_a_kill_and_after_ctrl_c():
+    write("space.yaml", SPACE)
+    command = [*RUN, "--set", "train.epochs=8", "--trials"]
+    assert stop_mid_trial([*command, "1"], signal.SIGKILL)[0] == -signal.SIGKILL
+    drawn = table()[1]["train.lr"]
+    code, out = stop_mid_trial([*command, "1"], signal.SIGINT)
+    assert code == 130
+    assert "The same command continues" in out
+    subprocess.run([*command, "2"], check=True, timeout=400)
+    assert [(row["status"], row["epochs"]) for row in table()] == [("complete", "8")] * 3
+    assert table()[1]["train.lr"] == drawn
+    assert_all_views_agree()
+
+
+FAULTY = """
+    import os
+    from pathlib import Path
+
+    import torch
+    from torch import nn
+
+    class Faulty(nn.Linear):
+        def forward(self, x):
+            if self.training:
+                with open(Path(__file__).with_name("pids"), "a") as file:
+                    print(os.getpid(), file=file)
+                died = Path(__file__).with_name("died")
+                if self.fault == "dies once" and not died.exists():
+                    died.touch()
+                    os._exit(1)
+                if self.fault == "raises":
+                    raise KeyError("a bug in the block")
+                if self.fault == "greedy":
+                    torch.empty(2**50)
+                if self.fault == "overflows":
+                    x = x / 0
+            return super().forward(x.flatten(1))
+
+    def build(input_shape, num_classes, fault, copy=0):
+        network = Faulty(64, num_classes)
+        network.fault = fault
+        return network
+"""
+
+
+@pytest.fixture(scope="module")
+def three_logical_gpus():
+    from search.cluster import Cluster
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 3}')
+        with Cluster(None, None).connected() as workforce:
+            assert (workforce.slots, workforce.use_gpu) == (3, True)
+            yield
+
+
+@pytest.mark.usefixtures("three_logical_gpus")
+class TestInARunningCluster:
+    def test_each_fault_has_its_true_status_and_actors_are_reused(self, capsys):
+        write("faulty_block.py", FAULTY)
+        faults = ["overflows", "raises", "greedy", "none", "dies once"]
+        space = {
+            "data": "digits",
+            "model": {"family": "faulty_block:build", "fault": {"values": faults}},
+            "search": {"sampler": "grid"},
+        }
+        result = search.run_search(space, gpus=1, trials=9, set={"train.epochs": 2}, out="run")
+        statuses = ["diverged", "failed", "out_of_memory", "complete", "complete"]
+        assert result.trials.status.tolist() == statuses
+        assert result.front["model.fault"].tolist() == ["none", "dies once"]
+        assert len(set(Path("pids").read_text().split())) == 2
+        assert_all_views_agree()
+        out = capsys.readouterr().out
+        assert "1 GPU of the Ray cluster at" in out
+        assert "The space is exhausted" in out
+
+    def test_a_search_in_which_everything_fails_stops_and_shows_why(self):
+        write("always_faulty.py", FAULTY)
+        model = {"family": "always_faulty:build", "fault": "raises", "copy": {"min": 1, "max": 50}}
+        with pytest.raises(polynas.RunError, match="a bug in the block"):
+            search.run_search({"data": "digits", "model": model}, gpus=1, out="run")
+        assert [row["status"] for row in table()] == ["failed"] * 5
+
+    def test_more_gpus_than_the_cluster_has_is_refused(self):
+        with pytest.raises(polynas.InputError, match=r"has 3 GPUs. Use --gpus 3"):
+            search.run_search("spaces/quickstart.yaml", gpus=8)
+
+    @pytest.mark.parametrize(
+        ("name", "epochs", "least"), [("spoken-digits", 10, 0.8), ("tiny-imagenet-200", 5, 0.25)]
+    )
+    def test_a_short_search_on_public_data(self, real_data, name, epochs, least):
+        space = {
+            "model": {
+                "stem": "imagenet",
+                "blocks": 1,
+                "widths": [16, 32],
+                "decomposition": {"values": ["ncp", "ccp"]},
+                "init": "torch",
+            },
+            "train": {"epochs": epochs, "batch_size": 32, "schedule": "onecycle", "clip_norm": 5},
+        }
+        result = search.run_search(space, data=real_data(name), gpus=0, trials=2)
+        assert result.trials.status.tolist() == ["complete"] * 2
+        assert result.front.val_accuracy[0] >= least

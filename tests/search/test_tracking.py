@@ -1,0 +1,59 @@
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from polynas import InputError
+from search import tracking
+from search.space import Space
+from search.store import Store
+from tests.helpers import TINY
+
+
+def epochs(count):
+    return [
+        {
+            "epoch": n,
+            "train_loss": 1 / n,
+            "val_accuracy": n / 10,
+            "lr": 0.1,
+            "seconds": 1,
+            "time": 1e9 + n,
+        }
+        for n in range(1, count + 1)
+    ]
+
+
+@pytest.mark.slow
+def test_mlflow_catches_up_without_repeating_itself_and_keeps_searches_apart():
+    client = tracking.connect(f"sqlite:///{Path.cwd()}/mlflow.db")
+    space = Space.load({"data": "digits", "model": TINY})
+
+    def launch(search_id, front):
+        tracker = tracking.Tracker(client, search_id, "50%_a'b", space.to_tree())
+        tracker.show(store.records, front)
+        assert tracker.close("FINISHED")
+
+    with closing(Store(Path("study.db").resolve(), space, "digest")) as store:
+        store.add(space.candidate_at({}), {})
+        store.update(0, {"status": "running", "history": epochs(2), "error": None})
+        launch("first", set())
+        store.update(0, {"status": "complete", "history": epochs(400), "error": None})
+        launch("first", {0})
+        launch("first", {0})
+        launch("second", set())
+
+    experiment = client.get_experiment_by_name("50%_a'b").experiment_id
+    [child] = client.search_runs([experiment], "tags.trial = '0'")
+    assert len(client.search_runs([experiment])) == 2
+    assert (child.info.status, child.data.tags["on_front"]) == ("FINISHED", "true")
+    steps = [point.step for point in client.get_metric_history(child.info.run_id, "train_loss")]
+    assert sorted(steps) == list(range(1, 401))
+    assert client.get_experiment_by_name("50%_a'b-2") is not None
+
+
+@pytest.mark.slow
+def test_an_unusable_address_is_refused_without_its_password():
+    with pytest.raises(InputError, match="MLflow cannot use") as error:
+        tracking.connect("nonsense://user:secret@localhost/db")
+    assert "secret" not in str(error.value)

@@ -7,11 +7,18 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from polynas.bundle import Bundle
-from polynas.config.baselines import Baseline, baseline_names, find_baseline
+from polynas.config.baselines import Baseline, PerData, baseline_names, find_baseline
 from polynas.config.datasets import DatasetFacts, Task
 from polynas.config.document import Document, is_range
-from polynas.config.resolve import CONFIG_KEYS, Config, apply_flags, requested_data, resolve
-from polynas.config.values import as_word, require_known_keys
+from polynas.config.resolve import (
+    CONFIG_KEYS,
+    Config,
+    apply_flags,
+    requested_data,
+    require_top_level_keys,
+    resolve,
+)
+from polynas.config.values import as_word
 from polynas.cost import Costs, costs_of, measure
 from polynas.data.dataset import identify
 from polynas.errors import ConfigError, InputError, KeyPath, suggest
@@ -69,11 +76,15 @@ def open_model(
     apply_flags(document, data, assignments)
     with document.locating():
         _refuse_ranges(document.tree, ())
-        require_known_keys(document.tree, (*CONFIG_KEYS, *Baseline.model_fields))
+        is_baseline_file = "paper" in document.tree  # or an edited copy of one
+        extra_keys = Baseline.model_fields if is_baseline_file else ()
+        require_top_level_keys(document.tree, (*CONFIG_KEYS, *extra_keys))
         if bundle and not needs_data and document.tree["data"] == written:
             task = _stored_task(bundle)
         else:
             task = identify(requested_data(document.tree))
+        if is_baseline_file:
+            _apply_per_data(document, task, assignments)
         config = resolve(document.tree, task)
         costs = costs_of(config.model, task.input_shape, task.facts.classes)
     return OpenedModel(config, task, costs, baseline, bundle)
@@ -92,6 +103,14 @@ def _read(model: Model, trust_builder: bool) -> tuple[Document, Baseline | None,
         return Document.read(file, str(model)), None, None
     hint = suggest(path.stem, baseline_names())
     raise InputError(f"'{model}' is not a baseline, a config file or a bundle. {hint}")
+
+
+def _apply_per_data(document: Document, task: Task, assignments: Sequence[str]) -> None:
+    per_data = PerData.parse({"per_data": document.tree.get("per_data", {})})
+    for name, values in per_data.overrides_for(task.data.name).model_dump().items():
+        for key, value in values.items():
+            document.assign((name, key), value, document.where(("per_data",)))
+    document.assign_all(assignments)  # again, since flags win
 
 
 def _stored_task(bundle: Bundle) -> Task:

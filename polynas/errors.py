@@ -36,7 +36,7 @@ def dotted(path: KeyPath) -> str:
 
 def suggest(word: object, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else lists them all."""
-    words = sorted(known)
+    words = sorted(set(known))
     if close := difflib.get_close_matches(str(word).lower(), words, n=1):
         return f"Did you mean '{close[0]}'?"
     return f"Choose from: {', '.join(words)}."

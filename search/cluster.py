@@ -13,6 +13,7 @@ import ray
 import torch
 from ray._private import node, ray_constants, utils
 
+from polynas.data.cache import cache_root
 from polynas.errors import InputError
 from search.text import counted
 
@@ -93,7 +94,8 @@ class Cluster:
             except ConnectionError as error:
                 raise InputError(f"cannot join {self}: {str(error).splitlines()[0]}") from None
             return
-        stack.enter_context(patch.dict(os.environ, _PRIVATE_ENVIRONMENT))
+        environment = _PRIVATE_ENVIRONMENT | {"POLYNAS_CACHE": str(cache_root())}
+        stack.enter_context(patch.dict(os.environ, environment))
         stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_FOLDER else "/tmp"
         temp = tempfile.TemporaryDirectory(

@@ -66,8 +66,9 @@ class Launch:
         return {each.number for each in self._front}
 
     def _train(self, cluster: Cluster) -> None:
+        self._terminal.say(f"{'Joining' if cluster.address else 'Starting'} {cluster}…")
         with cluster.connected() as workforce:
-            self._terminal.say(f"Workers: {workforce} of {cluster}")
+            self._terminal.say(f"Workers: {workforce}")
 
             def make_job(record: Record) -> Job:
                 return Job(

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import optuna
 from optuna.trial import TrialState
 
-from polynas.errors import CombinationError
+from polynas.errors import ConfigError
 from search.records import Record
 from search.samplers import distributions_of, make_sampler
 from search.space import Candidate, Space
@@ -123,7 +123,7 @@ class Proposer:
         try:
             is_new = self._space.config_at(point).identity not in self._seen
             return self._space.candidate_at(point) if is_new else None
-        except CombinationError:
+        except ConfigError:
             return None
 
     def _accept(self, candidate: Candidate, sampler_state: dict[str, int]) -> Proposal:

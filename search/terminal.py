@@ -17,6 +17,7 @@ from polynas.data.dataset import Dataset, load
 from search.text import printable
 
 _WIDTH_OF_A_LOG = 120
+_NAMES_SHOWN = 10
 
 
 class Terminal(Console):
@@ -46,6 +47,10 @@ def make_table(headers: Sequence[str], rows: Sequence[Sequence[str]], text: Sequ
 
 
 def load_showing_progress(task: Task, terminal: Terminal) -> Dataset:
+    if task.data.path is None and Path(task.label).is_dir():
+        terminal.say(
+            f"The folder {task.label} is not used. For that, write ./{task.label}.", "yellow"
+        )
     with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
         job = bar.add_task("Decoding, once", visible=False)
         dataset = load(
@@ -57,7 +62,15 @@ def load_showing_progress(task: Task, terminal: Terminal) -> Dataset:
         f"Data: {task.label}{known_as}, {task.input_shape}, {len(dataset.classes)} classes; "
         f"{train:,} training, {val:,} validation, {test:,} test"
     )
+    terminal.say(f"Classes: {_first_few(dataset.classes)}")
+    trained = set(dataset.decoded.labels[dataset.splits.train].tolist())
+    if untrained := [name for label, name in enumerate(dataset.classes) if label not in trained]:
+        terminal.say(f"No training samples, so never predicted: {_first_few(untrained)}", "yellow")
     return dataset
+
+
+def _first_few(names: Sequence[str]) -> str:
+    return ", ".join([*names[:_NAMES_SHOWN], *(["…"] if len(names) > _NAMES_SHOWN else [])])
 
 
 @contextmanager

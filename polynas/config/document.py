@@ -89,7 +89,7 @@ class Document:
             return
         if isinstance(key, int):
             if not isinstance(node, list) or key >= len(node):
-                raise ConfigError(at, f"has no item {key}; set the whole list.")
+                raise ConfigError(at, f"the file has no item {key} here. Set the whole list.")
         elif not isinstance(node, dict):
             raise ConfigError(at, f"is a single value, so it has no key '{key}'.")
         here = (*at, key)

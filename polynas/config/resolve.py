@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from polynas.config.baselines import Overrides, PerData, find_baseline
+from polynas.config.baselines import Overrides, find_baseline
 from polynas.config.datasets import DataConfig, Task, dataset_named
 from polynas.config.document import Assignments, Document, is_range
 from polynas.config.families import parse_model
 from polynas.config.families.base import ModelConfig
+from polynas.config.families.polynet import PolyNetConfig
 from polynas.config.train import ADAMW_RECIPE, TrainConfig
-from polynas.config.values import as_word, require_mapping
+from polynas.config.values import as_word, require_known_keys, require_mapping
 from polynas.errors import ConfigError
 
 CONFIG_KEYS = ("name", "base", "data", "model", "train")
@@ -55,9 +56,6 @@ def resolve(tree: dict[str, Any], task: Task) -> Config:
     elif "base" in tree:
         layers = find_baseline(tree["base"], ("base",)).layers(task.data.name)
     layers.append(Overrides(model=own_model, train=section(tree, "train")))
-    if "per_data" in tree:  # a baseline's own file, or an edited copy of one
-        per_data = PerData.parse({"per_data": tree["per_data"]})
-        layers.append(per_data.overrides_for(task.data.name))
     model = {key: value for layer in layers for key, value in layer.model.items()}
     train = {key: value for layer in layers for key, value in layer.train.items()}
     recipe = task.facts.recipe | (
@@ -72,6 +70,15 @@ def resolve(tree: dict[str, Any], task: Task) -> Config:
         parse_model(model).canonical(task.input_shape),
         train_config.canonical(flippable=task.facts.flippable),
     )
+
+
+def require_top_level_keys(tree: dict[str, Any], known: tuple[str, ...]) -> None:
+    schemas = {"train": TrainConfig, "model": PolyNetConfig, "data": DataConfig}
+    for key in tree.keys() - known:
+        for name, schema in schemas.items():
+            if key in schema.model_fields:
+                raise ConfigError((key,), f"unknown key. Did you mean '{name}.{key}'?")
+    require_known_keys(tree, known)
 
 
 def section(tree: dict[str, Any], name: str) -> dict[str, Any]:

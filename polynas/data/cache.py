@@ -58,7 +58,7 @@ class Decoded:
 
 def cache_root() -> Path:
     chosen = os.environ.get("POLYNAS_CACHE")
-    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("polynas")
+    return Path(chosen or platformdirs.user_cache_dir("polynas")).expanduser().absolute()
 
 
 def decode_once(

@@ -63,7 +63,9 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips at 255, which turns a 16-bit image white.
         values = np.asarray(image, dtype=np.float32)
-        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        # Only the 16-bit modes say what their range is.
+        ranges = {"F": (1, 255), "I": (255,)}.get(image.mode, ())
+        white = next((top for top in ranges if values.max() <= top), 65535)
         return Image.fromarray(np.rint(values.clip(0, white) * (255 / white)).astype(np.uint8))
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

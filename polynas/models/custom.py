@@ -34,6 +34,9 @@ def build_custom(config: CustomConfig, shape: InputShape, classes: int) -> nn.Mo
     if not isinstance(network, nn.Module):
         kind = type(network).__name__
         raise ConfigError(_FAMILY, f"{config.family} returned {kind}, not a torch.nn.Module.")
+    if any(map(nn.parameter.is_lazy, network.parameters())):
+        problem = f"{config.family} uses a lazy layer. Work out its size from input_shape instead."
+        raise ConfigError(_FAMILY, problem)
     return network
 
 

@@ -25,7 +25,7 @@ def train_model(opened: OpenedModel, out: Path) -> None:
         raise InputError(f"{out} already has a {WEIGHTS_FILE}. Remove it, or choose another --out.")
     dataset = load_showing_progress(opened.task, Terminal())
     make_folder(out)
-    device = training_device()
+    device, was_interrupted = training_device(), checkpoint.exists()
     with noise_to(out / "train.log") as terminal:
         terminal.say(
             f"Model: {config.model.summary()}; {compact(costs.params)} params, "
@@ -33,11 +33,17 @@ def train_model(opened: OpenedModel, out: Path) -> None:
         )
         try:
             with closing(Training(config, Batches(dataset, device), checkpoint)) as training:
+                if was_interrupted and not training.history:
+                    raise InputError(
+                        f"{out} holds an unfinished training of another config or other data. "
+                        "Repeat its command to continue it, or choose another --out."
+                    )
                 _run_epochs(training, terminal)
                 test = dataset.splits.test
                 tested = {"test_accuracy": training.accuracy(test)} if len(test) else {}
                 metrics = training.save_bundle(out, **tested).metrics
         except DivergedError as error:
+            checkpoint.unlink(missing_ok=True)
             advice = "Try a lower train.lr, or train.clip_norm=5."
             raise RunError(f"training diverged: {error}. {advice}") from None
         except KeyboardInterrupt:

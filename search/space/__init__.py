@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from polynas.config.baselines import find_baseline
+from polynas.config.baselines import baseline_names, find_baseline
 from polynas.config.document import Assignments, Document
 from polynas.config.families.custom import CustomConfig
 from polynas.config.resolve import (
@@ -15,6 +15,7 @@ from polynas.config.resolve import (
     Config,
     apply_flags,
     requested_data,
+    require_top_level_keys,
     resolve,
     section,
 )
@@ -55,11 +56,13 @@ class Space:
         self._costs: dict[str, Costs] = {}
         tree = document.tree
         with document.locating():
-            require_known_keys(tree, _SPACE_KEYS)
+            require_top_level_keys(tree, _SPACE_KEYS)
             self.name = _name(tree.get("name"), document.source)
             self.settings = SearchSettings.parse(section(tree, "search"), ("search",))
             self.goals = Goals.parse(tree)
-            self.template = {k: dimensions.parse(tree[k], (k,)) for k in _DRAWN_KEYS if k in tree}
+            self.template = {
+                k: dimensions.parse_section(k, tree[k]) for k in _DRAWN_KEYS if k in tree
+            }
             self.size = dimensions.count_points(self.template)
             self._check_grid()
             self.task = identify(requested_data(tree))
@@ -181,22 +184,21 @@ class Space:
         require_known_keys(entry, _BASELINE_KEYS, at)
         if "name" not in entry:
             raise ConfigError(at, "'name' is missing.")
+        if (
+            "base" not in {**entry, **section(entry, "model")}
+            and str(entry["name"]) in baseline_names()
+        ):
+            entry = entry | {"base": entry["name"]}
         try:
             shared = {
-                "data": self._fixed("data"),
-                "train": self._fixed("train") | section(entry, "train"),
+                "data": dimensions.fixed_values(self.template.get("data")),
+                "train": dimensions.fixed_values(self.template.get("train"))
+                | section(entry, "train"),
             }
             config = resolve(entry | shared, self.task)
             return Candidate(config, self.costs_of(config), baseline=str(entry["name"]))
         except ConfigError as error:
             raise ConfigError((*at, *error.path), error.problem) from None
-
-    def _fixed(self, name: str) -> dict[str, Any]:
-        """The values of a section that are the same in every trial."""
-        values = self.template.get(name)
-        if not isinstance(values, dict):
-            return {}
-        return {key: node for key, node in values.items() if not any(dimensions.dimensions(node))}
 
 
 def _read(path: Path) -> Document:

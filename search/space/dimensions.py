@@ -3,8 +3,9 @@
 import json
 import math
 import random
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -94,19 +95,40 @@ class _Written(Section):
         return self
 
 
-def parse(node: Any, key: KeyPath, source: KeyPath | None = None, branch: str = "") -> Any:
-    """Turn ranges into dimensions. `source` is where `key` stands in the file."""
-    source = key if source is None else source
-    if is_range(node, key):
-        written = _Written.parse(node, source)
+@dataclass(frozen=True)
+class _Place:
+    key: KeyPath
+    source: KeyPath  # where the key stands in the file
+    branch: str = ""  # the options that lead here, which keep dimensions' names distinct
+    is_custom: bool = False  # whether the key goes to a user's builder
+
+    def child(self, name: str | int) -> "_Place":
+        return replace(self, key=(*self.key, name), source=(*self.source, name))
+
+    def option(self, index: int) -> "_Place":
+        return replace(
+            self, source=(*self.source, "values", index), branch=f"{self.branch}#{index}"
+        )
+
+
+def parse_section(name: str, node: Any) -> Any:
+    """Turn ranges into dimensions."""
+    return _parse(node, _Place((name,), (name,)))
+
+
+def _parse(node: Any, place: _Place) -> Any:
+    if is_range(node, place.key):
+        written = _Written.parse(node, place.source)
         if written.length is None:
-            return _dimension(written, node, key, source, branch)
-        stages = range(written.length)
-        return [_dimension(written, node, (*key, stage), source, branch) for stage in stages]
+            return _dimension(written, node, place)
+        stages = (replace(place, key=(*place.key, stage)) for stage in range(written.length))
+        return [_dimension(written, node, stage) for stage in stages]
     if isinstance(node, dict):
-        return {k: parse(child, (*key, k), (*source, k), branch) for k, child in node.items()}
+        if re.search(r"\w:\w", str(node.get("family"))):
+            place = replace(place, is_custom=True)
+        return {name: _parse(child, place.child(name)) for name, child in node.items()}
     if isinstance(node, list):
-        return [parse(child, (*key, i), (*source, i), branch) for i, child in enumerate(node)]
+        return [_parse(child, place.child(index)) for index, child in enumerate(node)]
     return node
 
 
@@ -138,6 +160,15 @@ def dimensions(node: Any, given: Point | None = None) -> Iterator[tuple[Dimensio
             yield from dimensions(option, given | {node.name: label})
     for child in _children(node):
         yield from dimensions(child, given)
+
+
+def fixed_values(section: Any) -> dict[str, Any]:
+    """The values of a section that are the same in every draw."""
+    if isinstance(section, Choice):
+        first, *others = map(fixed_values, section.options.values())
+        return {k: v for k, v in first.items() if all(other.get(k, ...) == v for other in others)}
+    values = section if isinstance(section, dict) else {}
+    return {key: node for key, node in values.items() if not any(dimensions(node))}
 
 
 def count_points(node: Any) -> float:
@@ -182,21 +213,19 @@ def source_of(node: Any, point: Point, key: KeyPath) -> KeyPath:
     return key
 
 
-def _dimension(
-    written: _Written, node: dict[str, Any], key: KeyPath, source: KeyPath, branch: str
-) -> Any:
-    name = dotted(key) + branch
+def _dimension(written: _Written, node: dict[str, Any], place: _Place) -> Dimension:
+    name, source = dotted(place.key) + place.branch, place.source
     if written.values is not None:
         options: dict[Value, Any] = {}
         for index, option in enumerate(written.values):
             label = option if isinstance(option, str) else json.dumps(option)
             if label in options:
                 raise ConfigError(source, f"{label} is listed twice.")
-            options[label] = parse(option, key, (*source, "values", index), f"{branch}#{index}")
+            options[label] = _parse(option, place.option(index))
         return Choice(name, options)
     assert written.min is not None and written.max is not None
     low, high, step = written.min, written.max, written.step
-    is_integer = _is_integer_key(key, node)
+    is_integer = _is_integer_key(place, node)
     if is_integer:
         if any(bound % 1 for bound in (low, high, step or 1)):
             raise ConfigError(source, "takes whole numbers, so min, max and step must be whole.")
@@ -206,14 +235,14 @@ def _dimension(
     return Range(name, low, high, step or (1 if low == high else None), written.log, is_integer)
 
 
-def _is_integer_key(key: KeyPath, node: dict[str, Any]) -> bool:
+def _is_integer_key(place: _Place, node: dict[str, Any]) -> bool:
     """The schema knows, so `{min: 0, max: 1}` is not two values for a key that takes shares."""
-    name = [part for part in key if isinstance(part, str)][-1]
-    for schema in (TrainConfig,) if key[0] == "train" else FAMILIES.values():
-        if name in schema.model_fields:
+    section, name = place.key[0], [part for part in place.key if isinstance(part, str)][-1]
+    for schema in (TrainConfig,) if section == "train" else FAMILIES.values():
+        if name in schema.model_fields and not place.is_custom:
             return "float" not in repr(schema.model_fields[name].annotation)
     bounds = (as_number(node.get(bound, 1)) for bound in ("min", "max", "step"))
-    return key[0] == "data" or not any(isinstance(bound, float) for bound in bounds)
+    return section == "data" or not any(isinstance(bound, float) for bound in bounds)
 
 
 def _keys(node: Any) -> Sequence[Any]:

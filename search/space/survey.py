@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from polynas.errors import CombinationError, InputError
+from polynas.errors import ConfigError, InputError
 from search.space import Candidate, Space, dimensions
 from search.space.dimensions import Point
 from search.space.goals import COSTS
@@ -29,7 +29,7 @@ class Survey:
         self.draws += 1
         try:
             candidate = self.space.candidate_at(point)
-        except CombinationError as error:
+        except ConfigError as error:
             self.objections[str(error)] += 1
             self.first_fault = self.first_fault or self.space.located(error, point)
             return

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.helpers import image_folder, write
+from tests.helpers import image_folder, training, write
 
 SMALL = ("--data", "digits", "--set", "model.width_scale=0.06", "--set", "train.epochs=2")
 
@@ -83,6 +83,20 @@ def test_train_makes_a_bundle_that_outlives_its_data_and_is_never_overwritten(cl
     description = json.loads(cli("describe", "out", "--json").out)
     assert (description["classes"], description["config"]["train"]["epochs"]) == (2, 2)
     assert {"val_accuracy", "test_accuracy"} <= description.keys()
+
+
+def test_train_keeps_another_trainings_checkpoint(cli):
+    training(checkpoint=Path("out/checkpoint.safetensors")).run_epoch()
+    code, _, err = cli("train", "pinet18", *SMALL, "--out", "out")
+    assert code == 2
+    assert "unfinished training of another config" in err
+
+
+def test_a_class_without_training_samples_is_named(cli):
+    image_folder("photos/train")
+    image_folder("photos/test", ["cat", "owl"])
+    out = cli("train", "pinet18", *SMALL[2:], "--data", "photos", "--out", "out").out
+    assert "No training samples, so never predicted: owl" in out
 
 
 def test_train_explains_divergence(cli):

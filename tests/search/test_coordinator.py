@@ -6,13 +6,13 @@ from pathlib import Path
 
 import optuna
 import pytest
+from search.space import Space
 
 from polynas import InputError
 from search.coordinator import Coordinator
 from search.display import Progress, seed_means_table
 from search.folder import RunFolder
 from search.records import pareto_front
-from search.space import Space
 from search.space.dimensions import all_points
 from search.store import Store
 

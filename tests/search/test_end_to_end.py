@@ -249,7 +249,8 @@ class TestInARunningCluster:
         assert len(set(Path("pids").read_text().split())) == 2
         assert_all_views_agree()
         out = capsys.readouterr().out
-        assert "1 GPU of the Ray cluster at" in out
+        assert "Joining the Ray cluster at" in out
+        assert "Workers: 1 GPU" in out
         assert "The space is exhausted" in out
 
     def test_a_search_in_which_everything_fails_stops_and_shows_why(self):

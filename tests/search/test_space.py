@@ -6,14 +6,14 @@ import pytest
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from search.space import Space
 
 import polynas
 from polynas.api import open_model
 from polynas.config.document import to_yaml
 from polynas.data.batches import Batches
 from polynas.errors import CombinationError
-from search.space import Space
-from search.space.dimensions import Choice, all_points, dimensions
+from search.space.dimensions import Choice, all_points, dimensions, parse_section
 from search.space.survey import require_feasible, survey
 from tests.helpers import ROOT, TINY, image_folder, load_data, write
 from workers.loop import Training
@@ -137,6 +137,27 @@ def test_a_baseline_takes_fixed_train_values_and_keeps_its_own_for_ranges():
         "pinet18": (2, 0),
         "thin": (2, 0.1),
     }
+
+
+def test_a_baseline_shares_what_all_alternatives_agree_on_and_is_what_its_name_says():
+    options = [{"optimizer": "adamw", "epochs": 3}, {"optimizer": "sgd", "epochs": 3}]
+    entry = {"name": "resnet18", "model": {"width_scale": 0.25}}
+    [baseline] = space_of(train={"values": options}, baselines=[entry]).baselines
+    assert (baseline.config.train.epochs, baseline.config.train.optimizer) == (3, "sgd")
+    assert baseline.config.model.family == "resnet"
+
+
+def test_a_builders_ranges_are_as_they_are_written():
+    keys = {"family": "a:b", "alpha": {"min": 2, "max": 8}, "groups": {"min": 0.5, "max": 1}}
+    assert [each.is_integer for each, _ in dimensions(parse_section("model", keys))] == [
+        True,
+        False,
+    ]
+
+
+def test_keys_that_only_some_families_take_make_other_draws_infeasible():
+    model = {"family": {"values": ["polynet", "sckn"]}, "he": {"values": [False, True]}}
+    assert len(survey(space_of(model=model)).feasible) == 3
 
 
 @pytest.mark.parametrize("name", SHIPPED)

@@ -71,7 +71,7 @@ class StagedConfig(ModelConfig):
                 raise CombinationError(
                     (key,),
                     f"has {len(values)} values, but widths has {len(self.widths)}. "
-                    "Give one value for all stages, or one for each.",
+                    "Give one value for all stages, one for each, or {values: [...]} to search.",
                 )
         if not any(self.blocks):
             raise CombinationError(("blocks",), "every stage is empty.")

@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from polynas.config.families.base import Activation, InputShape, ModelConfig, swapped_for_he
 from polynas.config.values import OneOrMore, Positive, Word
-from polynas.errors import CombinationError, ConfigError
+from polynas.errors import CombinationError
 
 _SMALLEST_IMAGE = 32
 
@@ -47,7 +47,7 @@ class _SwappableConfig(HemetConfig):
     def _check_swap(self) -> Self:
         if len(self.swap) not in (1, self.MODULES):
             problem = f"has {len(self.swap)} values, but {self.family} has {self.MODULES} modules."
-            raise ConfigError(("swap",), problem)
+            raise CombinationError(("swap",), problem)
         return self
 
     def canonical(self, shape: InputShape) -> Self:

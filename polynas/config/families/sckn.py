@@ -6,6 +6,7 @@ from pydantic import field_validator
 
 from polynas.config.families.base import InputShape, ModelConfig, Width, require_depth_fits, scaled
 from polynas.config.values import OneOrMore, Positive
+from polynas.errors import CombinationError
 
 
 class SCKNConfig(ModelConfig):
@@ -19,7 +20,7 @@ class SCKNConfig(ModelConfig):
     @classmethod
     def _refuse_he(cls, he: bool) -> bool:
         if he:
-            raise ValueError("sckn has no form that only adds and multiplies")
+            raise CombinationError((), "sckn has no form that only adds and multiplies.")
         return he
 
     def canonical(self, shape: InputShape) -> Self:

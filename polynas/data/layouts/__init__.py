@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from polynas.data.layouts import arrays, listed, npz
-from polynas.data.layouts.folders import open_class_folders, subfolders
+from polynas.data.layouts.folders import open_class_folders, split_named, subfolders
 from polynas.data.source import Source
 from polynas.errors import InputError
 
@@ -61,7 +61,7 @@ def _open_folder(folder: Path, name: str | None) -> Source:
             raise InputError(f"{root} looks like {layout.name}, but is damaged: {error}.") from None
     inside = subfolders(folder)
     # Unpacking an archive often adds a level.
-    if len(inside) == 1 and inside[0].name.lower() != "train" and subfolders(inside[0]):
+    if len(inside) == 1 and not split_named(inside[0].name) and subfolders(inside[0]):
         return _open_folder(inside[0], name)
     return open_class_folders(folder)
 

@@ -13,12 +13,13 @@ from polynas.errors import InputError
 
 FilesByClass = dict[str, list[str]]
 
-_SPLIT_FOLDERS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+# As a word of a folder's name, as in "seg_train" and "Test Set".
+_SPLIT_WORDS = {
+    "train": "train|training",
+    "val": "val|valid|validation|dev",
+    "test": "test|testing",
 }
-_CLUTTER = ("__MACOSX", "__pycache__", "_background_noise_", "@eaDir")
+_CLUTTER = ("__MACOSX", "__pycache__", "_background_noise_", "@eaDir", "mlruns")
 _CIFAR10_CLASSES = (
     *("airplane", "automobile", "bird", "cat", "deer"),
     *("dog", "frog", "horse", "ship", "truck"),
@@ -26,14 +27,7 @@ _CIFAR10_CLASSES = (
 
 
 def open_class_folders(root: Path) -> Source:
-    splits = {split: files_by_class(folder) for split, folder in _split_folders(root).items()}
-    # A test folder without class folders has no labels, and is of no use.
-    labelled = {split: each for split, each in splits.items() if each.keys() & splits["train"]}
-    if len(splits["train"]) < 2:
-        raise InputError(
-            f"{root} needs a folder for each class, and at least two: cats/1.jpg, dogs/1.jpg, … "
-            "They may be inside train, val and test folders."
-        )
+    labelled = _files_by_split(root)
     medium = _main_medium(labelled["train"])
     suffixes = AUDIO_SUFFIXES if medium == "audio" else IMAGE_SUFFIXES
     for by_class in labelled.values():
@@ -51,7 +45,8 @@ def open_class_folders(root: Path) -> Source:
 
 def subfolders(folder: Path) -> list[Path]:
     with os.scandir(folder) as entries:
-        return sorted(Path(each) for each in entries if each.is_dir() and _is_content(each.name))
+        found = [Path(each) for each in entries if each.is_dir() and _is_content(each.name)]
+    return sorted(each for each in found if not _is_our_output(each))
 
 
 def files_by_class(folder: Path) -> FilesByClass:
@@ -89,19 +84,62 @@ def _is_content(name: str) -> bool:
     return not name.startswith(".") and name not in _CLUTTER
 
 
+def _is_our_output(folder: Path) -> bool:
+    """Someone may run polynas from inside their data folder."""
+    markers = ("*/study.db",) if folder.name == "runs" else ("study.db", "train.log")
+    return any(any(folder.glob(marker)) for marker in markers)
+
+
+def _files_by_split(root: Path) -> dict[str, FilesByClass]:
+    folders = _split_folders(root)
+    train = files_by_class(folders.pop("train"))
+    if len(train) < 2:
+        raise InputError(
+            f"{root} needs a folder for each class, and at least two: cats/1.jpg, dogs/1.jpg, … "
+            "They may be inside train, val and test folders."
+        )
+    splits, spellings = {"train": train}, {name.casefold(): name for name in train}
+    for split, folder in folders.items():
+        by_class = {
+            name if name in train else spellings.get(name.casefold(), name): files
+            for name, files in files_by_class(folder).items()
+        }
+        if by_class.keys() & train:
+            splits[split] = by_class
+        elif len(by_class) > 1:  # with fewer it is unlabelled, and of no use
+            raise InputError(f"no class in {folder} is named like one in the training folder.")
+    return splits
+
+
 def _split_folders(root: Path) -> dict[str, Path]:
     inside = subfolders(root)
-    found: dict[str, Path] = {}
-    for folder in inside:
-        split = _SPLIT_FOLDERS.get(folder.name.lower())
-        if split is not None and found.setdefault(split, folder) != folder:
-            raise InputError(f"{root} has both {found[split].name} and {folder.name}. Keep one.")
-    # "train" can also be a class, beside "bus" and "car"; then it holds files and no classes.
-    if "train" in found and (len(found) == len(inside) or len(subfolders(found["train"])) > 1):
-        return found
-    if len(found) == len(inside) > 0 and all(map(subfolders, inside)):
+    named = {split: [x for x in inside if split_named(x.name) == split] for split in _SPLIT_WORDS}
+    found = {split: _unwrapped(folders[0]) for split, folders in named.items() if folders}
+    classes = [{each.name.casefold() for each in subfolders(folder)} for folder in found.values()]
+    if not any(classes):  # "train" can be a class too, beside "bus" and "car"
+        return {"train": root}
+    share_classes = len(classes) > 1 and any(classes[0] & other for other in classes[1:])
+    if not share_classes and any(media_files(x) for x in inside if not split_named(x.name)):
+        return {"train": root}
+    for first, *others in filter(None, named.values()):
+        if others:
+            raise InputError(f"{root} has both {first.name} and {others[0].name}. Keep one.")
+    if "train" not in found:
         raise InputError(f"{root} has no train folder.")
-    return {"train": root}
+    return found
+
+
+def split_named(name: str) -> str | None:
+    patterns = {
+        split: rf"(^|[^a-z])({words})(set)?($|[^a-z])" for split, words in _SPLIT_WORDS.items()
+    }
+    return next((split for split, each in patterns.items() if re.search(each, name.lower())), None)
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Unpacking train.zip into train gives train/train."""
+    inside = subfolders(folder)
+    return inside[0] if len(inside) == 1 and split_named(inside[0].name) else folder
 
 
 def _main_medium(by_class: FilesByClass) -> Medium:

@@ -16,6 +16,7 @@ Array = NDArray[Any]
 _IMAGE_NAMES = ("x", "images", "data")
 _LABEL_NAMES = ("y", "labels", "target", "targets")
 _SPLIT_NAMES = {"train": ("train", ""), "val": ("val", "valid", "validation"), "test": ("test",)}
+_KNOWN_WORDS = {*_IMAGE_NAMES, *_LABEL_NAMES, "classes", "class"}
 _CHANNEL_COUNTS = (1, 3, 4)
 
 
@@ -48,7 +49,10 @@ def _load(file: Path) -> dict[str, Array]:
         raise InputError(f"{file} is neither a folder nor an .npz file. Unpack an archive first.")
     try:
         with file.open("rb") as stream, NpzFile(stream, allow_pickle=False) as archive:
-            return {name.lower(): archive[name] for name in archive.files}
+            # Any other array may be one that needs unpickling, so it is left unread.
+            used = [name for name in archive.files if _KNOWN_WORDS & set(name.lower().split("_"))]
+            unread = dict.fromkeys(archive.files, np.empty(0))
+            return unread | {name.lower(): archive[name] for name in used}
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{file} cannot be read as arrays of numbers or text: {error}.") from None
 
@@ -95,7 +99,7 @@ def _one_per_image(labels: Array) -> Array:
 def _class_names(values: Array, names: Array | None) -> list[str]:
     if len(values) < 2:
         raise ValueError("it needs at least two classes")
-    if names is None or values.dtype.kind not in "ui":
+    if names is None or names.ndim != 1 or values.dtype.kind not in "ui":
         return [str(value) for value in values]
     if values.min() >= 0 and values.max() < len(names):
         return [str(name) for name in names.astype(str)[values]]

@@ -70,3 +70,4 @@ def test_a_baselines_file_is_a_config(data):
     by_file = open_model("baselines/rpolynet18.yaml", data).config
     assert by_file == open_model("rpolynet18", data).config
     assert by_file.model.alpha == (0 if data == "cifar10" else None)
+    assert open_model("baselines/rpolynet18.yaml", data, ["model.alpha=2"]).config.model.alpha == 2

@@ -109,6 +109,7 @@ def test_a_data_path_is_relative_to_its_file_and_a_flag_to_the_current_folder(tm
         ("model: {}\ntrain: {lr: .nan}", "finite"),
         ("model: {}\ntrain: {lr: {min: 1, max: 2}}", "belongs in a search space"),
         ("model: {}\ndata: {name: cifar11}", "unknown data set"),
+        ("model: {}\nepochs: 1", "Did you mean 'train.epochs'"),
         ("model: 3", "expected keys and values"),
         ("base: rpolynet81", "Did you mean 'rpolynet18'"),
         ("train: {epochs: 1}", "give a 'model' section"),

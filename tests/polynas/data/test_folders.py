@@ -32,6 +32,7 @@ def plain(mode, colour, size=(12, 12)):
         ("cmyk.jpeg", plain("RGB", RED).convert("CMYK"), RED),
         ("16-bit.png", plain("I;16", 128 * 257), GREY),
         ("16-bit.TIFF", plain("I;16", 128 * 257), GREY),
+        ("32-bit.tif", plain("I", 128), GREY),
         ("float.tif", plain("F", 0.5), GREY),
         ("palette.gif", plain("RGB", RED).quantize(), RED),
         ("palette.png", plain("RGB", RED).quantize(), RED),
@@ -90,7 +91,28 @@ def test_a_lone_val_folder_is_kept_for_testing_and_an_unlabelled_test_folder_ign
     assert list(map(len, load_data("data").splits)) == [18, 2, 6]
 
 
+@pytest.mark.parametrize(
+    ("train", "test"), [("training_set", "test_set"), ("seg_train/seg_train", "seg_test/seg_test")]
+)
+def test_split_folders_as_kaggle_names_them(train, test):
+    image_folder(f"data/{train}")
+    image_folder(f"data/{test}", ["Cat", "DOG"], count=1)
+    write("data/runs/earlier/study.db", "")
+    dataset = load_data("data")
+    assert dataset.classes == ("cat", "dog")
+    assert list(map(len, dataset.splits)) == [4, 2, 2]
+
+
+def test_a_split_with_other_classes_altogether_is_refused():
+    image_folder("data/train")
+    image_folder("data/val", ["0", "1"])
+    with pytest.raises(InputError, match=r"no class in .*val is named like"):
+        load_data("data")
+
+
 def test_a_class_may_be_called_train():
+    image_folder("nested/train", ["steam", "diesel"])
+    assert load_data(image_folder("nested", ["bus"])).classes == ("bus", "train")
     assert load_data(image_folder("data", ["bus", "train"])).classes == ("bus", "train")
 
 

@@ -216,7 +216,7 @@ IMAGES = noise(4, 8, 8, 3)
 @pytest.mark.parametrize(
     ("arrays", "classes"),
     [
-        ({"x": IMAGES, "y": LABELS}, "01"),
+        ({"x": IMAGES, "y": LABELS, "classes": 2, "meta": np.array([{}])}, "01"),
         ({"X": IMAGES.transpose(0, 3, 1, 2) / 255, "y": np.eye(2)[LABELS]}, "01"),
         ({"images": IMAGES.astype(float), "labels": list("abab")}, "ab"),
         ({"x_train": IMAGES, "y_train": [3.0, 7.0, 3.0, 7.0]}, "37"),

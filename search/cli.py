@@ -23,6 +23,16 @@ Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Override a key, as in train.epochs=5. Repeatable."),
 ]
+Gpus = Annotated[
+    int | None, Option(help="GPUs to use; 0 for the CPU. Default: all, else the CPU cores.")
+]
+Address = Annotated[
+    str | None,
+    Option(help="A Ray cluster to join. Default: one on this machine, else a private one."),
+]
+Mlflow = Annotated[
+    str | None, Option(metavar="URI", help="Where to track. Default: sqlite:///mlflow.db.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 TrustBuilder = Annotated[
     bool, Option("--trust-builder", help="Let a bundle import the builder that it names.")
@@ -47,24 +57,23 @@ def _root(
 @app.command()
 def run(
     space: Annotated[str, Option(metavar="FILE", help="The search space.")],
-    gpus: Annotated[
-        int | None, Option(help="GPUs to use; 0 for the CPU. Default: all, else the CPU cores.")
-    ] = None,
+    gpus: Gpus = None,
     trials: Annotated[
         int | None, Option(help="Trials in all, without baselines. Default: search.trials.")
+    ] = None,
+    time: Annotated[
+        str | None, Option(metavar="2h", help="Wall-clock time in all. Default: search.time.")
     ] = None,
     data: Data = None,
     assignments: Assignments = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The run folder. Default: runs/<name>.")
     ] = None,
-    address: Annotated[
-        str | None,
-        Option(help="A Ray cluster to join. Default: one on this machine, else a private one."),
+    warm_start: Annotated[
+        Path | None, Option(metavar="RUN", help="An earlier search for the sampler to learn from.")
     ] = None,
-    mlflow: Annotated[
-        str | None, Option(metavar="URI", help="Where to track. Default: sqlite:///mlflow.db.")
-    ] = None,
+    address: Address = None,
+    mlflow: Mlflow = None,
 ) -> None:
     """Search a space. The same command again continues the search."""
     from search.driver import run_search
@@ -73,10 +82,38 @@ def run(
         space,
         gpus=gpus,
         trials=trials,
+        time=time,
         data=data,
         set=assignments or (),
         out=out,
+        warm_start=warm_start,
         address=address,
+        mlflow=mlflow,
+    )
+
+
+@app.command()
+def finalize(
+    run: Annotated[Path, Argument(metavar="RUN", help="A search's run folder.")],
+    models: Annotated[int, Option(min=0, help="Front models, besides the baselines.")] = 5,
+    seeds: Annotated[int, Option(min=1, help="Trainings of each.")] = 3,
+    epochs: Annotated[int | None, Option(help="Default: the data set's full schedule.")] = None,
+    assignments: Assignments = None,
+    gpus: Gpus = None,
+    address: Address = None,
+    mlflow: Mlflow = None,
+) -> None:
+    """Retrain a spread of the front and the baselines in full, and test them."""
+    from search import final
+    from search.cluster import Cluster
+
+    final.finalize(
+        run,
+        models=models,
+        seeds=seeds,
+        epochs=epochs,
+        assignments=assignments or (),
+        cluster=Cluster.find(address, gpus),
         mlflow=mlflow,
     )
 

@@ -1,71 +1,72 @@
-"""The decisions of a running search: what starts next, what a report changes, when it ends."""
+"""The decisions of a running search: what starts next, what is stopped, when it ends."""
 
-from collections import Counter, deque
-from collections.abc import Callable
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
 
 from search.proposer import Proposer
-from search.records import Record
-from search.space import Space
+from search.queue import TrialQueue
+from search.records import OUT_OF_TIME, Record
+from search.space.space import Space
 from search.store import Store
-from workers.results import Report, Status
-
-MAX_WORKER_DEATHS = 3  # for one trial
-FAILURES_IN_A_ROW = 5
+from search.strategy.stopping import should_stop
+from workers.results import Report
 
 
-class Coordinator:
-    def __init__(self, space: Space, store: Store, on_change: Callable[[Record], None]) -> None:
+class Coordinator(TrialQueue):
+    def __init__(
+        self,
+        space: Space,
+        store: Store,
+        on_change: Callable[[Record], None],
+        earlier: Sequence[Record] = (),
+        started: float | None = None,
+    ) -> None:
+        """`earlier` is a warm start's trials. `started` is this launch's `time.monotonic()`."""
+        super().__init__(store, on_change)
         self._space = space
-        self._store = store
-        self._on_change = on_change
-        self._proposer = Proposer(space, store.records)
-        # What an earlier launch left running goes first, from its checkpoint.
-        self._waiting = deque(each.number for each in store.records if each.status == "running")
-        # A baseline that failed gets another chance: its cause may have been put right.
-        tried = {each.candidate.baseline for each in store.records if each.status != "failed"}
+        self._proposer = Proposer(space, store.records, earlier)
+        tried = {each.candidate.baseline for each in store.records}
         self._baselines = deque(each for each in space.baselines if each.baseline not in tried)
-        self._searched = sum(not each.is_baseline for each in store.records)
-        self._deaths: Counter[int] = Counter()
-        self._failures: list[Record] = []
+        self._searched = len({each.candidate.key for each in store.records if not each.is_baseline})
+        # The clock runs on from earlier launches, as the count of trials does.
+        self._origin = (time.monotonic() if started is None else started) - store.seconds
+        self.deadline = self._origin + (space.settings.time or math.inf)
         self.exhaustion: str | None = None
 
     @property
-    def unstarted(self) -> int:
+    def unstarted(self) -> float:
         """How many trials are still to be added, at most."""
         searched = 0 if self.exhaustion else min(self._space.trials, self._space.size)
-        return len(self._baselines) + max(int(searched) - self._searched, 0)
+        return len(self._baselines) + len(self._retries) + max(searched - self._searched, 0)
 
     @property
-    def repeated_failure(self) -> Record | None:
-        """The latest failure, once so many came in a row that going on would waste the budget."""
-        return self._failures[-1] if len(self._failures) >= FAILURES_IN_A_ROW else None
+    def is_out_of_time(self) -> bool:
+        return time.monotonic() >= self.deadline
 
-    def has_work(self) -> bool:
-        """Whether `next_trial` has something to give. Finding out may add a trial."""
-        if not self._waiting and (record := self._add_trial()) is not None:
-            self._waiting.append(record.number)
-            self._on_change(record)
-        return bool(self._waiting)
+    @property
+    def must_end(self) -> bool:
+        return super().must_end or self.is_out_of_time
 
-    def next_trial(self) -> Record | None:
-        return self._store.records[self._waiting.popleft()] if self.has_work() else None
+    def report(self, number: int, report: Report) -> Record:
+        latest = self._store.records[number].changed(**report)
+        may_stop = self._space.stops_early and latest.status == "running" and not latest.is_baseline
+        if may_stop and should_stop(latest.curve(self._space.goals), self._proposer.curves):
+            report = Report(status="stopped", history=report["history"], error=None)
+        self._store.seconds = time.monotonic() - self._origin
+        return super().report(number, report)
 
-    def report(self, number: int, report: Report) -> None:
-        record = self._store.update(number, report)
-        if record.status != "running":
-            self._proposer.observe(record)
-            self._failures = [*self._failures, record] if record.status == "failed" else []
-        self._on_change(record)
+    def close(self) -> None:
+        """Pause what the deadline cut short. A larger budget continues it."""
+        if self.is_out_of_time:
+            self._store.seconds = max(self._store.seconds, self.deadline - self._origin)
+            for record in [each for each in self._store.records if each.status == "running"]:
+                self._mark(record, "stopped", OUT_OF_TIME)
 
-    def worker_died(self, number: int, cause: str, *, out_of_memory: bool) -> None:
-        self._deaths[number] += 1
-        if self._deaths[number] < MAX_WORKER_DEATHS:
-            self._waiting.append(number)
-            return
-        status: Status = "out_of_memory" if out_of_memory else "failed"
-        history = list(self._store.records[number].history)
-        problem = f"its worker died {MAX_WORKER_DEATHS} times: {cause}"
-        self.report(number, Report(status=status, history=history, error=problem))
+    def _changed(self, record: Record) -> None:
+        self._proposer.observe(record)
+        super()._changed(record)
 
     def _add_trial(self) -> Record | None:
         if self._baselines:

@@ -1,6 +1,6 @@
 """A search in the terminal: live progress while it runs, and the front when it ends."""
 
-import statistics
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -10,10 +10,21 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from polynas.cost.latency import latency_device
 from search.folder import RunFolder
 from search.records import Record
+from search.space.goals import COSTS
 from search.terminal import Terminal, make_table
-from search.text import command, compact, counted, duration, percent, short_path, with_spread
+from search.text import (
+    command,
+    compact,
+    counted,
+    duration,
+    mean_and_spread,
+    percent,
+    short_path,
+    with_spread,
+)
 
 _LIVE_FRONT_ROWS = 10
 _LIVE_RUNNING_ROWS = 8
@@ -23,11 +34,12 @@ _SEED_KEY = "train.seed"
 class Progress:
     """What `rich.live.Live` draws. The search hands it snapshots, and it reads only those."""
 
-    def __init__(self) -> None:
-        self._snapshot: tuple[Sequence[Record], Sequence[Record], int] = ((), (), 0)
+    def __init__(self, deadline: float = math.inf) -> None:
+        self._opened, self._deadline = time.monotonic(), deadline
+        self._snapshot: tuple[Sequence[Record], Sequence[Record], float] = ((), (), 0)
         self._start: tuple[float, float] | None = None  # the time, and the work done by then
 
-    def show(self, records: Sequence[Record], front: Sequence[Record], unstarted: int) -> None:
+    def show(self, records: Sequence[Record], front: Sequence[Record], unstarted: float) -> None:
         before, now = self._snapshot[0], _work_done(records)
         self._snapshot = (tuple(records), front, unstarted)
         # The clock starts at the first report, so that start-up does not count as pace.
@@ -37,51 +49,55 @@ class Progress:
     def headline(self) -> str:
         records, _, unstarted = self._snapshot
         total, done = len(records) + unstarted, _work_done(records)
-        line = f"{sum(each.status != 'running' for each in records)}/{total} trials"
+        finished = sum(each.status != "running" for each in records)
+        line = counted(finished, "trial") if total == math.inf else f"{finished}/{total:.0f} trials"
+        left = self._deadline - time.monotonic()
         if self._start is not None and self._start[1] < done < total:
             pace = (time.monotonic() - self._start[0]) / (done - self._start[1])
-            line += f", about {duration(pace * (total - done))} left"
-        return line
+            left = min(left, pace * (total - done))
+        return line + (f", about {duration(left)} left" if 0 < left < math.inf else "")
 
     def __rich__(self) -> RenderableType:
         records, front, unstarted = self._snapshot
         bar = Table.grid(padding=(0, 2))
-        bar.add_row(
-            ProgressBar(max(len(records) + unstarted, 1), _work_done(records), width=30),
-            self.headline(),
-        )
+        by_time = (time.monotonic() - self._opened) / max(self._deadline - self._opened, 1)
+        share = max(by_time, _work_done(records) / max(len(records) + unstarted, 1))
+        bar.add_row(ProgressBar(1, share, width=30), self.headline())
         running = [each for each in records if each.status == "running"][:_LIVE_RUNNING_ROWS]
         lines = [Text(f"  {trial_line(each)}", "dim", no_wrap=True) for each in running]
         table: list[RenderableType] = ["", front_table(front[:_LIVE_FRONT_ROWS])] if front else []
         return Group("", bar, *lines, *table)
 
 
-def trial_line(record: Record) -> str:
+def trial_line(record: Record, name: str | None = None) -> str:
     candidate = record.candidate
-    name = f"trial {record.number}" + (f" ({candidate.baseline})" if candidate.baseline else "")
+    name = (name or f"trial {record.number}") + (
+        f" ({candidate.baseline})" if candidate.baseline else ""
+    )
+    epochs = f"epoch {len(record.history)}/{candidate.config.train.epochs}"
     if record.status == "running":
-        epochs = f"epoch {len(record.history)}/{candidate.config.train.epochs}"
         return f"{name}: {epochs}  {percent(record.accuracy)}"
     if record.error is not None:
         return f"{name}: {record.status}: {record.error.splitlines()[0]}"
+    outcome = percent(record.accuracy) or f"test {percent(record.test_accuracy)}"
+    if record.status == "stopped":
+        outcome = f"stopped after {epochs} at {outcome}"
     costs = f"{compact(candidate.costs.params)} params, {compact(candidate.costs.flops)} flops"
-    return f"{name}: {percent(record.accuracy)}, {costs}, {duration(record.seconds)}"
+    return f"{name}: {outcome}, {costs}, {duration(record.seconds)}"
 
 
 def front_table(records: Sequence[Record]) -> Table:
+    costs = [name for name in COSTS if any(each.metrics[name] is not None for each in records)]
     rows = [
         (
             str(each.number),
-            percent(each.accuracy) or each.status,
-            compact(each.candidate.costs.params),
-            compact(each.candidate.costs.flops),
-            compact(each.candidate.costs.log2_degree),
+            percent(each.accuracy) if each.status == "complete" else each.status,
+            *(compact(each.metrics[name]) for name in costs),
             each.candidate.baseline or each.candidate.config.model.summary(),
         )
         for each in records
     ]
-    headers = ("trial", "val_accuracy", "params", "flops", "log2_degree", "model")
-    return make_table(headers, rows, text=("model",))
+    return make_table(("trial", "val_accuracy", *costs, "model"), rows, text=("model",))
 
 
 def seed_means_table(records: Sequence[Record]) -> Table | None:
@@ -90,18 +106,17 @@ def seed_means_table(records: Sequence[Record]) -> Table | None:
     for record in records:
         searched = record.candidate.searched
         if _SEED_KEY in searched and record.status != "running":
+            accuracy = record.accuracy if record.status == "complete" else None
             settings = tuple((key, str(x)) for key, x in searched.items() if key != _SEED_KEY)
-            groups.setdefault(settings, []).append(record.accuracy)
+            groups.setdefault(settings, []).append(accuracy)
     if all(len(seeds) < 2 for seeds in groups.values()):
         return None
     keys = list(dict.fromkeys(key for settings in groups for key, _ in settings))
     rows = []
     for settings, seeds in groups.items():
-        known = [each for each in seeds if each is not None]
-        mean = statistics.mean(known) if known else None
-        spread = statistics.stdev(known) if len(known) > 1 else None
         values = (dict(settings).get(key, "") for key in keys)
-        rows.append((*values, with_spread(mean, spread), f"{len(known)} of {len(seeds)}"))
+        complete = f"{len(seeds) - seeds.count(None)} of {len(seeds)}"
+        rows.append((*values, with_spread(*mean_and_spread(seeds)), complete))
     return make_table((*keys, "val_accuracy", "seeds complete"), rows, text=keys)
 
 
@@ -114,6 +129,8 @@ def show_outcome(
     if front:
         terminal.say(f"Pareto front of {counted(len(records), 'trial')} ({tally})", "bold")
         terminal.print(front_table(front))
+        if front[0].candidate.latency_ms is not None:
+            terminal.say(f"latency_ms is for one input on {latency_device()}.")
     else:
         terminal.say(f"No complete trial meets the constraints yet ({tally or 'no trials'}).")
     if beaten := [each for each in records if each.is_baseline and each not in front]:
@@ -126,19 +143,16 @@ def show_outcome(
 
 
 def show_next_steps(
-    terminal: Terminal, front: Sequence[Record], folder: RunFolder, mlflow: str, more: int | None
+    terminal: Terminal, front: Sequence[Record], folder: RunFolder, mlflow: str, more: str | None
 ) -> None:
     steps = {"Browse the runs": mlflow}
     if front:
         best = folder.bundle(front[0].number)
         trust = ["--trust-builder"] if ":" in front[0].candidate.config.model.family else []
-        longer = f"train.epochs={4 * front[0].candidate.config.train.epochs}"
         steps["Inspect the best"] = command("polynas", "describe", best, *trust)
-        steps["Train it longer"] = command(
-            "polynas", "train", best, *trust, "--set", longer, "--out", folder.path / "longer"
-        )
+        steps["Retrain and test"] = command("polynas", "finalize", folder.path)
     if more is not None:
-        steps["Search further"] = f"the same command with --trials {more}"
+        steps["Search further"] = f"the same command with {more}"
     terminal.say("\nNext", "bold")
     for purpose, line in steps.items():
         terminal.say(f"  {purpose:<17} {line}")

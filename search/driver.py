@@ -4,14 +4,18 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from polynas.errors import InputError
 from search.cluster import Cluster
 from search.folder import RunFolder, tabulate
-from search.space import Space
+from search.records import Record
+from search.space.space import Space
 from search.space.survey import require_feasible
+from search.store import Store, read_run
 from search.terminal import Terminal, load_showing_progress, noise_to
-from search.text import short_path
+from search.text import counted, short_path
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -32,9 +36,11 @@ def run_search(
     *,
     gpus: int | None = None,
     trials: int | None = None,
+    time: str | float | None = None,
     data: str | Path | None = None,
     set: Sequence[str] | Mapping[str, Any] = (),
     out: str | Path | None = None,
+    warm_start: str | Path | None = None,
     address: str | None = None,
     mlflow: str | None = None,
 ) -> SearchResult:
@@ -44,11 +50,13 @@ def run_search(
     Raises `polynas.InputError` before any work if the input is wrong, and `polynas.RunError`
     if the search cannot go on.
     """
+    started = monotonic()
     cluster = Cluster.find(address, gpus)
-    loaded = Space.load(space, data, set, trials)
+    loaded = Space.load(space, data, set, trials=trials, time=time)
     require_feasible(loaded)
     folder = RunFolder.choose(out, loaded.name)
     folder.require_ours()
+    earlier = [] if warm_start is None else _earlier_trials(Path(warm_start), loaded)
     terminal = Terminal()
     terminal.say(f"Space: {loaded.document.source}")
     digest = load_showing_progress(loaded.task, terminal).decoded.digest
@@ -57,7 +65,7 @@ def run_search(
     from pandas import DataFrame
 
     from search.launch import Launch
-    from search.store import Store
+    from search.tracking import DEFAULT_URI
 
     with (
         folder.locked(),
@@ -66,8 +74,20 @@ def run_search(
     ):
         so_far = f", continuing after {len(store.records)} trials" if store.records else ""
         terminal.say(f"Run folder: {short_path(folder.path)}{so_far}")
-        front = Launch(loaded, store, folder, terminal, mlflow).run(cluster)
+        if earlier:
+            terminal.say(f"Warm start: {counted(len(earlier), 'trial')} from {warm_start}")
+        launch = Launch(loaded, store, folder, terminal, earlier=earlier, started=started)
+        front = launch.run(cluster, mlflow or DEFAULT_URI)
     numbers = [each.number for each in front]
     columns, rows = tabulate(store.records, numbers)
     table = DataFrame(rows, columns=columns)
     return SearchResult(table, table.loc[numbers].reset_index(drop=True), folder.path)
+
+
+def _earlier_trials(run: Path, space: Space) -> list[Record]:
+    if space.settings.sampler != "auto":
+        raise InputError(f"--warm-start needs the sampler 'auto', not '{space.settings.sampler}'.")
+    _, records = read_run(RunFolder(run.expanduser().resolve()))
+    if not any(each.status == "complete" for each in records):
+        raise InputError(f"--warm-start {run}: that search has no complete trial to learn from.")
+    return records

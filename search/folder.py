@@ -46,6 +46,15 @@ class RunFolder:
     def log(self) -> Path:
         return self.path / "search.log"
 
+    @property
+    def final(self) -> "RunFolder":
+        """Where `finalize` keeps its models and checkpoints."""
+        return RunFolder(self.path / "final")
+
+    @property
+    def final_table(self) -> Path:
+        return self.path / "final.csv"
+
     def bundle(self, number: int) -> Path:
         return self.path / "models" / str(number)
 
@@ -70,30 +79,40 @@ class RunFolder:
             held = FileLock(self.path / _LOCK, timeout=0).acquire()
         except Timeout:
             raise InputError(
-                f"another search is running in {self.path}. Wait for it, or choose another --out."
+                f"another search or finalize is running in {self.path}. "
+                "Wait for it, or choose another --out."
             ) from None
         with held:
             yield
 
     def write_table(self, records: Sequence[Record], front: Collection[int]) -> None:
-        columns, rows = tabulate(records, front)
-        text = io.StringIO()
-        writer = csv.writer(text)
-        writer.writerow(map(_cell, columns))
-        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-        write_text(self.table, text.getvalue())
+        write_csv(self.table, *tabulate(records, front))
 
     def prune(self, records: Sequence[Record], goals: Goals) -> None:
         """Keep the models of the front, of the encryptable models' front, and of baselines."""
         encryptable = [each for each in records if each.candidate.costs.he_compatible]
         fronts = pareto_front(records, goals) + pareto_front(encryptable, goals)
         baselines = [each for each in records if each.is_baseline]
-        finished = {str(each.number) for each in records if each.status != "running"}
-        dropped = finished - {str(each.number) for each in fronts + baselines}
-        for name, unwanted in (("checkpoints", finished), ("models", dropped)):
-            for path in (self.path / name).glob("*"):
-                if path.name in unwanted:
-                    remove(path)
+        self._drop("models", records, kept=fronts + baselines)
+        self.drop_checkpoints(records)
+
+    def drop_checkpoints(self, records: Sequence[Record]) -> None:
+        self._drop("checkpoints", records, kept=[])
+
+    def _drop(self, name: str, records: Sequence[Record], kept: Sequence[Record]) -> None:
+        finished = {str(each.number) for each in records if not each.is_unfinished}
+        unwanted = finished - {str(each.number) for each in kept}
+        for path in (self.path / name).glob("*"):
+            if path.name in unwanted:
+                remove(path)
+
+
+def write_csv(file: Path, columns: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    write_text(file, text.getvalue())
 
 
 def tabulate(

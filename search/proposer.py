@@ -4,8 +4,8 @@ The sampler works on a study in memory. That study also holds the draws that wer
 so the sampler learns the constraints, while the database holds only trials that were trained.
 """
 
-import dataclasses
 import itertools
+import math
 import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -14,12 +14,18 @@ import optuna
 from optuna.trial import TrialState
 
 from polynas.errors import ConfigError
-from search.records import Record
-from search.samplers import distributions_of, make_sampler
-from search.space import Candidate, Space
+from search.records import Record, log_costs
+from search.samplers import make_optuna_sampler
 from search.space.dimensions import Dimension, Point, Value, all_points
+from search.space.distributions import distributions_of
 from search.space.goals import ACCURACY, Metrics
+from search.space.matching import nearest_point
+from search.space.space import Candidate, Space
 from search.space.survey import points_to_try
+from search.strategy.catalogue import Appraisal
+from search.strategy.curves import Curve
+from search.strategy.encoding import Encoder
+from search.strategy.sampler import CURVE, CostAwareSampler
 
 _SAMPLER_ATTEMPTS = 5  # then a random draw, since a sampler can insist on a point for ever
 _RANDOM_ATTEMPTS = 300
@@ -32,25 +38,31 @@ class Proposal(NamedTuple):
 
 
 class Proposer:
-    def __init__(self, space: Space, records: Sequence[Record]) -> None:
+    def __init__(
+        self, space: Space, records: Sequence[Record], earlier: Sequence[Record] = ()
+    ) -> None:
         self._space = space
-        self._distributions = distributions_of(space)
+        self._distributions = distributions_of(space.template)
         # A new seed for each launch, or a continued search would replay its first draws.
         self._rng = random.Random(f"{space.settings.seed}/{len(records)}")
-        sampler = make_sampler(space.settings.sampler, self._rng.getrandbits(32))
-        self._study = optuna.create_study(directions=space.goals.directions, sampler=sampler)
-        self._asked: dict[str, optuna.Trial] = {}
-        known = (*space.baselines, *(record.candidate for record in records))
-        self._seen = {candidate.config.identity for candidate in known}
-        self._feasible = [each.candidate.point for each in records if not each.is_baseline]
+        self._seen = {each.config.identity for each in space.baselines}
+        self._curves: dict[int, Curve] = {}
+        self._outsiders: dict[int, Curve] = {}
+        self._study = optuna.create_study(
+            directions=space.goals.directions, sampler=self._make_sampler(earlier)
+        )
+        self._open: dict[str, optuna.Trial] = {}
+        self._feasible: list[Point] = []
         self._lowest_accuracy = 1.0
         self._is_grid = space.settings.sampler == "grid"
-        self._unvisited: Iterator[Point] | None = None
-        if self._is_grid:
-            self._unvisited = all_points(space.template)
+        self._unvisited = all_points(space.template) if self._is_grid else None
         for record in records:
-            if record.status != "running":
-                self.observe(record)
+            self.observe(record)
+
+    @property
+    def curves(self) -> list[Curve]:
+        """Of all feasible trials."""
+        return list(self._curves.values())
 
     @property
     def lists_every_point(self) -> bool:
@@ -59,34 +71,69 @@ class Proposer:
 
     def propose(self) -> Proposal | None:
         """A feasible candidate unlike any so far, or None if none can be found."""
+        if isinstance(self._study.sampler, CostAwareSampler):
+            self._study.sampler.taken |= self._seen
+            self._study.sampler.outsiders = list(self._outsiders.values())
         for _ in range(0 if self._is_grid else _SAMPLER_ATTEMPTS):
             if proposal := self._ask():
                 return proposal
         for point in self._fallback_points():
             candidate = self._new_candidate(point)
             if candidate is not None and self._space.objection(candidate) is None:
-                return self._accept(candidate, {})
+                return Proposal(candidate, {})
         return None
 
     def observe(self, record: Record) -> None:
-        """Teach the sampler how a trial ended."""
-        if record.is_baseline:
+        """Tell the sampler of a trial that was added, has reported or has ended."""
+        candidate = record.candidate
+        self._seen.add(candidate.config.identity)
+        if self._space.objection(candidate) is not None:  # only a baseline can be infeasible
             return
-        if record.accuracy is not None:
-            self._lowest_accuracy = min(self._lowest_accuracy, record.accuracy)
-        point = record.candidate.point
-        trial = self._asked.pop(record.candidate.config.identity, None)
-        if trial is None:
-            self._study.add_trial(
-                optuna.create_trial(
-                    state=TrialState.RUNNING,
-                    params=dict(point),
-                    distributions={name: self._distributions[name] for name in point},
-                    system_attrs=dict(record.sampler_state),
-                )
-            )
-            trial = optuna.Trial(self._study, self._study.get_trials(deepcopy=False)[-1]._trial_id)
+        curve = self._curves[record.number] = record.curve(self._space.goals)
+        if not candidate.point:
+            self._outsiders[record.number] = curve
+            return
+        trial = self._open.pop(candidate.key, None) or self._adopt(record)
+        trial.set_user_attr(CURVE, curve)
+        if record.is_unfinished:
+            self._open[candidate.key] = trial
+            return
+        self._feasible.append(candidate.point)
+        self._lowest_accuracy = min(self._lowest_accuracy, record.accuracy or 1)
         self._tell(trial, record.metrics)
+
+    def _make_sampler(self, earlier: Sequence[Record]) -> optuna.samplers.BaseSampler:
+        space, seed = self._space, self._rng.getrandbits(32)
+        if space.settings.sampler != "auto":
+            return make_optuna_sampler(space.settings.sampler, seed)
+        hearsay = [
+            (nearest_point(space.template, x.candidate.config, x.candidate.searched), x.curve())
+            for x in earlier
+        ]
+        return CostAwareSampler(space.template, self._appraise, seed, hearsay)
+
+    def _appraise(self, point: Point) -> Appraisal | None:
+        try:
+            candidate = self._space.candidate_at(point)
+        except ConfigError:
+            return None
+        goals, metrics = self._space.goals, candidate.cost_metrics
+        if goals.missing(metrics):
+            return None
+        excess = max([-0.99, *goals.excesses(metrics).values()])
+        return Appraisal(candidate.config.identity, log_costs(metrics, goals), math.log1p(excess))
+
+    def _adopt(self, record: Record) -> optuna.Trial:
+        """Put into the study a trial that its sampler did not draw."""
+        point = record.candidate.point
+        frozen = optuna.create_trial(
+            state=TrialState.RUNNING,
+            params=dict(point),
+            distributions={name: self._distributions[name] for name in point},
+            system_attrs=dict(record.sampler_state),
+        )
+        study = self._study
+        return optuna.Trial(study, study._storage.create_new_trial(study._study_id, frozen))
 
     def _ask(self) -> Proposal | None:
         trial = self._study.ask()
@@ -100,24 +147,23 @@ class Proposer:
             self._study.tell(trial, state=TrialState.FAIL)
             return None
         if self._space.objection(candidate) is not None:
-            self._tell(trial, dataclasses.asdict(candidate.costs))
+            self._tell(trial, candidate.cost_metrics)
             return None
-        self._asked[candidate.config.identity] = trial
+        self._open[candidate.key] = trial
         attributes = self._study.get_trials(deepcopy=False)[trial.number].system_attrs
-        return self._accept(candidate, {k: v for k, v in attributes.items() if "generation" in k})
+        return Proposal(candidate, {k: v for k, v in attributes.items() if "generation" in k})
 
     def _tell(self, trial: optuna.Trial, metrics: Metrics) -> None:
         # What has no accuracy counts as the worst so far: a zero would flatten a GP's scale.
         stand_in = self._lowest_accuracy if self._lowest_accuracy < 1 else 0.0
         filled = {**metrics, ACCURACY: metrics.get(ACCURACY) or stand_in}
         goals = self._space.goals
-        values = [filled[name] for name in goals.objectives]
-        if any(filled[name] is None for name in (*goals.objectives, *goals.constraints)):
+        if goals.missing(filled):
             self._study.tell(trial, state=TrialState.FAIL)
             return
         for name, excess in goals.excesses(filled).items():
             trial.set_constraint(name, excess)
-        self._study.tell(trial, [value or 0.0 for value in values])
+        self._study.tell(trial, [filled[name] or 0.0 for name in goals.objectives])
 
     def _new_candidate(self, point: Point) -> Candidate | None:
         try:
@@ -125,11 +171,6 @@ class Proposer:
             return self._space.candidate_at(point) if is_new else None
         except ConfigError:
             return None
-
-    def _accept(self, candidate: Candidate, sampler_state: dict[str, int]) -> Proposal:
-        self._seen.add(candidate.config.identity)
-        self._feasible.append(candidate.point)
-        return Proposal(candidate, sampler_state)
 
     def _fallback_points(self) -> Iterator[Point]:
         if self.lists_every_point:
@@ -139,10 +180,6 @@ class Proposer:
         # Where little of a space is feasible, the neighbours of what is are the best bet.
         fresh = points_to_try(self._space, _RANDOM_ATTEMPTS, self._rng)
         anchors = self._feasible or [self._space.lowest_point()]
-        near = (self._neighbour(self._rng.choice(anchors)) for _ in range(_RANDOM_ATTEMPTS))
+        mutated = Encoder(self._space.template).mutated
+        near = (mutated(self._rng.choice(anchors), self._rng) for _ in range(_RANDOM_ATTEMPTS))
         return itertools.chain(itertools.islice(fresh, 20), near, fresh, anchors[:1])
-
-    def _neighbour(self, anchor: Point) -> Point:
-        redrawn = self._rng.sample(list(anchor), self._rng.randint(1, min(3, len(anchor))))
-        kept = {name: value for name, value in anchor.items() if name not in redrawn}
-        return self._space.pick(lambda each: kept.get(each.name, each.sample(self._rng)))

@@ -1,14 +1,23 @@
 """One trial as the database holds it, and the Pareto front of many."""
 
 import dataclasses
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import moocore
 
-from search.space import Candidate
-from search.space.goals import ACCURACY, COSTS, Goals
+from search.space.goals import ACCURACY, Goals, Metrics
+from search.space.space import Candidate
+from search.strategy.curves import Curve, State
 from workers.results import Epoch, Status
+
+OUT_OF_TIME = "out of time"  # the error of a stopped trial that a larger budget continues
+_CURVE_STATES: dict[Status, State] = {
+    "running": "running",
+    "complete": "complete",
+    "stopped": "stopped",
+}
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,15 @@ class Record:
     status: Status = "running"
     history: tuple[Epoch, ...] = ()
     error: str | None = None
+    test_accuracy: float | None = None  # only of a final training
+
+    @property
+    def is_paused(self) -> bool:
+        return self.status == "stopped" and self.error == OUT_OF_TIME
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.status == "running" or self.is_paused
 
     @property
     def is_baseline(self) -> bool:
@@ -39,11 +57,36 @@ class Record:
 
     @property
     def metrics(self) -> dict[str, float | None]:
-        costs = self.candidate.costs
-        return {ACCURACY: self.accuracy, **{name: getattr(costs, name) for name in COSTS}}
+        tested = {} if self.test_accuracy is None else {"test_accuracy": self.test_accuracy}
+        return {ACCURACY: self.accuracy, **tested, **self.candidate.cost_metrics}
 
-    def changed(self, status: Status, history: Iterable[Epoch], error: str | None) -> "Record":
-        return dataclasses.replace(self, status=status, history=tuple(history), error=error)
+    def changed(
+        self,
+        status: Status,
+        history: Iterable[Epoch],
+        error: str | None,
+        test_accuracy: float | None = None,
+    ) -> "Record":
+        return dataclasses.replace(
+            self, status=status, history=tuple(history), error=error, test_accuracy=test_accuracy
+        )
+
+    def curve(self, goals: Goals | None = None) -> Curve:
+        """As the sampler and the stopping rule see it. Without `goals`, it has no costs."""
+        epochs = self.candidate.config.train.epochs
+        validated = [(x["epoch"], a) for x in self.history if (a := x["val_accuracy"]) is not None]
+        return Curve(
+            costs=log_costs(self.metrics, goals) if goals else (),
+            state=_CURVE_STATES.get("running" if self.is_paused else self.status, "broken"),
+            progress=tuple(epoch / epochs for epoch, _ in validated),
+            accuracies=tuple(accuracy for _, accuracy in validated),
+            full_seconds=self.seconds * epochs / len(self.history) if self.history else None,
+        )
+
+
+def log_costs(metrics: Metrics, goals: Goals) -> tuple[float, ...]:
+    costs = {name: metrics[name] or 0.0 for name in goals.objectives if name != ACCURACY}
+    return tuple(x if name == "log2_degree" else math.log(x + 1e-3) for name, x in costs.items())
 
 
 def pareto_front(records: Iterable[Record], goals: Goals) -> list[Record]:

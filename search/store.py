@@ -12,46 +12,59 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import URL
 from sqlalchemy.exc import DatabaseError
 
-from polynas.config.document import leaves
+from polynas.config.document import Document, leaves
 from polynas.config.resolve import Config
 from polynas.cost import Costs
+from polynas.cost.latency import latency_device
 from polynas.errors import InputError
+from search.folder import RunFolder
 from search.records import Record
-from search.samplers import distributions_of
-from search.space import Candidate, Space
+from search.space.distributions import distributions_of
+from search.space.space import Candidate, Space
 from workers.results import Report
 
 FORMAT_VERSION = 1
 
 _STUDY = "search"
+_FINAL_STUDY = "final"
 _OPTUNA_STATES = {"complete": TrialState.COMPLETE, "stopped": TrialState.PRUNED}
 # A search may be renamed, extended, given another sampler, or have its data moved.
 _FREE_TO_CHANGE = ("name", "search.", "data.path")
 
 
 class Store:
-    def __init__(self, file: Path, space: Space, data_digest: str) -> None:
+    """The trials of a search or, with `is_final`, the retrainings that follow it."""
+
+    def __init__(
+        self, file: Path, space: Space, data_digest: str, *, is_final: bool = False
+    ) -> None:
         self._space = space
         self.data_digest = data_digest
-        self._distributions = distributions_of(space)
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        try:
-            self._storage = RDBStorage(URL.create("sqlite", database=str(file)).render_as_string())
-            self._study = optuna.create_study(
-                storage=self._storage,
-                study_name=_STUDY,
-                directions=space.goals.directions,
-                load_if_exists=True,
-            )
-        except DatabaseError as error:
-            raise InputError(f"{file} cannot be opened: {error.orig}.") from None
+        self.is_final = is_final
+        self._distributions = distributions_of(space.template)
+        self._storage = _open(file)
+        self._study = self._load(_STUDY, space.goals.directions)
         self.search_id = self._claim(file.parent, data_digest)
+        if is_final:
+            self._study = self._load(_FINAL_STUDY, ["maximize"])
+            self.search_id += "-final"
+        self._seconds: float = self._study.user_attrs.get("seconds", 0.0)
         trials = self._study.get_trials(deepcopy=False)
         self._trial_ids = [trial._trial_id for trial in trials]
         self.records = [_record(trial) for trial in trials]
         for trial, record in zip(trials, self.records, strict=True):
             if not trial.state.is_finished():
                 self._settle(record)  # a driver may have died between its two writes
+
+    @property
+    def seconds(self) -> float:
+        """On the clock, over all launches."""
+        return self._seconds
+
+    @seconds.setter
+    def seconds(self, seconds: float) -> None:
+        self._study.set_user_attr("seconds", seconds)
+        self._seconds = seconds
 
     def add(self, candidate: Candidate, sampler_state: dict[str, int]) -> Record:
         record = Record(len(self.records), candidate, time.time(), sampler_state)
@@ -63,6 +76,7 @@ class Store:
             user_attrs={
                 "config": candidate.config.to_tree(),
                 "costs": dataclasses.asdict(candidate.costs),
+                "latency_ms": candidate.latency_ms,
                 "searched": candidate.searched,
                 "baseline": candidate.baseline,
                 "started": record.started,
@@ -84,12 +98,18 @@ class Store:
         self._storage.remove_session()
         self._storage.engine.dispose()
 
+    def _load(self, name: str, directions: Any) -> optuna.Study:
+        return optuna.create_study(
+            storage=self._storage, study_name=name, directions=directions, load_if_exists=True
+        )
+
     def _settle(self, record: Record) -> None:
         """Give a finished trial Optuna's own state and values, for Optuna's own tools."""
-        if record.status == "running":
+        if record.is_unfinished:
             return
         state = _OPTUNA_STATES.get(record.status, TrialState.FAIL)
-        values = [record.metrics[name] for name in self._space.goals.objectives]
+        names = ("test_accuracy",) if self.is_final else self._space.goals.objectives
+        values = [record.metrics.get(name) for name in names]
         # Only a baseline can lack an objective, as a ReLU network lacks a degree.
         known = [float("inf") if value is None else float(value) for value in values]
         self._storage.set_trial_state_values(
@@ -99,11 +119,9 @@ class Store:
     def _claim(self, folder: Path, data_digest: str) -> str:
         """Mark a new database as this search's, or make sure that an old one is."""
         tree = self._space.to_tree()
-        stored = self._study.user_attrs.get("polynas")
+        stored = _description(self._study, folder)
         if stored is None:
             stored = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex, "data": data_digest}
-        elif stored["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder} was written by a newer polynas. Upgrade to open it.")
         elif changes := _changes(stored["space"], tree):
             raise InputError(
                 f"{folder} holds a search of a different space:\n{changes}\n"
@@ -114,8 +132,51 @@ class Store:
                 f"{folder} holds a search on other data than is now in {self._space.task.label}. "
                 "Start another with --out."
             )
-        self._study.set_user_attr("polynas", stored | {"space": tree})
+        if self._space.measures_latency and not self.is_final:
+            device = stored.setdefault("latency_device", latency_device())
+            if device != latency_device():
+                raise InputError(
+                    f"{folder} has latencies from {device}, and this is {latency_device()}. "
+                    "Start another search with --out and --warm-start."
+                )
+        home = str(self._space.document.folder)  # where a user's builder may be
+        self._study.set_user_attr("polynas", stored | {"space": tree, "home": home})
         return str(stored["id"])
+
+
+def read_run(folder: RunFolder) -> tuple[Document, list[Record]]:
+    """A search's space and trials, for a reader that does not continue it."""
+    not_a_run = InputError(f"{folder.path} is not a run folder.")
+    if not folder.database.is_file():
+        raise not_a_run
+    storage = _open(folder.database)
+    try:
+        study = optuna.load_study(study_name=_STUDY, storage=storage)
+        stored, trials = _description(study, folder.path), study.get_trials(deepcopy=False)
+    except KeyError:
+        raise not_a_run from None
+    finally:
+        storage.engine.dispose()
+    if stored is None:
+        raise not_a_run
+    document = Document.of(stored["space"], str(folder.space))
+    document.folder = Path(stored["home"])
+    return document, [_record(trial) for trial in trials]
+
+
+def _open(file: Path) -> RDBStorage:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        return RDBStorage(URL.create("sqlite", database=str(file)).render_as_string())
+    except DatabaseError as error:
+        raise InputError(f"{file} cannot be opened: {error.orig}.") from None
+
+
+def _description(study: optuna.Study, folder: Path) -> dict[str, Any] | None:
+    stored: dict[str, Any] | None = study.user_attrs.get("polynas")
+    if stored is not None and stored["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{folder} was written by a newer polynas. Upgrade to open it.")
+    return stored
 
 
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
@@ -135,6 +196,7 @@ def _record(trial: FrozenTrial) -> Record:
         trial.params,
         stored["searched"],
         stored["baseline"],
+        stored["latency_ms"],
     )
     record = Record(trial.number, candidate, stored["started"], stored["sampler_state"])
     return record.changed(**stored["report"]) if "report" in stored else record

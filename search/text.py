@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import statistics
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -18,6 +20,12 @@ def compact(value: float | None) -> str:
 
 def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.1%}"
+
+
+def mean_and_spread(values: Iterable[float | None]) -> tuple[float | None, float | None]:
+    """The mean and sample standard deviation of those that are known."""
+    known = [each for each in values if each is not None]
+    return statistics.mean(known) if known else None, statistics.stdev(known) if known[1:] else None
 
 
 def with_spread(mean: float | None, spread: float | None) -> str:

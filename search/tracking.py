@@ -11,17 +11,20 @@ import os
 import re
 import threading
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from filelock import FileLock
 
 from polynas.config.document import leaves
+from polynas.cost.latency import latency_device
 from polynas.data.cache import cache_root
 from polynas.errors import InputError
 from polynas.files import make_folder
+from search.folder import RunFolder
 from search.records import Record
-from search.space.goals import COSTS
-from search.text import without_password
+from search.terminal import Terminal
+from search.text import short_path, without_password
 
 # MLflow reads these on import. The first two stop it calling out.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -79,6 +82,25 @@ class Tracker:
 
     def show(self, records: Sequence[Record], front: Collection[int]) -> None:
         self._latest = (tuple(records), front)
+
+    @contextmanager
+    def until_ended(self, terminal: Terminal, folder: RunFolder) -> Iterator[None]:
+        """End the parent run in the way that the work inside ends."""
+        state = "FAILED"
+        try:
+            yield
+            state = "FINISHED"
+        except KeyboardInterrupt:
+            state = "KILLED"
+            terminal.say("\nInterrupted. The same command continues from here.", "bold")
+            raise
+        finally:
+            if not self.close(state):
+                terminal.say(
+                    f"MLflow could not be updated; {short_path(folder.log)} says why. "
+                    "The same command brings it up to date.",
+                    "yellow",
+                )
 
     def close(self, state: str) -> bool:
         """End the parent run in MLflow's `state`. Return whether MLflow has everything."""
@@ -161,13 +183,17 @@ class Tracker:
             for name, value in epoch.items()
             if name in _CURVES and isinstance(value, float)
         ]
+        ended = record.history[-1]["time"] if record.history else record.started
+        if record.test_accuracy is not None:
+            curves.append(Metric("test_accuracy", record.test_accuracy, int(ended * 1000), 0))
         self._send(run_id, metrics=curves)
+        if record.status == "running" and shown is not None and shown.status != "running":
+            self._client.update_run(run_id, "RUNNING")  # it was paused
         if record.status != "running":
-            ended = record.history[-1]["time"] if record.history else record.started
             state = _RUN_STATES.get(record.status, "FAILED")
             self._client.set_terminated(run_id, state, int(ended * 1000))
         # Last, since these are what the next launch trusts.
-        tags = {**wanted._asdict(), **({"error": record.error} if record.error else {})}
+        tags = {**wanted._asdict(), "error": record.error or ""}
         self._send(run_id, tags=[RunTag(*each) for each in _as_text(tags)])
         self._shown[record.number] = wanted
 
@@ -178,6 +204,7 @@ class Tracker:
             "mlflow.parentRunId": parent.info.run_id,
             "trial": str(record.number),
             **({"baseline": baseline} if baseline else {}),
+            **({"latency_device": latency_device()} if record.candidate.latency_ms else {}),
         }
         name = baseline or f"trial {record.number}"
         started = int(record.started * 1000)
@@ -187,7 +214,7 @@ class Tracker:
 
     def _send_config(self, run_id: str, record: Record) -> None:
         started = int(record.started * 1000)
-        costs = ((name, record.metrics[name]) for name in COSTS)
+        costs = record.candidate.cost_metrics.items()
         self._send(
             run_id,
             metrics=[Metric(name, value, started, 0) for name, value in costs if value is not None],

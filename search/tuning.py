@@ -1,4 +1,4 @@
-"""Runs a coordinator's trials on Ray Tune.
+"""Runs a queue's trials on Ray Tune.
 
 Every launch is a new `Tuner` that keeps nothing: `Tuner.restore` cannot extend a search, and
 after a crash its state and the database's disagree.
@@ -19,7 +19,7 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
 from search.cluster import Workforce
-from search.coordinator import Coordinator
+from search.queue import TrialQueue
 from search.records import Record
 from workers.trial import Job, Trial
 
@@ -31,10 +31,8 @@ _TUNE_ENVIRONMENT = {
 }
 
 
-def run_trials(
-    coordinator: Coordinator, make_job: Callable[[Record], Job], workforce: Workforce
-) -> None:
-    """Return when the coordinator has no more work. A signal raises KeyboardInterrupt."""
+def run_trials(queue: TrialQueue, make_job: Callable[[Record], Job], workforce: Workforce) -> None:
+    """Return when the queue has no more work. A signal raises KeyboardInterrupt."""
     resources = {"cpu": workforce.cpus_per_trial, "gpu": int(workforce.use_gpu)}
     # Tune would otherwise start one actor at a time.
     environment = _TUNE_ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(workforce.slots)}
@@ -43,7 +41,7 @@ def run_trials(
         patch.dict(os.environ, environment),
         _noting_signals() as interrupted,
     ):
-        bridge = _Bridge(coordinator, make_job, workforce.slots, interrupted)
+        bridge = _Bridge(queue, make_job, workforce.slots, interrupted)
         tune.Tuner(
             tune.with_resources(Trial, resources),
             tune_config=tune.TuneConfig(
@@ -72,12 +70,12 @@ class _Bridge:
 
     def __init__(
         self,
-        coordinator: Coordinator,
+        queue: TrialQueue,
         make_job: Callable[[Record], Job],
         slots: int,
         interrupted: threading.Event,
     ) -> None:
-        self.coordinator = coordinator
+        self.queue = queue
         self.make_job = make_job
         self.slots = slots
         self.interrupted = interrupted
@@ -86,7 +84,7 @@ class _Bridge:
 
     @property
     def must_stop(self) -> bool:
-        return bool(self.interrupted.is_set() or self.fault or self.coordinator.repeated_failure)
+        return bool(self.interrupted.is_set() or self.fault or self.queue.must_end)
 
     @contextmanager
     def keeping_faults(self) -> Iterator[None]:
@@ -113,7 +111,7 @@ class _Searcher(Searcher):
         bridge = self._bridge
         with bridge.keeping_faults():
             has_room = len(bridge.live) < bridge.slots and not bridge.must_stop
-            if has_room and (record := bridge.coordinator.next_trial()) is not None:
+            if has_room and (record := bridge.queue.next_trial()) is not None:
                 bridge.live[trial_id] = record.number
                 return {"job": bridge.make_job(record)}
         # While any trial runs, its worker may die and hand the trial back.
@@ -129,13 +127,6 @@ class _Searcher(Searcher):
 class _Listener(tune.Callback):
     def __init__(self, bridge: _Bridge) -> None:
         self._bridge = bridge
-
-    def on_trial_result(
-        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, result: Any, **info: Any
-    ) -> None:
-        bridge, report = self._bridge, result["report"]
-        with bridge.keeping_faults():
-            bridge.coordinator.report(bridge.live[trial.trial_id], report)
 
     def on_trial_complete(
         self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
@@ -153,7 +144,7 @@ class _Listener(tune.Callback):
         cause = str(error).strip().splitlines()[-1]
         with bridge.keeping_faults():
             out_of_memory = OutOfMemoryError.__name__ in f"{error!r} {trial.get_error()}"
-            bridge.coordinator.worker_died(number, cause, out_of_memory=out_of_memory)
+            bridge.queue.worker_died(number, cause, out_of_memory=out_of_memory)
 
 
 class _Stopper(tune.Stopper):
@@ -161,7 +152,11 @@ class _Stopper(tune.Stopper):
         self._bridge = bridge
 
     def __call__(self, trial_id: str, result: Any) -> bool:
-        return False
+        """Tune asks this first about every result, so this is where reports arrive."""
+        bridge = self._bridge
+        with bridge.keeping_faults():
+            return bridge.queue.report(bridge.live[trial_id], result["report"]).status != "running"
+        return True
 
     def stop_all(self) -> bool:
         return self._bridge.must_stop

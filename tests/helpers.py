@@ -53,10 +53,15 @@ def pixels_and_names(dataset, rows):
     return dataset.decoded.read(np.asarray(rows)), names
 
 
-def training(model=TINY, data=None, checkpoint=None, device="cpu", **train):
+def training(model=TINY, data=None, checkpoint=None, device="cpu", is_final=False, **train):
     tree = {"data": {"name": "digits", **(data or {})}, "model": model, "train": train}
     opened = open_model(tree)
-    return Training(opened.config, Batches(load(opened.task), torch.device(device)), checkpoint)
+    return Training(
+        opened.config,
+        Batches(load(opened.task), torch.device(device)),
+        checkpoint,
+        is_final=is_final,
+    )
 
 
 def finish(run):

@@ -34,16 +34,28 @@ class DivergedError(ArithmeticError):
 
 
 class Training:
-    """One config being trained. It continues from `checkpoint` if that file exists."""
+    """One config being trained. It continues from `checkpoint` if that file exists.
 
-    def __init__(self, config: Config, batches: Batches, checkpoint: Path | None = None) -> None:
+    A final training learns from the validation samples too, and so has no validation.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        batches: Batches,
+        checkpoint: Path | None = None,
+        *,
+        is_final: bool = False,
+    ) -> None:
         self.config = config
         self._batches = batches
         self._checkpoint = checkpoint
         dataset, device = batches.dataset, batches.device
         size = dataset.preprocessing.crop
         self._input_shape = InputShape(len(dataset.preprocessing.mean), size, size)
-        self.rows = dataset.splits.train
+        self.rows, self._val, _ = dataset.splits
+        if is_final:
+            self.rows, self._val = np.concatenate([self.rows, self._val]), self._val[:0]
         if (limit := config.data.train_per_class) is not None:
             self.rows = first_of_each_class(self.rows, dataset.decoded.labels, limit)
 
@@ -62,7 +74,7 @@ class Training:
         self._use_channels_last()
         torch.backends.cudnn.benchmark = True
 
-        self._identity = f"{config.identity}-{dataset.decoded.digest}-{len(dataset.splits.val)}"
+        self._identity = f"{config.identity}-{dataset.decoded.digest}-{len(self._val)}"
         self.history: list[Epoch] = []
         if checkpoint is not None:
             saved = restore_checkpoint(checkpoint, self._identity, self.network, self._optimizer)
@@ -77,13 +89,12 @@ class Training:
         self._seed(number)
         loss = self._train(number)
         # With little training data, validating every epoch would take most of the time.
-        val = self._batches.dataset.splits.val
-        is_due = number % math.ceil(len(val) / len(self.rows)) == 0
-        is_last = number == self.config.train.epochs
+        interval = math.ceil(len(self._val) / len(self.rows))
+        is_due = interval and (number % interval == 0 or number == self.config.train.epochs)
         epoch = Epoch(
             epoch=number,
             train_loss=loss,
-            val_accuracy=self.accuracy(val) if is_due or is_last else None,
+            val_accuracy=self.accuracy(self._val) if is_due else None,
             lr=self._optimizer.param_groups[0]["lr"],
             seconds=time.monotonic() - started,
             time=time.time(),
@@ -109,11 +120,13 @@ class Training:
             correct += ((logits.argmax(dim=1) == labels) & logits.isfinite().all(dim=1)).sum()
         return int(correct) / len(rows)
 
-    def save_bundle(self, folder: Path, **more_metrics: float) -> Bundle:
+    def save_bundle(self, folder: Path, *, test: bool = False) -> Bundle:
         dataset = self._batches.dataset
+        rows = dataset.splits.test
+        tested = {"test_accuracy": self.accuracy(rows)} if test and len(rows) else {}
         metrics: Metrics = {
             "val_accuracy": self.history[-1]["val_accuracy"],
-            **more_metrics,
+            **tested,
             **dataclasses.asdict(measure(self.network, self._input_shape)),
         }
         bundle = Bundle(

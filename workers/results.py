@@ -1,6 +1,6 @@
 """What a training reports. The driver reads these too, so torch stays out of here."""
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 Status = Literal["running", "complete", "stopped", "diverged", "out_of_memory", "failed"]
 
@@ -18,3 +18,4 @@ class Report(TypedDict):
     status: Status
     history: list[Epoch]
     error: str | None
+    test_accuracy: NotRequired[float]

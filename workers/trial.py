@@ -16,7 +16,7 @@ from polynas.errors import InputError
 from polynas.models.custom import look_for_builders_in
 from workers.hardware import is_out_of_memory, training_device
 from workers.loop import DivergedError, Training
-from workers.results import Report, Status
+from workers.results import Report
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Job:
     task: Task
     data_digest: str
     use_gpu: bool
+    is_final: bool
     checkpoint: Path
     bundle: Path
     builder_folders: tuple[Path, ...]
@@ -49,38 +50,38 @@ class Trial(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
-        status: Status
-        problem = None
+        report = Report(status="running", history=[], error=None)
         try:
-            status = self._advance()
+            self._advance(report)
         except DivergedError as error:
-            status, problem = "diverged", str(error)
+            report["status"], report["error"] = "diverged", str(error)
         except Exception as error:
             traceback.print_exc()
-            status = "out_of_memory" if is_out_of_memory(error) else "failed"
-            problem = f"{type(error).__name__}: {error}"
-        history = self._training.history if self._training else []
-        if status != "running":
+            report["status"] = "out_of_memory" if is_out_of_memory(error) else "failed"
+            report["error"] = f"{type(error).__name__}: {error}"
+        if has_ended := report["status"] != "running":
             self.cleanup()
-        report = Report(status=status, history=history, error=problem)
-        return {"report": report, "done": status != "running"}
+        return {"report": report, "done": has_ended}
 
     def cleanup(self) -> None:
         training, self._training = self._training, None
         if training is not None:
             training.close()
 
-    def _advance(self) -> Status:
+    def _advance(self, report: Report) -> None:
         job = self._job
         if self._training is None:
             look_for_builders_in(job.builder_folders)
-            self._training = Training(job.config, self._load_data(), job.checkpoint)
+            batches = self._load_data()
+            self._training = Training(job.config, batches, job.checkpoint, is_final=job.is_final)
+        report["history"] = self._training.history
         if not self._training.is_finished:
             self._training.run_epoch()
-        if not self._training.is_finished:
-            return "running"
-        self._training.save_bundle(job.bundle)
-        return "complete"
+        if self._training.is_finished:
+            metrics = self._training.save_bundle(job.bundle, test=job.is_final).metrics
+            if (accuracy := metrics.get("test_accuracy")) is not None:
+                report["test_accuracy"] = accuracy
+            report["status"] = "complete"
 
     def _load_data(self) -> Batches:
         if self._batches is None:

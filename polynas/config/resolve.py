@@ -13,7 +13,7 @@ from polynas.config.families import parse_model
 from polynas.config.families.base import ModelConfig
 from polynas.config.families.polynet import PolyNetConfig
 from polynas.config.train import ADAMW_RECIPE, TrainConfig
-from polynas.config.values import as_word, require_known_keys, require_mapping
+from polynas.config.values import Section, as_word, require_known_keys, require_mapping
 from polynas.errors import ConfigError
 
 CONFIG_KEYS = ("name", "base", "data", "model", "train")
@@ -73,7 +73,11 @@ def resolve(tree: dict[str, Any], task: Task) -> Config:
 
 
 def require_top_level_keys(tree: dict[str, Any], known: tuple[str, ...]) -> None:
-    schemas = {"train": TrainConfig, "model": PolyNetConfig, "data": DataConfig}
+    schemas: dict[str, type[Section]] = {
+        "train": TrainConfig,
+        "model": PolyNetConfig,
+        "data": DataConfig,
+    }
     for key in tree.keys() - known:
         for name, schema in schemas.items():
             if key in schema.model_fields:

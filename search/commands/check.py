@@ -1,12 +1,11 @@
 """`polynas check`."""
 
-import dataclasses
 import json
 import math
 from collections.abc import Sequence
 
-from search.space import Space
 from search.space.dimensions import dimensions
+from search.space.space import Space
 from search.space.survey import Survey, survey
 from search.terminal import Terminal, make_table
 from search.text import compact, counted
@@ -32,7 +31,7 @@ def _summary(found: Survey) -> dict[str, object]:
         "feasible_share": len(found.feasible) / found.draws,
         "infeasible": dict(found.objections.most_common()),
         "costs": {k: {"min": low, "max": high} for k, (low, high) in found.cost_ranges().items()},
-        "baselines": {each.baseline: dataclasses.asdict(each.costs) for each in space.baselines},
+        "baselines": {each.baseline: each.cost_metrics for each in space.baselines},
     }
 
 
@@ -54,6 +53,6 @@ def _show(found: Survey) -> None:
         ("highest drawn", *(compact(high) for _, high in ranges.values())),
     ]
     for each in space.baselines:
-        rows.append((str(each.baseline), *(compact(getattr(each.costs, name)) for name in ranges)))
+        rows.append((str(each.baseline), *(compact(each.cost_metrics[name]) for name in ranges)))
     terminal.say()
     terminal.print(make_table(("", *ranges), rows, text=("",)))

@@ -19,7 +19,11 @@ def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:
     published = baseline.published_on(task) if baseline else []
     # A bundle's accuracies hold only for the config that it was trained with.
     stored = bundle.metrics if bundle and bundle.config == config else {}
-    accuracies = {key: value for key, value in stored.items() if key.endswith("accuracy")}
+    accuracies = {
+        key: value
+        for key, value in stored.items()
+        if key.endswith("accuracy") and value is not None
+    }
     if as_json:
         description: dict[str, Any] = {
             **accuracies,

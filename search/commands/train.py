@@ -39,9 +39,7 @@ def train_model(opened: OpenedModel, out: Path) -> None:
                         "Repeat its command to continue it, or choose another --out."
                     )
                 _run_epochs(training, terminal)
-                test = dataset.splits.test
-                tested = {"test_accuracy": training.accuracy(test)} if len(test) else {}
-                metrics = training.save_bundle(out, **tested).metrics
+                metrics = training.save_bundle(out, test=True).metrics
         except DivergedError as error:
             checkpoint.unlink(missing_ok=True)
             advice = "Try a lower train.lr, or train.clip_norm=5."
@@ -54,7 +52,7 @@ def train_model(opened: OpenedModel, out: Path) -> None:
                 raise RunError("out of memory. Try a smaller train.batch_size.") from None
             raise
         checkpoint.unlink()
-        scores = (f"{key} {percent(metrics[key])}" for key in ("val_accuracy", *tested))
+        scores = (f"{key} {percent(x)}" for key, x in metrics.items() if key.endswith("accuracy"))
         terminal.say(f"{', '.join(scores)}. The bundle is {command(out)}.", "bold")
 
 

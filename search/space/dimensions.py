@@ -49,6 +49,12 @@ class Range:
     def cast(self, value: float) -> Value:
         return round(value) if self.is_integer else min(max(value, self.low), self.high)
 
+    def nearest(self, value: float) -> Value:
+        inside = min(max(value, self.low), self.high)
+        if self.step is None:
+            return inside
+        return self._nth(round((inside - self.low) / self.step))
+
     def _nth(self, index: int) -> Value:
         return self.cast(self.low + index * (self.step or 0))
 

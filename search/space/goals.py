@@ -1,10 +1,11 @@
 """What a search aims for and how long it runs: `objectives`, `constraints` and `search`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from polynas.config.resolve import section
 from polynas.config.values import Integer, OrNone, Real, Section, Word, as_word
@@ -12,16 +13,31 @@ from polynas.errors import ConfigError, KeyPath, suggest
 from search.text import compact
 
 ACCURACY = "val_accuracy"
-COSTS = ("params", "flops", "log2_degree")  # known before training, and minimised
+COSTS = ("params", "flops", "log2_degree", "latency_ms")  # known before training, and minimised
 METRICS = (ACCURACY, *COSTS)
 DEFAULT_OBJECTIVES = (ACCURACY, "params", "flops")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 Metrics = Mapping[str, float | None]
+
+
+def _as_seconds(value: Any) -> Any:
+    """Read 90s, 10m, 1h30m or 2 days. A bare number is seconds."""
+    if not isinstance(value, str):
+        return value
+    text = re.sub(r"\s", "", value.lower())
+    part = r"(\d+(?:\.\d+)?)(?:([smhd])(?:ecs?|econds?|ins?|inutes?|rs?|ours?|ays?)?|$)"
+    parts = list(re.finditer(part, text))
+    if not parts or "".join(each[0] for each in parts) != text or not all(x[2] for x in parts[1:]):
+        raise ValueError(f"expected a time such as 90s, 10m or 1h30m, not '{value}'")
+    return sum(float(each[1]) * _SECONDS[each[2] or "s"] for each in parts)
 
 
 class SearchSettings(Section):
     trials: OrNone[Annotated[Integer, Field(ge=0)]] = None
     sampler: Word[Literal["auto", "tpe", "nsga2", "gp", "random", "grid"]] = "auto"
+    time: OrNone[Annotated[Real, Field(gt=0), BeforeValidator(_as_seconds)]] = None
+    early_stopping: bool | None = None  # on, except for a grid
     seed: Annotated[Integer, Field(ge=0)] = 0
 
 
@@ -73,11 +89,18 @@ class Goals:
     def directions(self) -> list[Literal["maximize", "minimize"]]:
         return ["maximize" if name == ACCURACY else "minimize" for name in self.objectives]
 
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return (*self.objectives, *self.constraints)
+
+    def missing(self, metrics: Metrics) -> str | None:
+        """A metric that the search needs and that is empty."""
+        return next((name for name in self.metrics if metrics.get(name, 0) is None), None)
+
     def objection(self, metrics: Metrics) -> str | None:
         """Why these metrics are infeasible, if they are. One that is not there yet may pass."""
-        for name in (*self.objectives, *self.constraints):
-            if name in metrics and metrics[name] is None:
-                return f"{name} is empty for this network"
+        if name := self.missing(metrics):
+            return f"{name} is empty for this network"
         broken = [name for name, excess in self.excesses(metrics).items() if excess > 0]
         return f"{broken[0]} must be {self.constraints[broken[0]]}" if broken else None
 

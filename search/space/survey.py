@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from polynas.errors import ConfigError, InputError
-from search.space import Candidate, Space, dimensions
+from search.space import dimensions
 from search.space.dimensions import Point
 from search.space.goals import COSTS
+from search.space.space import Candidate, Space
 from search.text import compact
 
 SAMPLE_SIZE = 200
@@ -40,7 +41,7 @@ class Survey:
             self.feasible.append(candidate)
 
     def cost_ranges(self) -> dict[str, tuple[float, float]]:
-        values = {name: [getattr(each.costs, name) for each in self.built] for name in COSTS}
+        values = {name: [each.cost_metrics[name] for each in self.built] for name in COSTS}
         known = {name: [x for x in each if x is not None] for name, each in values.items()}
         return {name: (min(each), max(each)) for name, each in known.items() if each}
 

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import optuna
 import pytest
-from search.space import Space
 
 from polynas import InputError
 from search.coordinator import Coordinator
 from search.display import Progress, seed_means_table
+from search.final import spread_of
 from search.folder import RunFolder
 from search.records import pareto_front
 from search.space.dimensions import all_points
+from search.space.space import Space
 from search.store import Store
 
 SAMPLERS = ["auto", "tpe", "nsga2", "gp", "random", "grid"]
@@ -28,11 +29,11 @@ DISTINCT = 3 * 4 * 2
 
 
 class Simulation:
-    def __init__(self, sampler="random", trials=100, digest="digest", **tree):
+    def __init__(self, sampler="random", trials=100, digest="digest", earlier=(), **tree):
         tree = {"data": "digits", "model": MODEL, "search": {"sampler": sampler}, **tree}
         self.space = Space.load(tree, trials=trials)
         self.store = Store(Path("study.db").resolve(), self.space, digest)
-        self.coordinator = Coordinator(self.space, self.store, lambda record: None)
+        self.coordinator = Coordinator(self.space, self.store, lambda record: None, earlier)
         self.records = self.store.records
 
     def finish(self, record, accuracy=None, status="complete"):
@@ -41,6 +42,17 @@ class Simulation:
         self.coordinator.report(
             record.number, {"status": status, "history": [epoch], "error": None}
         )
+
+    def train(self, record, final, epochs=None):
+        """Report a curve that rises to `final`, until it ends or is stopped."""
+        history, total = [], record.candidate.config.train.epochs
+        for n in range(1, (epochs or total) + 1):
+            history.append({"epoch": n, "val_accuracy": final * (n / total) ** 0.1, "seconds": 1})
+            report = {"status": "running" if n < total else "complete", "history": history}
+            record = self.coordinator.report(record.number, report | {"error": None})
+            if record.status != "running":
+                break
+        return record
 
     def run(self, at_once=2):
         while batch := [each for _ in range(at_once) if (each := self.coordinator.next_trial())]:
@@ -67,7 +79,9 @@ def test_a_sampler_exhausts_a_space_across_a_restart_with_no_duplicate_or_violat
     assert "is exhausted" in search.coordinator.exhaustion
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "nsga2", pytest.param("gp", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "sampler", ["auto", "tpe", "nsga2", pytest.param("gp", marks=pytest.mark.slow)]
+)
 def test_a_sampler_learns_from_results_also_those_before_a_restart(sampler):
     keys = ("momentum", "label_smoothing", "weight_decay", "warmup_epochs")
 
@@ -130,6 +144,89 @@ def test_only_failures_in_a_row_stop_a_search():
     assert search.coordinator.repeated_failure is None
     search.finish(search.coordinator.next_trial(), status="failed")
     assert search.coordinator.repeated_failure.number == 9
+
+
+def test_what_failed_is_tried_again_last_and_not_for_ever():
+    for launch in range(5):
+        search = Simulation("grid", trials=2 if launch else 1)
+        while record := search.coordinator.next_trial():
+            search.finish(record, status="complete" if record.number == 1 else "failed")
+    first, second = search.identities[:2]
+    assert search.identities == [first, second, first, first]
+
+
+RATES = {"model": {"widths": [4]}, "train": {"epochs": 10, "lr": {"min": 0.01, "max": 1}}}
+
+
+def test_a_hopeless_trial_is_stopped_after_a_restart_too_and_a_baseline_never():
+    baselines = [{"name": name, "model": {"widths": [8 + n]}} for n, name in enumerate("abcd")]
+    search = Simulation(baselines=baselines, **RATES | {"model": {"widths": [16]}})
+    ends = [search.train(search.coordinator.next_trial(), x) for x in (0.9, 0.91, 0.9, 0.3)]
+    assert [each.status for each in ends] == ["complete"] * 4
+    search = Simulation(baselines=baselines, **RATES | {"model": {"widths": [16]}})
+    hopeless, good = (search.train(search.coordinator.next_trial(), x) for x in (0.3, 0.95))
+    assert (hopeless.status, len(hopeless.history), good.status) == ("stopped", 2, "complete")
+    assert hopeless not in pareto_front(search.records, search.space.goals)
+
+
+@pytest.mark.parametrize("settings", [{"sampler": "grid"}, {"early_stopping": "off"}])
+def test_stopping_is_off_for_a_grid_and_on_request(settings):
+    search = Simulation(
+        search=settings, **RATES | {"train": {"epochs": 10, "seed": {"min": 0, "max": 9}}}
+    )
+    ends = [search.train(search.coordinator.next_trial(), x) for x in (0.9, 0.9, 0.9, 0.3)]
+    assert ends[-1].status == "complete"
+
+
+def test_the_clock_runs_over_launches_and_a_larger_budget_continues_what_it_cut_short():
+    def launch(time):
+        return Simulation(trials=None, search={"time": time}, **RATES)
+
+    search = launch("1h")
+    search.train(search.coordinator.next_trial(), 0.9, epochs=3)
+    search.store.seconds = 3600
+    search = launch("60 min")
+    assert not search.coordinator.has_work()
+    search.coordinator.close()
+    assert search.records[0].status == "stopped"
+    resumed = launch("1h30m").coordinator.next_trial()
+    assert (resumed.number, resumed.status, len(resumed.history)) == (0, "running", 3)
+
+
+def test_a_warm_start_guides_the_first_trials_of_a_changed_space_and_adds_no_rows():
+    def rates(search, best):
+        while record := search.coordinator.next_trial():
+            search.finish(record, best - abs(record.candidate.config.train.lr - 0.3) / 2)
+        return [each.candidate.config.train.lr for each in search.records]
+
+    earlier = Simulation(trials=20, **RATES)
+    rates(earlier, 0.5)
+    Path("study.db").rename("earlier.db")
+    wider = {"model": MODEL, "train": {"lr": {"min": 0.01, "max": 1.5}}}
+    search = Simulation("auto", 3, earlier=earlier.records, **wider)
+    assert rates(search, 0.9) == pytest.approx([0.3] * 3, abs=0.2)
+
+
+def test_latency_is_a_cost_like_any_other_and_its_device_is_recorded():
+    model = {"widths": {"values": [[4], [256]]}, "blocks": 2}
+    search = Simulation("grid", model=model, objectives=["val_accuracy", "latency_ms"]).run()
+    small, large = (each.metrics["latency_ms"] for each in search.records)
+    assert 0 < small < large  # the large one has 3,000 times the arithmetic
+    study = optuna.load_study(study_name="search", storage="sqlite:///study.db")
+    assert study.trials[1].values[1] == large
+    assert study.user_attrs["polynas"]["latency_device"].startswith("one core of ")
+    Path("study.db").rename("earlier.db")
+    limited = Simulation("grid", model=model, constraints={"latency_ms": {"max": 1e-6}})
+    assert limited.coordinator.next_trial() is None
+
+
+def test_finalize_takes_the_most_accurate_then_spreads_over_the_costs():
+    widths = {"values": [[4], [5], [6], [16], [60], [64]]}
+    search = Simulation("grid", model={"widths": widths}).run()
+    front = pareto_front(search.records, search.space.goals)
+    for count, expected in ((0, []), (1, [64]), (3, [64, 16, 4]), (9, [64, 60, 16, 6, 5, 4])):
+        chosen = spread_of(front, count, search.space.goals)
+        assert [each.candidate.config.model.widths[0] for each in chosen] == expected
 
 
 def test_the_database_is_an_ordinary_optuna_study_with_the_same_front():

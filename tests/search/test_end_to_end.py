@@ -2,9 +2,11 @@
 
 import csv
 import ipaddress
+import json
 import re
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -33,7 +35,7 @@ SPACE = """
     train: {epochs: 3, schedule: onecycle, lr: {min: 0.05, max: 0.2}}
     constraints: {params: {max: 6k}}
     baselines: [{name: thin, base: rpolynet18, model: {widths: [4, 8], blocks: 1}}]
-    search: {trials: 4}
+    search: {trials: 4, early_stopping: false}
 """
 
 
@@ -57,17 +59,16 @@ def assert_all_views_agree(folder=Path()):
     )
     assert parent.info.status == "FINISHED"
     for row, run, trial in zip(rows, runs, study.trials, strict=True):
-        is_complete = row["status"] == "complete"
+        states = {"complete": ("FINISHED", "COMPLETE"), "stopped": ("KILLED", "PRUNED")}
         assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
         assert (run.data.tags["status"], run.data.tags["on_front"]) == (
             row["status"],
             row["on_front"],
         )
-        assert run.info.status == ("FINISHED" if is_complete else "FAILED")
-        assert trial.state.name == ("COMPLETE" if is_complete else "FAIL")
+        assert (run.info.status, trial.state.name) == states.get(row["status"], ("FAILED", "FAIL"))
         curve = client.get_metric_history(run.info.run_id, "train_loss")
         assert sorted(point.step for point in curve) == list(range(1, int(row["epochs"]) + 1))
-        if is_complete:
+        if row["status"] == "complete":
             values = [float(row[name]) for name in ("val_accuracy", "params", "flops")]
             assert [
                 run.data.metrics[name] for name in ("val_accuracy", "params", "flops")
@@ -259,6 +260,51 @@ class TestInARunningCluster:
         with pytest.raises(polynas.RunError, match="a bug in the block"):
             search.run_search({"data": "digits", "model": model}, gpus=1, out="run")
         assert [row["status"] for row in table()] == ["failed"] * 5
+
+    def test_stopping_a_time_budget_and_a_warm_start(self, capsys):
+        write("plain_block.py", FAULTY)
+        space = {
+            "data": "digits",
+            "model": {"family": "plain_block:build", "fault": "none"},
+            "train": {
+                "epochs": 10,
+                "lr": {"values": [0.1, 0.11, 0.12, 1e-6]},
+                "schedule": "cosine",
+            },
+            "search": {"sampler": "grid", "early_stopping": True},
+        }
+        first = search.run_search(space, gpus=1, out="run").trials
+        assert first.status.tolist() == ["complete"] * 3 + ["stopped"]
+        assert first.epochs[3] < 10
+        assert_all_views_agree()
+        endless = {"train.epochs": 10**6, "search.sampler": "auto"}
+        second = search.run_search(space, gpus=1, time="15s", set=endless, warm_start="run").trials
+        assert second.status.tolist() == ["stopped"]
+        assert second["train.lr"][0] >= 0.1
+        assert "The budget of 15 s is spent" in capsys.readouterr().out
+
+    def test_finalize_tests_each_model_over_seeds_and_repeats_nothing(self, cli):
+        search.run_search(write("space.yaml", SPACE), gpus=1, trials=1, out="run")
+        before = Path("run/trials.csv").read_text()
+        words = ("finalize", "run", "--epochs", 4, "--set", "train.batch_size=32", "--gpus", 1)
+        assert cli(*words, "--seeds", 1).code == 0
+        first = Path("run/final/models/0/model.safetensors").stat().st_mtime_ns
+        code, out, _ = cli(*words, "--seeds", 2)
+        assert (code, Path("run/final/models/0/model.safetensors").stat().st_mtime_ns) == (0, first)
+        rows = list(csv.DictReader(Path("run/final.csv").read_text().splitlines()))
+        assert rows[-1]["baseline"] == "thin"
+        for row in rows:
+            bundles = [
+                json.loads(Path("run", x, "config.json").read_text())
+                for x in row["bundles"].split()
+            ]
+            assert [each["config"]["train"]["seed"] for each in bundles] == [0, 1]
+            tested = [each["metrics"]["test_accuracy"] for each in bundles]
+            assert min(tested) > 0.7
+            assert f"{statistics.mean(tested):.3f} ± {statistics.stdev(tested):.3f}" in out
+        assert Path("run/trials.csv").read_text() == before
+        assert "Choose from: train" in cli("finalize", "run", "--set", "data.image_size=9").err
+        assert "not a run folder" in cli("finalize", "absent").err
 
     def test_more_gpus_than_the_cluster_has_is_refused(self):
         with pytest.raises(polynas.InputError, match=r"has 3 GPUs. Use --gpus 3"):

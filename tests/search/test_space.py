@@ -6,14 +6,14 @@ import pytest
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from search.space import Space
 
 import polynas
 from polynas.api import open_model
 from polynas.config.document import to_yaml
 from polynas.data.batches import Batches
 from polynas.errors import CombinationError
-from search.space.dimensions import Choice, all_points, dimensions, parse_section
+from search.space.dimensions import all_points, dimensions, parse_section
+from search.space.space import Space
 from search.space.survey import require_feasible, survey
 from tests.helpers import ROOT, TINY, image_folder, load_data, write
 from workers.loop import Training
@@ -72,22 +72,28 @@ def test_the_degree_space_has_the_degrees_of_table_12():
     assert degrees == {2, 4, 6, 8, 10}
 
 
-@pytest.mark.parametrize("name", ["pinet18", "rpolynet18", "dpolynet18", "rpdc", "dpdc"])
-def test_the_papers_layouts_lie_inside_rpoly(name):
-    space, target = Space.load("spaces/rpoly.yaml"), open_model(name).config
+def test_the_papers_layouts_lie_inside_rpoly():
+    space = Space.load("spaces/rpoly.yaml")
+    names = [each.baseline for each in space.baselines]
+    assert names == ["pinet18", "rpolynet18", "dpolynet18", "rpdc", "dpdc"]
+    for each in space.baselines:
+        assert space.config_at(each.point) == open_model(each.baseline).config
 
-    def as_in_target(dimension):
-        section, key, *stage = dimension.name.split(".")
-        value = target.to_tree()[section][key]
-        value = value[int(stage[0]) if stage else 0] if isinstance(value, list) else value
-        if not isinstance(dimension, Choice):
-            assert dimension.low <= value <= dimension.high
-            return value
-        # Ranks do not apply to an NCP network, so there any option will do.
-        matching = (label for label, option in dimension.options.items() if option == value)
-        return next(matching, dimension.ends()[0])
 
-    assert space.config_at(space.pick(as_in_target)) == target
+def test_a_narrowed_baseline_is_found_in_a_space_and_a_stranger_is_not():
+    narrow = {"name": "narrow", "base": "rpdc", "model": {"width_scale": 0.25}}
+    model = {"base": {"values": ["dpdc", "rpdc"]}, "width_scale": {"min": 0.1, "max": 0.5}}
+    inside, outside = space_of(model=model, baselines=[narrow, "rpdc"]).baselines
+    assert (inside.point, outside.point) == ({"model.base": "rpdc", "model.width_scale": 0.25}, {})
+
+
+@pytest.mark.parametrize(
+    ("written", "seconds"),
+    [(90, 90), ("90", 90), ("10m", 600), ("1.5 Hours", 5400), ("1d2h", 93600)],
+)
+def test_times_as_people_write_them(written, seconds):
+    space = space_of(search={"time": written})
+    assert (space.settings.time, space.trials) == (seconds, math.inf)
 
 
 def test_ranges_steps_lengths_and_columns():
@@ -207,6 +213,8 @@ def test_a_survey_counts_what_is_infeasible_and_why():
         ("constraints: {params: 1M}", r"expected \{max: 1M\}"),
         ("constraints: {val_accuracy: {min: 90}}", "0.9"),
         ("constraints: {params: {max: 5}}", r":3: no point of the space is feasible: params"),
+        ("search: {time: 1 fortnight}", "such as 90s"),
+        ("search: {time: 1h30}", "such as 90s"),
         ("search: {sampler: tpee}", "should be 'auto'"),
         ("search: {sampler: grid}\ntrain: {lr: {min: 0.1, max: 1}}", "needs a step .* train.lr"),
         ("baselines: [pinet18, pinet18]", "listed twice"),

@@ -2,10 +2,10 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from search.space import Space
 
 from polynas import InputError
 from search import tracking
+from search.space.space import Space
 from search.store import Store
 from tests.helpers import TINY
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from polynas.config.train import TrainConfig
-from tests.helpers import TINY, finish, training
+from tests.helpers import TINY, finish, load_data, training
 from workers import engines
 from workers.loop import DivergedError
 from workers.schedule import learning_rate
@@ -92,6 +92,13 @@ def test_logits_that_overflow_are_wrong_answers():
     run = training(data=FEW)
     run.network.head.bias.data[3] = torch.inf
     assert run.accuracy(run.rows) == 0
+
+
+def test_a_final_training_learns_from_validation_samples_and_never_from_test_samples():
+    run = training(is_final=True)
+    splits = load_data(name="digits").splits
+    assert sorted(run.rows) == sorted([*splits.train, *splits.val])
+    assert run.run_epoch()["val_accuracy"] is None
 
 
 def test_validation_keeps_pace_with_little_training_data_and_always_ends_a_run():

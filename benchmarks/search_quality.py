@@ -1,0 +1,68 @@
+"""Replays a search on a table of known results, and prints its median regret by budget."""
+
+import argparse
+import csv
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import optuna
+
+from benchmarks.replay import Step, StoppingRule, Table, replay
+from search.samplers import make_optuna_sampler
+from search.strategy import stopping
+from search.strategy.curves import Curve
+from search.strategy.sampler import CostAwareSampler
+
+METHODS = ("auto", "auto-no-stopping", "tpe", "tpe-asha", "nsga2", "gp", "random")
+_REDUCTION = 3
+
+
+def asha(trial: Curve, others: list[Curve]) -> bool:
+    """At epochs 1, 3, 9, …, stop unless among the most accurate third so far, whatever the cost."""
+    epoch = len(trial.accuracies)
+    if epoch not in (_REDUCTION**rung for rung in range(epoch)):
+        return False
+    peers = [each.accuracies[epoch - 1] for each in others if len(each.accuracies) >= epoch]
+    ahead = sum(accuracy > trial.accuracies[-1] for accuracy in peers)
+    return ahead >= max((len(peers) + 1) // _REDUCTION, 1)
+
+
+def search(table: Table, method: str, seed: int, budget: int, in_flight: int) -> list[Step]:
+    name = method.partition("-")[0]
+    if name == "auto":
+        sampler: optuna.samplers.BaseSampler = CostAwareSampler(
+            table.template, table.appraise, seed
+        )
+    else:
+        sampler = make_optuna_sampler(name, seed)
+    rules: dict[str, StoppingRule] = {"auto": stopping.should_stop, "tpe-asha": asha}
+    steps = replay(table, sampler, rules.get(method, lambda *_: False), in_flight, seed)
+    return list(itertools.islice(steps, budget * table.epochs))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--table", type=Path, required=True)
+    parser.add_argument("--method", choices=METHODS, default="auto")
+    parser.add_argument("--budget", type=int, default=30, help="in full trainings")
+    parser.add_argument("--seed", type=int, default=0, help="the first")
+    parser.add_argument("--seeds", type=int, default=1, help="how many")
+    parser.add_argument("--in-flight", type=int, default=1, help="trials at once")
+    parser.add_argument("--trace", type=Path, help="a CSV file for the first seed's steps")
+    flags = parser.parse_args()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+    table = Table(flags.table)
+    seeds = range(flags.seed, flags.seed + flags.seeds)
+    traces = [search(table, flags.method, seed, flags.budget, flags.in_flight) for seed in seeds]
+    if flags.trace is not None:
+        with flags.trace.open("w", newline="") as file:
+            csv.writer(file).writerows([("row", "epochs"), *traces[0]])
+    medians = np.median([table.regrets(trace, flags.budget) for trace in traces], axis=0)
+    print(json.dumps({budget: round(regret, 4) for budget, regret in enumerate(medians, start=1)}))
+
+
+if __name__ == "__main__":
+    main()

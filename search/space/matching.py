@@ -1,0 +1,82 @@
+"""Finds the points of a space that stand for configs from outside it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from polynas.config.document import leaves
+from polynas.config.resolve import Config
+from polynas.errors import ConfigError
+from search.space.dimensions import (
+    Choice,
+    Dimension,
+    Point,
+    Value,
+    dimensions,
+    draw,
+    searched_values,
+)
+
+_PASSES = 3
+
+
+def point_of(
+    template: Any, config_at: Callable[[Point], Config], target: Config, width_scale: Any = 1
+) -> Point | None:
+    """The point that gives `target`, found by matching one dimension after another.
+
+    Canonical form has `width_scale` folded into the widths, so it is given separately.
+    """
+    wanted = _items(target)
+
+    def complete(given: Point) -> Point:
+        return draw(template, lambda each: given.get(each.name, each.ends()[0]))[1]
+
+    def distance(point: Point) -> float:
+        try:
+            return len(_items(config_at(point)).items() ^ wanted.items())
+        except ConfigError:
+            return float("inf")
+
+    hints = wanted | {"model.width_scale": width_scale}
+    point = complete({})
+    for _ in range(_PASSES):
+        for dimension, _leading in dimensions(template):
+            if dimension.name in point:
+                # Of equals the first wins, so the value that the config has goes first.
+                values = [*_as_in(dimension, hints), *dimension.ends()]
+                point = min((complete(point | {dimension.name: x}) for x in values), key=distance)
+        if distance(point) == 0:
+            return point
+    return None
+
+
+def nearest_point(template: Any, config: Config, searched: dict[str, Any]) -> Point:
+    """As much of a trial from another search as this space can express."""
+    known = _items(config) | searched
+    found = ((each.name, next(_as_in(each, known), None)) for each, _ in dimensions(template))
+    return {name: value for name, value in found if value is not None}
+
+
+def _items(config: Config) -> dict[str, Any]:
+    """Every value by dotted key, with each item of a list under a key of its own."""
+    flat = leaves(config.to_tree())
+    lists = {key: values for key, values in flat.items() if isinstance(values, list)}
+    items = {f"{key}.{index}": x for key, each in lists.items() for index, x in enumerate(each)}
+    return {
+        key: repr(x) if isinstance(x, list | dict) else x
+        for key, x in (flat | items).items()
+        if key not in lists
+    }
+
+
+def _as_in(dimension: Dimension, known: dict[str, Any]) -> Iterator[Value]:
+    key = dimension.name.partition("#")[0]
+    value = known.get(key, known.get(f"{key}.0"))  # one draw may serve all stages
+    if not isinstance(dimension, Choice):
+        if isinstance(value, int | float):
+            yield dimension.nearest(value)
+        return
+    for label, option in dimension.options.items():
+        parts = searched_values(dimension, option, (key,))
+        if option == value or all(known.get(name, ...) == part for name, part in parts.items()):
+            yield label

@@ -1,0 +1,246 @@
+"""A search space: read, validated, and turned into candidates."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from polynas.config.baselines import baseline_names, find_baseline
+from polynas.config.document import Assignments, Document
+from polynas.config.families.custom import CustomConfig
+from polynas.config.resolve import (
+    CONFIG_KEYS,
+    Config,
+    apply_flags,
+    requested_data,
+    require_top_level_keys,
+    resolve,
+    section,
+)
+from polynas.config.values import require_known_keys
+from polynas.cost import Costs, costs_of
+from polynas.cost.latency import latency_ms
+from polynas.data.dataset import identify
+from polynas.errors import CombinationError, ConfigError, InputError, KeyPath, suggest
+from polynas.models.custom import look_for_builders_in
+from polynas.shipped import SHIPPED, find_file
+from search.space import dimensions
+from search.space.dimensions import Picker, Point
+from search.space.goals import COSTS, Goals, SearchSettings
+from search.space.matching import point_of
+from workers.engines import require_engine
+
+DEFAULT_TRIALS = 100
+
+_DRAWN_KEYS = ("base", "data", "model", "train")
+_SPACE_KEYS = (*CONFIG_KEYS, "objectives", "constraints", "baselines", "search")
+_BASELINE_KEYS = ("name", "base", "model", "train")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Something to train: a point of the space, or a baseline."""
+
+    config: Config
+    costs: Costs
+    point: Point = field(default_factory=dict)
+    searched: dict[str, Any] = field(default_factory=dict)  # by key, as trials.csv shows them
+    baseline: str | None = None
+    latency_ms: float | None = None  # measured only for a search that uses it
+
+    @property
+    def key(self) -> str:
+        return f"{self.config.identity}/{self.baseline or ''}"
+
+    @property
+    def cost_metrics(self) -> dict[str, float | None]:
+        known = {**vars(self.costs), "latency_ms": self.latency_ms}
+        return {name: known[name] for name in COSTS}
+
+
+class Space:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.builder_folders = (document.folder, Path.cwd())
+        look_for_builders_in(self.builder_folders)
+        self._costs: dict[str, tuple[Costs, float | None]] = {}
+        tree = document.tree
+        with document.locating():
+            require_top_level_keys(tree, _SPACE_KEYS)
+            self.name = _name(tree.get("name"), document.source)
+            self.settings = SearchSettings.parse(section(tree, "search"), ("search",))
+            self.goals = Goals.parse(tree)
+            self.template = {
+                k: dimensions.parse_section(k, tree[k]) for k in _DRAWN_KEYS if k in tree
+            }
+            self.size = dimensions.count_points(self.template)
+            self._check_grid()
+            self.task = identify(requested_data(tree))
+        self._check_every_value()
+        with document.locating():
+            self.baselines = self._read_baselines()
+
+    @classmethod
+    def load(
+        cls,
+        space: str | Path | Mapping[str, Any],
+        data: str | Path | None = None,
+        assignments: Assignments = (),
+        *,
+        trials: int | None = None,
+        time: str | float | None = None,
+    ) -> "Space":
+        if isinstance(space, Mapping):
+            document = Document.of(space, "space")
+        else:
+            document = _read(Path(space).expanduser())
+        apply_flags(document, data, assignments)
+        for key, value in (("trials", trials), ("time", time)):
+            if value is not None:
+                document.assign(("search", key), value, f"--{key}")
+        return cls(document)
+
+    @property
+    def trials(self) -> float:
+        if self.settings.trials is not None:
+            return self.settings.trials
+        if self.settings.sampler == "grid":
+            return int(self.size)
+        return DEFAULT_TRIALS if self.settings.time is None else math.inf
+
+    @property
+    def stops_early(self) -> bool:
+        asked = self.settings.early_stopping
+        return self.settings.sampler != "grid" if asked is None else asked
+
+    @property
+    def measures_latency(self) -> bool:
+        return "latency_ms" in self.goals.metrics
+
+    def pick(self, picker: Picker) -> Point:
+        return dimensions.draw(self.template, picker)[1]
+
+    def lowest_point(self, given: Point | None = None) -> Point:
+        """Every range at its minimum and every choice at its first, except those `given`."""
+        return self.pick(lambda each: (given or {}).get(each.name, each.ends()[0]))
+
+    def config_at(self, point: Point) -> Config:
+        return resolve(self._tree_at(point), self.task)
+
+    def candidate_at(self, point: Point) -> Candidate:
+        searched = dimensions.searched_values(self.template, self._tree_at(point))
+        return replace(self._candidate(self.config_at(point)), point=point, searched=searched)
+
+    def objection(self, candidate: Candidate) -> str | None:
+        return self.goals.objection(candidate.cost_metrics)
+
+    def located(self, error: ConfigError, point: Point) -> InputError:
+        source = dimensions.source_of(self.template, point, error.path)
+        return InputError(f"{self.document.where(source)}: {error}")
+
+    def to_tree(self) -> dict[str, Any]:
+        """A space file that says the same, with flags folded in and defaults written out."""
+        tree = self.document.tree
+        data = self.task.data.model_dump(mode="json", exclude_none=True)
+        limit = {k: v for k, v in section(tree, "data").items() if k == "train_per_class"}
+        return {
+            "name": self.name,
+            "data": data | limit,
+            **{key: tree[key] for key in ("base", "model", "train", "baselines") if key in tree},
+            **self.goals.to_tree(),
+            "search": self.settings.model_dump(exclude_none=True),
+        }
+
+    def _candidate(self, config: Config) -> Candidate:
+        key = config.model.model_dump_json()
+        if key not in self._costs:
+            network = (config.model, self.task.input_shape, self.task.facts.classes)
+            costs = costs_of(*network)
+            self._costs[key] = (costs, latency_ms(*network) if self.measures_latency else None)
+        costs, latency = self._costs[key]
+        return Candidate(config, costs, latency_ms=latency)
+
+    def _tree_at(self, point: Point) -> Any:
+        return dimensions.draw(self.template, lambda dimension: point[dimension.name])[0]
+
+    def _check_grid(self) -> None:
+        if self.settings.sampler == "grid" and self.size == math.inf:
+            found = dimensions.dimensions(self.template)
+            endless = next(each for each, _ in found if getattr(each, "size", 0) == math.inf)
+            problem = f"a grid needs a step or a list of values for {endless.name}."
+            raise ConfigError(("search", "sampler"), problem)
+
+    def _check_every_value(self) -> None:
+        """Try each option and each end of each range, so that no trial is the first to."""
+        probes = [
+            given | {dimension.name: value}
+            for dimension, given in dimensions.dimensions(self.template)
+            for value in dimension.ends()
+        ]
+        for probe in probes or [{}]:
+            point = self.lowest_point(probe)
+            try:
+                config = self.config_at(point)
+                require_engine(config.train.engine)
+                if isinstance(config.model, CustomConfig):
+                    self._candidate(config)  # only its builder knows its keys
+            except CombinationError:
+                continue
+            except ConfigError as error:
+                raise self.located(error, point) from None
+
+    def _read_baselines(self) -> list[Candidate]:
+        written = self.document.tree.get("baselines") or []
+        entries = written if isinstance(written, list) else [written]
+        found: dict[str | None, Candidate] = {}
+        for index, entry in enumerate(entries):
+            at = ("baselines", index)
+            candidate = self._baseline(entry, at)
+            if found.setdefault(candidate.baseline, candidate) is not candidate:
+                raise ConfigError(
+                    at, f"'{candidate.baseline}' is listed twice. Give it a new name."
+                )
+        return list(found.values())
+
+    def _baseline(self, entry: Any, at: KeyPath) -> Candidate:
+        if not isinstance(entry, dict):
+            name = find_baseline(entry, at).name
+            entry = {"name": name, "base": name}
+        require_known_keys(entry, _BASELINE_KEYS, at)
+        if "name" not in entry:
+            raise ConfigError(at, "'name' is missing.")
+        if (
+            "base" not in {**entry, **section(entry, "model")}
+            and str(entry["name"]) in baseline_names()
+        ):
+            entry = entry | {"base": entry["name"]}
+        try:
+            shared = {
+                "data": dimensions.fixed_values(self.template.get("data")),
+                "train": dimensions.fixed_values(self.template.get("train"))
+                | section(entry, "train"),
+            }
+            config = resolve(entry | shared, self.task)
+            scale = section(entry, "model").get("width_scale", 1)
+            point = point_of(self.template, self.config_at, config, scale)
+            found = self.candidate_at(point) if point else self._candidate(config)
+            return replace(found, baseline=str(entry["name"]))
+        except ConfigError as error:
+            raise ConfigError((*at, *error.path), error.problem) from None
+
+
+def _read(path: Path) -> Document:
+    file = find_file(path)
+    if file is None:
+        shipped = [f"spaces/{each.name}" for each in (SHIPPED / "spaces").glob("*.yaml")]
+        raise InputError(
+            f"the space {path} is not a file. {suggest(f'spaces/{path.name}', shipped)}"
+        )
+    return Document.read(file, str(path) if file == path else f"{path} (shipped with polynas)")
+
+
+def _name(written: Any, source: str) -> str:
+    if isinstance(written, dict | list):
+        raise ConfigError(("name",), "expected a word or two.")
+    return str(written) if written not in (None, "") else Path(source).stem

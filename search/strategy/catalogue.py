@@ -1,0 +1,71 @@
+"""The points that have been costed exactly, and a quick guess at the costs of others."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from search.space.dimensions import Point
+from search.strategy.encoding import Encoder, Matrix
+
+_ROWS_FOR_GUESSING = 1000
+_RIDGE = 0.01
+
+
+class Appraisal(NamedTuple):
+    identity: Hashable  # equal for points that would train the same thing
+    costs: tuple[float, ...]  # the objectives other than accuracy, on a log scale
+    excess: float = -1.0  # over the tightest constraint, on a log scale; feasible up to 0
+
+
+Appraiser = Callable[[Point], Appraisal | None]  # None for a point that cannot be built
+
+
+class Entry(NamedTuple):
+    point: Point
+    row: Matrix
+    appraisal: Appraisal
+
+
+class Catalogue:
+    def __init__(self, encoder: Encoder, appraise: Appraiser) -> None:
+        self._encoder = encoder
+        self._appraise = appraise
+        self._known: set[Hashable] = set()
+        self.entries: list[Entry] = []
+        self._low: Matrix = np.array(np.inf)
+        self._high: Matrix = np.array(-np.inf)
+
+    def unknown(self, points: Iterable[Point]) -> list[Point]:
+        distinct = {frozenset(point.items()): point for point in points}
+        return [point for key, point in distinct.items() if key not in self._known]
+
+    def add(self, points: Iterable[Point]) -> list[Entry]:
+        """Cost those of `points` that are new, and return the ones that can be built."""
+        new, added = self.unknown(points), []
+        for point, row in zip(new, self._encoder.encode(new), strict=True):
+            self._known.add(frozenset(point.items()))
+            if (appraisal := self._appraise(point)) is not None:
+                added.append(Entry(point, row, appraisal))
+                if appraisal.excess <= 0:
+                    self.widen(appraisal.costs)
+        self.entries += added
+        return added
+
+    def widen(self, costs: Sequence[float]) -> None:
+        self._low, self._high = np.minimum(self._low, costs), np.maximum(self._high, costs)
+
+    def normalised(self, costs: Sequence[Sequence[float]] | Matrix) -> Matrix:
+        """From 0 for the cheapest feasible point seen to 1 for the dearest."""
+        table = np.array(costs).reshape(len(costs), len(self._low))
+        return np.asarray((table - self._low) / np.maximum(self._high - self._low, 1e-9))
+
+    def guess(self, rows: Matrix) -> tuple[Matrix, Matrix]:
+        """Costs and excess, by a linear fit to the costed points. Logs of costs nearly add."""
+        recent = self.entries[-_ROWS_FOR_GUESSING:]
+        x = np.array([entry.row for entry in recent])
+        y = np.array([(*entry.appraisal.costs, entry.appraisal.excess) for entry in recent])
+        centred = x - x.mean(axis=0)
+        gram = centred.T @ centred + _RIDGE * np.eye(x.shape[1])
+        guessed = y.mean(axis=0) + (rows - x.mean(axis=0)) @ np.linalg.solve(gram, centred.T @ y)
+        return guessed[:, :-1], guessed[:, -1]

@@ -1,0 +1,161 @@
+"""The cost-aware sampler: costs are computed, and only accuracy is learned."""
+
+import random
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from optuna import Study
+from optuna.distributions import BaseDistribution
+from optuna.samplers import BaseSampler
+from optuna.trial import FrozenTrial
+from threadpoolctl import ThreadpoolController
+
+from search.space.dimensions import Point
+from search.space.distributions import distributions_of
+from search.strategy.beliefs import Beliefs, Hearsay, Observation
+from search.strategy.catalogue import Appraiser, Catalogue, Entry
+from search.strategy.curves import Curve
+from search.strategy.encoding import Encoder
+
+CURVE = "curve"  # the user attribute in which each trial has its `Curve`
+
+_OPENING_TRIALS = 4
+_TYPICAL = 40  # random points, costed at the start
+_FRESH = 150
+_MUTATIONS = 350
+_COSTED = 12  # for each suggestion; tracing a network takes tens of milliseconds
+_SHORTLIST = 200  # costed points that stay in the running
+
+
+class CostAwareSampler(BaseSampler):
+    """Picks the candidate with the largest expected hypervolume gain for its training time.
+
+    Hundreds of fresh draws and mutations of the front are screened with guessed costs. The most
+    promising are costed exactly, and only such a candidate is ever picked.
+    """
+
+    def __init__(
+        self,
+        template: Any,
+        appraise: Appraiser,
+        seed: int,
+        earlier: Sequence[tuple[Point, Curve]] = (),
+    ) -> None:
+        self.taken: set[Hashable] = set()
+        """Identities never to suggest. Suggestions are added to it."""
+        self.outsiders: list[Curve] = []
+        """Trials, such as baselines, that are on the front but are no points of the space."""
+        self._distributions = distributions_of(template)
+        self._rng = random.Random(seed)
+        self._encoder = Encoder(template)
+        self._catalogue = Catalogue(self._encoder, appraise)
+        self._threads = ThreadpoolController()
+        self._hearsay = Hearsay(self._encoder, earlier) if earlier else None
+        self._beliefs: Beliefs | None = None
+        self._typical: list[Entry] = []
+        self._shortlist: list[Entry] = []
+        self._observed: dict[int, Observation] = {}
+
+    def infer_relative_search_space(
+        self, study: Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        return self._distributions
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        # The matrices are small, and the other cores are training.
+        with self._threads.limit(limits=1):
+            chosen = self._choose(self._observations(study))
+        if chosen is None:
+            return {}
+        self.taken.add(chosen.appraisal.identity)
+        return chosen.point
+
+    def sample_independent(
+        self,
+        study: Study,
+        trial: FrozenTrial,
+        param_name: str,
+        param_distribution: BaseDistribution,
+    ) -> Any:
+        """Reached only when no new feasible candidate was found."""
+        [dimension] = [each for each in self._encoder.dimensions if each.name == param_name]
+        return dimension.sample(self._rng)
+
+    def _observations(self, study: Study) -> list[Observation]:
+        for trial in study.get_trials(deepcopy=False):
+            if (curve := trial.user_attrs.get(CURVE)) is None:
+                continue
+            known = self._observed.get(trial.number)
+            if known is None:
+                self._catalogue.widen(curve.costs)
+            row = known.row if known else self._encoder.encode([trial.params])[0]
+            self._observed[trial.number] = Observation(trial.params, row, curve)
+        return list(self._observed.values())
+
+    def _choose(self, trials: list[Observation]) -> Entry | None:
+        if not self._typical:
+            sample = self._catalogue.add(self._fresh(_TYPICAL))
+            self._typical = self._shortlist = [e for e in sample if e.appraisal.excess <= 0]
+        if not self._typical:
+            return None
+        measured = sum(
+            bool(each.curve.progress) and each.curve.state != "broken" for each in trials
+        )
+        if measured < _OPENING_TRIALS:
+            return self._opening(trials)
+        if self._beliefs is None:
+            costs = len(self._typical[0].appraisal.costs)
+            self._beliefs = Beliefs(self._encoder, self._catalogue, costs, self._hearsay)
+        self._beliefs.update(trials, self.outsiders, _rows_and_costs(self._typical))
+        candidates = self._available(self._shortlist + self._screened(self._beliefs))
+        if not candidates:
+            return None
+        order = np.argsort(-self._beliefs.promise(*_rows_and_costs(candidates)), kind="stable")
+        self._shortlist = [candidates[index] for index in order[:_SHORTLIST]]
+        return self._shortlist[0]
+
+    def _opening(self, trials: list[Observation]) -> Entry | None:
+        """Before there is anything to learn from, spread out, leaning to the cheap."""
+        candidates = self._available(self._shortlist)
+        if len(candidates) < _COSTED:
+            self._shortlist = candidates = self._available(
+                candidates + self._catalogue.add(self._fresh(_COSTED))
+            )
+        if not candidates:
+            return None
+        rows, costs = _rows_and_costs(candidates)
+        merit = -self._catalogue.normalised(costs).sum(axis=1) / max(costs.shape[1], 1)
+        if self._hearsay is not None:
+            merit = merit / 2 + 2 * self._hearsay(rows)
+        if trials:
+            tried = np.array([each.row for each in trials])
+            distance = np.linalg.norm(rows[:, None] - tried, axis=2).min(axis=1)
+            merit += 2 * distance / (distance.max() or 1)
+        return candidates[int(merit.argmax())]
+
+    def _screened(self, beliefs: Beliefs) -> list[Entry]:
+        # The shortlist's best are parents too, so that suggestions climb between trials.
+        parents = beliefs.parents + [entry.point for entry in self._shortlist[:10]]
+        drawn = (self._rng.choice(parents) for _ in range(_MUTATIONS))
+        mutations = [self._encoder.mutated(parent, self._rng) for parent in drawn]
+        points = self._catalogue.unknown(mutations + self._fresh(_FRESH))
+        if not points:
+            return []
+        rows = self._encoder.encode(points)
+        costs, excess = self._catalogue.guess(rows)
+        order = np.lexsort((-beliefs.promise(rows, costs), np.maximum(excess, 0)))
+        return self._catalogue.add(points[index] for index in order[:_COSTED])
+
+    def _fresh(self, count: int) -> list[Point]:
+        return [self._encoder.fresh(self._rng) for _ in range(count)]
+
+    def _available(self, entries: list[Entry]) -> list[Entry]:
+        feasible = (each for each in entries if each.appraisal.excess <= 0)
+        return [each for each in feasible if each.appraisal.identity not in self.taken]
+
+
+def _rows_and_costs(entries: Sequence[Entry]) -> tuple[Any, Any]:
+    return np.array([each.row for each in entries]), np.array([x.appraisal.costs for x in entries])

@@ -12,6 +12,7 @@ import re
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock
@@ -54,6 +55,9 @@ class _Shown(NamedTuple):
 
 
 def connect(uri: str) -> MlflowClient:
+    if uri == DEFAULT_URI:
+        # MLflow remembers stores by address, and a program may search in several folders.
+        uri = f"sqlite:///{Path('mlflow.db').resolve()}"
     make_folder(cache_root())
     try:
         # Two processes that create one database at once both fail.

@@ -19,7 +19,8 @@ _TAIL = 1.0  # in distances from the median to the best
 _FLOOR_QUANTILE = 0.5
 _WEIGHT_OF_TIME = 0.5  # 1 would spend a whole search on the networks that train fastest
 _PARENTS = 30
-_BOLDNESS = 1.0  # a process fitted to few, self-chosen points is too sure of itself
+_FATIGUE = 0.3  # for each trial of about the same cost that missed the front
+_SAME_COST = 0.1  # of the range of costs
 
 
 class Observation(NamedTuple):
@@ -56,6 +57,7 @@ class Beliefs:
         ranks = _pareto_ranks(costs[measured], mean[measured])
         best_first = measured[np.lexsort((-mean[measured], ranks))]
         self.parents = [trials[index].point for index in best_first[:_PARENTS]]
+        self._missed = costs[measured[ranks > ranks.min()]]
         rows = _thinned(best_first)
         self._surrogate.tune(x[rows], mean[rows], spread[rows], len(measured))
         self._surrogate.fit(x[rows], mean[rows], spread[rows])
@@ -83,7 +85,10 @@ class Beliefs:
         x = self._inputs(rows, costs)
         mean, spread = self._surrogate.predict(x)
         normalised = self._catalogue.normalised(costs)
-        gain = self._hypervolume.expected_gain(normalised, mean, _BOLDNESS * spread, self._best)
+        gain = self._hypervolume.expected_gain(normalised, mean, spread, self._best)
+        # Where trial after trial has disappointed, the model overrates what is left to find.
+        distances = ((normalised[:, None] - self._missed) ** 2).sum(axis=2)
+        gain /= 1 + _FATIGUE * np.exp(-distances / _SAME_COST**2).sum(axis=1)
         if self._timer is None:
             return gain
         return np.asarray(gain * np.exp(-_WEIGHT_OF_TIME * self._timer.predict(x)))

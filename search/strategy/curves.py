@@ -15,7 +15,7 @@ _PRIOR_WEIGHT = 2  # in finished trials
 _PRIOR_SPREAD = 0.07  # of the gain over a whole run, in score
 _PRIOR_SLOPE = 0.5  # curves flatten, so about half of the momentum is kept
 _SLOPE_WEIGHT = 0.1  # of that prior, in squared momentum
-_DOUBT_IN_MOMENTUM = 0.3
+_DOUBT_IN_MOMENTUM = 0.8
 _LOOK_BACK = 0.7  # of the progress so far
 
 State = Literal["running", "complete", "stopped", "broken"]

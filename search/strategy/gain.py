@@ -8,7 +8,7 @@ from scipy.stats import qmc
 from search.strategy.encoding import Matrix
 
 _BUDGETS = 1024
-_REFERENCE = 1.1  # past the dearest, so that the most accurate model is worth something
+_REFERENCE = 1.4  # well past the dearest, since the most accurate model matters at any cost
 
 
 class Hypervolume:

@@ -20,11 +20,12 @@ from search.strategy.encoding import Encoder
 
 CURVE = "curve"  # the user attribute in which each trial has its `Curve`
 
-_OPENING_TRIALS = 4
-_TYPICAL = 40  # random points, costed at the start
+_OPENING_COSTS = (0.1, 0.5, 0.3, 0.1)  # from 0 for the cheapest to 1 for the dearest
+_FIRST_COSTED = 40
+_TYPICAL = 400  # random points that stand for the space as a whole
 _FRESH = 150
 _MUTATIONS = 350
-_COSTED = 12  # for each suggestion; tracing a network takes tens of milliseconds
+_COSTED = 16  # for each suggestion; tracing a network takes tens of milliseconds
 _SHORTLIST = 200  # costed points that stay in the running
 
 
@@ -53,7 +54,7 @@ class CostAwareSampler(BaseSampler):
         self._threads = ThreadpoolController()
         self._hearsay = Hearsay(self._encoder, earlier) if earlier else None
         self._beliefs: Beliefs | None = None
-        self._typical: list[Entry] = []
+        self._typical = self._encoder.encode(self._fresh(_TYPICAL))
         self._shortlist: list[Entry] = []
         self._observed: dict[int, Observation] = {}
 
@@ -96,20 +97,19 @@ class CostAwareSampler(BaseSampler):
         return list(self._observed.values())
 
     def _choose(self, trials: list[Observation]) -> Entry | None:
-        if not self._typical:
-            sample = self._catalogue.add(self._fresh(_TYPICAL))
-            self._typical = self._shortlist = [e for e in sample if e.appraisal.excess <= 0]
-        if not self._typical:
-            return None
+        if not self._catalogue.entries:
+            self._shortlist = self._catalogue.add(self._fresh(_FIRST_COSTED))
         measured = sum(
             bool(each.curve.progress) and each.curve.state != "broken" for each in trials
         )
-        if measured < _OPENING_TRIALS:
+        if measured < len(_OPENING_COSTS) or not self._catalogue.entries:
             return self._opening(trials)
+        costs, excess = self._catalogue.guess(self._typical)
+        is_feasible = excess <= max(0, np.quantile(excess, 0.1))
         if self._beliefs is None:
-            costs = len(self._typical[0].appraisal.costs)
-            self._beliefs = Beliefs(self._encoder, self._catalogue, costs, self._hearsay)
-        self._beliefs.update(trials, self.outsiders, _rows_and_costs(self._typical))
+            self._beliefs = Beliefs(self._encoder, self._catalogue, costs.shape[1], self._hearsay)
+        typical = (self._typical[is_feasible], costs[is_feasible])
+        self._beliefs.update(trials, self.outsiders, typical)
         candidates = self._available(self._shortlist + self._screened(self._beliefs))
         if not candidates:
             return None
@@ -127,7 +127,9 @@ class CostAwareSampler(BaseSampler):
         if not candidates:
             return None
         rows, costs = _rows_and_costs(candidates)
-        merit = -self._catalogue.normalised(costs).sum(axis=1) / max(costs.shape[1], 1)
+        target = _OPENING_COSTS[len(trials) % len(_OPENING_COSTS)]
+        size = self._catalogue.normalised(costs).sum(axis=1) / max(costs.shape[1], 1)
+        merit = -3 * np.abs(size - target)
         if self._hearsay is not None:
             merit = merit / 2 + 2 * self._hearsay(rows)
         if trials:

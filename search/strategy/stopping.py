@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from search.strategy.curves import Curve, Forecaster
 
 FINISHERS_BEFORE_STOPPING = 3
-_EPS = 0.0
-_BEHIND = True
-_ROOM = 0.7  # in spreads of the forecast
+_ROOM = 1.0  # in spreads of the forecast
 # Shares of the epochs. The first two validations say little unless they come late, and near the
 # end finishing costs less than a mistake.
 _EARLIEST = 0.07
@@ -28,4 +26,4 @@ def should_stop(trial: Curve, others: Sequence[Curve]) -> bool:
     best = max(rivals, key=lambda each: each.scores[-1])
     mean, spread = forecast(trial)
     is_behind = trial.scores[-1] < max(each.score_at(now) for each in rivals)
-    return (is_behind or not _BEHIND) and mean + _ROOM * spread < best.scores[-1] + _EPS
+    return is_behind and mean + _ROOM * spread < best.scores[-1]

@@ -9,38 +9,47 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern, WhiteKernel
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct, Matern, WhiteKernel
 
 from search.strategy.encoding import Matrix
 
 # Log-normal priors, as (median, width). With tens of trials, they decide more than the data.
-_VARIANCE = (0.7, 1.0)
-_LINEAR_VARIANCE = (1.0, 1.0)  # over all keys together
+_VARIANCE = (0.3, 1.0)
+_LINEAR_VARIANCE = (1.0, 0.7)  # over all keys together
 _NOISE = (0.02, 1.0)
-_LENGTH = (0.8, 0.7)  # times the root of the number of keys
-_COST_LENGTH = (0.7, 0.7)
+_LENGTH = (0.7, 0.4)  # times the root of the number of keys
+_COST_LENGTH = (0.7, 0.5)
+_TREND_VARIANCE = (1.0, 0.7)
+_TREND_LENGTH = (0.5, 0.3)
+_IGNORED = (1e3, 0.1)  # a length so long that the trend does not see the keys
 
-_SURPRISE = 0.0
-_CAP = 5
 _TUNING_ROWS = 100  # tuning takes rows² × columns; prediction uses all the rows
 _TUNING_STEPS = 12
 _GROWTH_BETWEEN_TUNINGS = 1.1
 
 
 class Surrogate:
-    """Smooth plus linear, with a length scale for each key and each cost."""
+    """A trend in the costs, a linear effect of each key, and a smooth rest."""
 
     def __init__(self, column_keys: NDArray[np.int64], costs: int) -> None:
         keys = len(set(column_keys.tolist()))
         lengths = [(_LENGTH[0] * math.sqrt(keys), _LENGTH[1])] * keys + [_COST_LENGTH] * costs
         linear = (_LINEAR_VARIANCE[0] / (keys + costs), _LINEAR_VARIANCE[1])
-        medians, self._widths = np.array([_VARIANCE, *lengths, linear, _NOISE]).T
+        trend = [_TREND_VARIANCE, _IGNORED, _TREND_LENGTH]
+        medians, self._widths = np.array([_VARIANCE, *lengths, *trend, linear, _NOISE]).T
         self._prior = self._logs = np.log(medians)
-        # scikit-learn has a length for each column; the columns of one key share ours.
+        # scikit-learn has a parameter for each column; this says which of ours each one shares.
         columns = [*(column_keys + 1), *range(keys + 1, keys + costs + 1)]
-        self._sharing = np.array([0, *columns, len(medians) - 2, len(medians) - 1])
-        smooth = ConstantKernel() * Matern(np.ones(len(columns)), nu=2.5)
-        self._kernel = smooth + ConstantKernel() * DotProduct(1.0, "fixed") + WhiteKernel()
+        at = 1 + len(lengths)
+        trend_columns = [at + 1] * len(column_keys) + [at + 2] * costs
+        self._sharing = np.array([0, *columns, at, *trend_columns, at + 3, at + 4])
+        ones = np.ones(len(columns))
+        self._kernel = (
+            ConstantKernel() * Matern(ones, nu=2.5)
+            + ConstantKernel() * RBF(ones)
+            + ConstantKernel() * DotProduct(1.0, "fixed")
+            + WhiteKernel()
+        )
         self._tuned_at = 0
 
     def tune(self, x: Matrix, y: Matrix, spread: Matrix, trials: int) -> None:
@@ -65,7 +74,7 @@ class Surrogate:
     def predict(self, x: Matrix) -> tuple[Matrix, Matrix]:
         """Mean and spread of what training would give, its noise included."""
         mean, spread = self._process.predict(x - 0.5, return_std=True)
-        return self._centre + self._scale * mean, self._scale * np.hypot(spread, _SURPRISE)
+        return self._centre + self._scale * mean, self._scale * spread
 
     def _most_probable(
         self, misfit: Callable[[Matrix], tuple[float, Matrix]], start: Matrix, bounds: Any
@@ -77,7 +86,6 @@ class Surrogate:
             return value + strain @ strain / 2, shared + strain / self._widths
 
         limits = np.c_[self._prior - 5, self._prior + 5]
-        limits[1:-2, 1] = self._prior[1:-2] + _CAP
         options = {"maxfun": _TUNING_STEPS, "maxiter": _TUNING_STEPS}
         best = minimize(penalised, self._logs, jac=True, bounds=limits, options=options)
         self._logs = best.x

@@ -59,9 +59,9 @@ def test_expected_gain_of_a_certain_point_is_its_hypervolume_contribution():
     scores, volume = np.array([score(each) for each in accuracies]), Hypervolume(2)
     best = volume.best_within_budgets(costs[:2], scores[:2], score(0.899))
     [gain] = volume.expected_gain(costs[2:], scores[2:], np.array([1e-9]), best)
-    points, corner = np.c_[costs, np.negative(accuracies)], [1.1, 1.1, -0.899]
+    points, corner = np.c_[costs, np.negative(accuracies)], [1.4, 1.4, -0.899]
     exact = moocore.hypervolume(points, corner) - moocore.hypervolume(points[:2], corner)
-    assert gain == pytest.approx(exact / 1.1**2, rel=0.05)
+    assert gain == pytest.approx(exact / 1.4**2, rel=0.05)
 
 
 class Toy:

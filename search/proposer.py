@@ -57,6 +57,7 @@ class Proposer:
         self._is_grid = space.settings.sampler == "grid"
         self._unvisited = all_points(space.template) if self._is_grid else None
         for record in records:
+            space.remember(record.candidate)
             self.observe(record)
 
     @property

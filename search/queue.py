@@ -25,6 +25,7 @@ class TrialQueue:
         latest = {each.candidate.key: each for each in store.records}.values()
         failed = (each.candidate for each in latest if each.status == "failed")
         self._retries = deque(each for each in failed if attempts[each.key] < MAX_ATTEMPTS)
+        self._failed_before = {each.key for each in self._retries}
         self._deaths: Counter[int] = Counter()
         self._failures: list[Record] = []
 
@@ -59,7 +60,8 @@ class TrialQueue:
     def report(self, number: int, report: Report) -> Record:
         """Store a worker's report. The worker goes on only if the result is still `running`."""
         record = self._store.update(number, report)
-        if not record.is_unfinished:
+        # A config that fails again says nothing about whether new ones would.
+        if not record.is_unfinished and record.candidate.key not in self._failed_before:
             self._failures = [*self._failures, record] if record.status == "failed" else []
         self._changed(record)
         return record

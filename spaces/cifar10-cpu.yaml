@@ -27,4 +27,5 @@ constraints:
 baselines:
   - {name: rpolynet18-narrow, base: rpolynet18, model: &narrow {width_scale: 0.25, stem: imagenet}}
   - {name: pinet18-narrow, base: pinet18, model: *narrow}
-search: {trials: 14, seed: 0}
+# Three epochs leave little to gain by stopping early.
+search: {trials: 14, early_stopping: false}

@@ -35,13 +35,13 @@ def measure(module: nn.Module, input_shape: Sequence[int]) -> Costs:
 
     No arithmetic is done, and the module is left as it was.
     """
-    return _costs(module, trace(module, input_shape))
+    return _costs(trace(module, input_shape), count_params(module))
 
 
-def _costs(module: nn.Module, graph: Graph) -> Costs:
+def _costs(graph: Graph, params: int) -> Costs:
     degree = degree_of(graph)
     return Costs(
-        params=count_params(module),
+        params=params,
         flops=sum(map(multiply_adds, graph.nodes)),
         log2_degree=math.log2(degree) if degree else None,
         he_compatible=only_adds_and_multiplies(graph),
@@ -65,7 +65,7 @@ def costs_of(config: ModelConfig, shape: InputShape, classes: int) -> Costs:
     if (shapes := [node.shape for node in graph.outputs]) != [(1, classes)]:
         problem = f"must return one tensor of logits, here of shape (1, {classes}), not {shapes}."
         raise CombinationError(("model",), problem)
-    return _costs(network, graph)
+    return _costs(graph, params)
 
 
 def build_weightless(config: ModelConfig, shape: InputShape, classes: int) -> nn.Module:

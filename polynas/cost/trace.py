@@ -22,6 +22,7 @@ _OPERATOR_VARIANTS = {
 }
 _KEEPS_SHAPE = frozenset(("batch_norm", "instance_norm", "relu"))
 _BROADCASTS = frozenset(("add", "sub", "mul"))
+_PLAIN_TYPES = frozenset((int, float, bool, str, type(None)))
 _MAX_REMEMBERED_RESULTS = 200_000
 
 
@@ -104,7 +105,7 @@ def _record(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
         return value.node
 
     node_args = _map_tensors(to_node, args)
-    node_kwargs = _map_tensors(to_node, kwargs)
+    node_kwargs = kwargs and _map_tensors(to_node, kwargs)
     graph, inputs = traced[0].graph, [each.node for each in traced]
     layer = graph.open_layers[-1] if graph.open_layers else None
 
@@ -148,6 +149,11 @@ def _plain_meta(tensor: Tensor) -> Tensor:
 
 
 def _map_tensors(change: Callable[[Tensor], Any], value: Any) -> Any:
+    # Most values are plain, and `isinstance` with a tensor class is slow.
+    if type(value) in _PLAIN_TYPES:
+        return value
+    if type(value) is tuple:
+        return tuple([x if type(x) in _PLAIN_TYPES else _map_tensors(change, x) for x in value])
     if isinstance(value, Tensor):
         return change(value)
     if isinstance(value, dict):

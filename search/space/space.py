@@ -132,6 +132,11 @@ class Space:
         searched = dimensions.searched_values(self.template, self._tree_at(point))
         return replace(self._candidate(self.config_at(point)), point=point, searched=searched)
 
+    def remember(self, candidate: Candidate) -> None:
+        """Take a network's costs from an earlier launch."""
+        key = candidate.config.model.model_dump_json()
+        self._costs[key] = (candidate.costs, candidate.latency_ms)
+
     def objection(self, candidate: Candidate) -> str | None:
         return self.goals.objection(candidate.cost_metrics)
 
@@ -210,17 +215,11 @@ class Space:
         require_known_keys(entry, _BASELINE_KEYS, at)
         if "name" not in entry:
             raise ConfigError(at, "'name' is missing.")
-        if (
-            "base" not in {**entry, **section(entry, "model")}
-            and str(entry["name"]) in baseline_names()
-        ):
-            entry = entry | {"base": entry["name"]}
+        if str(entry["name"]) in baseline_names():
+            entry = {"base": entry["name"]} | entry
+        data, train = (dimensions.fixed_values(self.template.get(key)) for key in ("data", "train"))
         try:
-            shared = {
-                "data": dimensions.fixed_values(self.template.get("data")),
-                "train": dimensions.fixed_values(self.template.get("train"))
-                | section(entry, "train"),
-            }
+            shared = {"data": data, "train": train | section(entry, "train")}
             config = resolve(entry | shared, self.task)
             scale = section(entry, "model").get("width_scale", 1)
             point = point_of(self.template, self.config_at, config, scale)

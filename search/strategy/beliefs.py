@@ -15,8 +15,6 @@ from search.strategy.gain import Hypervolume
 from search.strategy.surrogate import Surrogate
 
 _ROWS = 400  # of trials in the Gaussian process, whose time grows with their cube
-_TAIL = 1.0  # in distances from the median to the best
-_FLOOR_QUANTILE = 0.5
 _WEIGHT_OF_TIME = 0.5  # 1 would spend a whole search on the networks that train fastest
 _PARENTS = 30
 _FATIGUE = 0.3  # for each trial of about the same cost that missed the front
@@ -38,6 +36,8 @@ class Beliefs:
         self._surrogate = Surrogate(encoder.column_keys, costs + (hearsay is not None))
         self._hypervolume = Hypervolume(costs)
         self._timer: Ridge | None = None
+        self._best: Matrix = np.empty(0)  # the score to beat within each budget
+        self._missed: Matrix = np.empty((0, costs))  # the costs of trials off the front
         self.parents: list[Point] = []
 
     def update(
@@ -70,7 +70,7 @@ class Beliefs:
 
         on_course = np.isin(states, ("complete", "running"))
         finished = [each for each in outsiders if each.state == "complete"]
-        floor = np.quantile(self._surrogate.predict(self._inputs(*typical))[0], _FLOOR_QUANTILE)
+        floor = np.median(self._surrogate.predict(self._inputs(*typical))[0])
         self._best = self._hypervolume.best_within_budgets(
             np.vstack([costs[on_course], self._catalogue.normalised([c.costs for c in finished])]),
             np.append(mean[on_course], [each.scores[-1] for each in finished]),
@@ -128,7 +128,7 @@ def _targets(curves: Sequence[Curve], forecast: Forecaster) -> tuple[Matrix, Mat
     mean, spread = np.array(known).T
     # A few disasters would otherwise set the scale, and hide the differences among the good.
     median = np.nanmedian(mean)
-    knee = _TAIL * (np.nanmax(mean) - median) or 1.0
+    knee = np.nanmax(mean) - median or 1.0
     shortfall = np.maximum(median - mean, 0)
     mean = mean + shortfall - knee * np.log1p(shortfall / knee)
     mean[[each.state == "broken" for each in curves]] = np.nanmin(mean) - knee / 2
@@ -137,9 +137,8 @@ def _targets(curves: Sequence[Curve], forecast: Forecaster) -> tuple[Matrix, Mat
 
 def _pareto_ranks(costs: Matrix, scores: Matrix) -> Matrix:
     # moocore wants two objectives or more, and repeating one changes nothing.
-    return np.asarray(
-        moocore.pareto_rank(np.c_[costs, -scores, -scores][:, : max(costs.shape[1] + 1, 2)])
-    )
+    points = np.c_[costs, -scores] if costs.size else np.c_[-scores, -scores]
+    return np.asarray(moocore.pareto_rank(points))
 
 
 def _thinned(best_first: np.ndarray) -> np.ndarray:

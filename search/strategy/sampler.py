@@ -21,6 +21,7 @@ from search.strategy.encoding import Encoder
 CURVE = "curve"  # the user attribute in which each trial has its `Curve`
 
 _OPENING_COSTS = (0.1, 0.5, 0.3, 0.1)  # from 0 for the cheapest to 1 for the dearest
+_PULL_OF_COST = 3  # against 2 for being unlike earlier trials, and 2 for a warm start's rating
 _FIRST_COSTED = 40
 _TYPICAL = 400  # random points that stand for the space as a whole
 _FRESH = 150
@@ -52,7 +53,7 @@ class CostAwareSampler(BaseSampler):
         self._encoder = Encoder(template)
         self._catalogue = Catalogue(self._encoder, appraise)
         self._threads = ThreadpoolController()
-        self._hearsay = Hearsay(self._encoder, earlier) if earlier else None
+        self._hearsay = Hearsay(self._encoder, earlier) if earlier and self._distributions else None
         self._beliefs: Beliefs | None = None
         self._typical = self._encoder.encode(self._fresh(_TYPICAL))
         self._shortlist: list[Entry] = []
@@ -98,7 +99,9 @@ class CostAwareSampler(BaseSampler):
 
     def _choose(self, trials: list[Observation]) -> Entry | None:
         if not self._catalogue.entries:
-            self._shortlist = self._catalogue.add(self._fresh(_FIRST_COSTED))
+            # A continued search has its trials' costs already, and fresh ones take seconds.
+            known = [each.point for each in trials[:_FIRST_COSTED]]
+            self._shortlist = self._catalogue.add(known + self._fresh(_FIRST_COSTED - len(known)))
         measured = sum(
             bool(each.curve.progress) and each.curve.state != "broken" for each in trials
         )
@@ -118,7 +121,7 @@ class CostAwareSampler(BaseSampler):
         return self._shortlist[0]
 
     def _opening(self, trials: list[Observation]) -> Entry | None:
-        """Before there is anything to learn from, spread out, leaning to the cheap."""
+        """Before there is anything to learn from, try unlike points at a few costs."""
         candidates = self._available(self._shortlist)
         if len(candidates) < _COSTED:
             self._shortlist = candidates = self._available(
@@ -129,7 +132,7 @@ class CostAwareSampler(BaseSampler):
         rows, costs = _rows_and_costs(candidates)
         target = _OPENING_COSTS[len(trials) % len(_OPENING_COSTS)]
         size = self._catalogue.normalised(costs).sum(axis=1) / max(costs.shape[1], 1)
-        merit = -3 * np.abs(size - target)
+        merit = -_PULL_OF_COST * np.abs(size - target)
         if self._hearsay is not None:
             merit = merit / 2 + 2 * self._hearsay(rows)
         if trials:

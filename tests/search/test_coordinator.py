@@ -155,6 +155,15 @@ def test_what_failed_is_tried_again_last_and_not_for_ever():
     assert search.identities == [first, second, first, first]
 
 
+def test_configs_that_fail_again_do_not_stop_a_search():
+    for _ in range(2):
+        search = Simulation("grid", trials=12)
+        while record := search.coordinator.next_trial():
+            is_good = record.number < 12 and record.number % 2
+            search.finish(record, status="complete" if is_good else "failed")
+    assert (len(search.records), search.coordinator.repeated_failure) == (18, None)
+
+
 RATES = {"model": {"widths": [4]}, "train": {"epochs": 10, "lr": {"min": 0.01, "max": 1}}}
 
 

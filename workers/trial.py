@@ -1,6 +1,7 @@
 """A training as a Ray Tune trial. An actor runs many of them, one after another."""
 
 import dataclasses
+import gc
 import traceback
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,8 @@ class Trial(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
+        if torch.cuda.is_initialized():
+            gc.collect()  # a DeepSpeed engine is full of cycles, and holds GPU memory till now
         self.setup(new_config)
         return True
 

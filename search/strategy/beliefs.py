@@ -17,6 +17,7 @@ from search.strategy.surrogate import Surrogate
 _ROWS = 400  # of trials in the Gaussian process, whose time grows with their cube
 _WEIGHT_OF_TIME = 0.5  # 1 would spend a whole search on the networks that train fastest
 _PARENTS = 30
+_STALL = 3  # trials in a row that missed the front
 _FATIGUE = 0.3  # for each trial of about the same cost that missed the front
 _SAME_COST = 0.1  # of the range of costs
 
@@ -39,6 +40,7 @@ class Beliefs:
         self._best: Matrix = np.empty(0)  # the score to beat within each budget
         self._missed: Matrix = np.empty((0, costs))  # the costs of trials off the front
         self.parents: list[Point] = []
+        self.is_stalled = False
 
     def update(
         self, trials: Sequence[Observation], outsiders: Sequence[Curve], typical: Sequence[Matrix]
@@ -58,6 +60,8 @@ class Beliefs:
         best_first = measured[np.lexsort((-mean[measured], ranks))]
         self.parents = [trials[index].point for index in best_first[:_PARENTS]]
         self._missed = costs[measured[ranks > ranks.min()]]
+        latest = ranks[states[measured] != "running"][-_STALL:]
+        self.is_stalled = len(latest) == _STALL and bool((latest > ranks.min()).all())
         rows = _thinned(best_first)
         self._surrogate.tune(x[rows], mean[rows], spread[rows], len(measured))
         self._surrogate.fit(x[rows], mean[rows], spread[rows])

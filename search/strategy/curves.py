@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,12 +11,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 _SMALLEST_ERROR = 0.005  # keeps a perfect score finite
-_RECENT_FINISHERS = 30  # gains drift as the search moves to better settings
+_RECENT_TRIALS = 30  # gains drift as the search moves to better settings
 _PRIOR_WEIGHT = 2  # in finished trials
 _PRIOR_SPREAD = 0.07  # of the gain over a whole run, in score
 _PRIOR_SLOPE = 0.5  # curves flatten, so about half of the momentum is kept
 _SLOPE_WEIGHT = 0.1  # of that prior, in squared momentum
 _DOUBT_IN_MOMENTUM = 0.8
+_WEIGHT_OF_FALLS = 4
 _LOOK_BACK = 0.7  # of the progress so far
 
 State = Literal["running", "complete", "stopped", "broken"]
@@ -52,7 +54,12 @@ class Curve:
         pace = (self.scores[now] - self.scores[then]) / math.log(
             self.progress[now] / self.progress[then]
         )
-        return -pace * math.log(self.progress[now])
+        return -max(pace, 0) * math.log(self.progress[now])  # a dip is noise, not a trend
+
+    def falls_up_to(self, progress: float) -> list[float]:
+        """How much each validation lost on the one before, which shows how noisy they are."""
+        scores = self.scores[: self._index_at(progress) + 1]
+        return [max(before - after, 0) for before, after in itertools.pairwise(scores)]
 
     def _index_at(self, progress: float) -> int:
         return max(bisect.bisect(self.progress, progress + 1e-9) - 1, 0)
@@ -83,6 +90,7 @@ class Forecaster:
 
     def __init__(self, curves: Sequence[Curve]) -> None:
         self.finished = [each for each in curves if each.state == "complete"]
+        self._recent = [each for each in curves if each.progress][-_RECENT_TRIALS:]
         self._fits: dict[float, _Fit] = {}
 
     def __call__(self, curve: Curve) -> Forecast:
@@ -97,7 +105,7 @@ class Forecaster:
         return Forecast(curve.scores[-1] + fit.intercept + climb, spread)
 
     def _fit(self, now: float) -> _Fit:
-        recent = self.finished[-_RECENT_FINISHERS:]
+        recent = self.finished[-_RECENT_TRIALS:]
         pairs = [(x.momentum_at(now), x.scores[-1] - x.score_at(now)) for x in recent]
         momenta, gains = np.array(pairs or [(0.0, 0.0)]).T
         centred = momenta - momenta.mean()
@@ -107,4 +115,7 @@ class Forecaster:
         misses = gains - slope * momenta
         prior = _PRIOR_WEIGHT * (_PRIOR_SPREAD * (1 - now)) ** 2
         variance = (prior + len(gains) * misses.var()) / (_PRIOR_WEIGHT + len(gains) - 1)
+        # Finishers were kept for being steady, so alone they understate the noise.
+        falls = np.array([x for each in self._recent for x in each.falls_up_to(now)] or [0.0])
+        variance += _WEIGHT_OF_FALLS**2 * (falls**2).mean()
         return _Fit(float(misses.mean()), float(slope), math.sqrt(variance))

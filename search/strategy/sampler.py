@@ -25,6 +25,7 @@ _PULL_OF_COST = 3  # against 2 for being unlike earlier trials, and 2 for a warm
 _FIRST_COSTED = 40
 _TYPICAL = 400  # random points that stand for the space as a whole
 _FRESH = 150
+_FRESH_WHEN_STALLED = 30  # few, or the best of them is a near copy of the front again
 _MUTATIONS = 350
 _COSTED = 16  # for each suggestion; tracing a network takes tens of milliseconds
 _SHORTLIST = 200  # costed points that stay in the running
@@ -113,12 +114,22 @@ class CostAwareSampler(BaseSampler):
             self._beliefs = Beliefs(self._encoder, self._catalogue, costs.shape[1], self._hearsay)
         typical = (self._typical[is_feasible], costs[is_feasible])
         self._beliefs.update(trials, self.outsiders, typical)
-        candidates = self._available(self._shortlist + self._screened(self._beliefs))
+        if self._beliefs.is_stalled and len(trials) % 2:
+            # Mutations only climb the hill that the front is on. Look elsewhere, every other time.
+            elsewhere = self._screened(self._beliefs, self._fresh(_FRESH_WHEN_STALLED))
+            if ranked := self._ranked(self._beliefs, elsewhere):
+                return ranked[0]
+        points = self._mutations(self._beliefs) + self._fresh(_FRESH)
+        candidates = self._shortlist + self._screened(self._beliefs, points)
+        self._shortlist = self._ranked(self._beliefs, candidates)[:_SHORTLIST]
+        return next(iter(self._shortlist), None)
+
+    def _ranked(self, beliefs: Beliefs, entries: list[Entry]) -> list[Entry]:
+        candidates = self._available(entries)
         if not candidates:
-            return None
-        order = np.argsort(-self._beliefs.promise(*_rows_and_costs(candidates)), kind="stable")
-        self._shortlist = [candidates[index] for index in order[:_SHORTLIST]]
-        return self._shortlist[0]
+            return []
+        order = np.argsort(-beliefs.promise(*_rows_and_costs(candidates)), kind="stable")
+        return [candidates[index] for index in order]
 
     def _opening(self, trials: list[Observation]) -> Entry | None:
         """Before there is anything to learn from, try unlike points at a few costs."""
@@ -141,12 +152,15 @@ class CostAwareSampler(BaseSampler):
             merit += 2 * distance / (distance.max() or 1)
         return candidates[int(merit.argmax())]
 
-    def _screened(self, beliefs: Beliefs) -> list[Entry]:
+    def _mutations(self, beliefs: Beliefs) -> list[Point]:
         # The shortlist's best are parents too, so that suggestions climb between trials.
         parents = beliefs.parents + [entry.point for entry in self._shortlist[:10]]
         drawn = (self._rng.choice(parents) for _ in range(_MUTATIONS))
-        mutations = [self._encoder.mutated(parent, self._rng) for parent in drawn]
-        points = self._catalogue.unknown(mutations + self._fresh(_FRESH))
+        return [self._encoder.mutated(parent, self._rng) for parent in drawn]
+
+    def _screened(self, beliefs: Beliefs, points: list[Point]) -> list[Entry]:
+        """Cost exactly those of `points` that promise most with guessed costs."""
+        points = self._catalogue.unknown(points)
         if not points:
             return []
         rows = self._encoder.encode(points)

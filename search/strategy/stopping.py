@@ -9,7 +9,7 @@ _ROOM = 1.0  # in spreads of the forecast
 # Shares of the epochs. The first two validations say little unless they come late, and near the
 # end finishing costs less than a mistake.
 _EARLIEST = 0.07
-_EARLIEST_FOR_FIRST_VALIDATIONS = 0.2
+_EARLIEST_FOR_FIRST_VALIDATIONS = 0.33
 _LATEST = 0.8
 
 

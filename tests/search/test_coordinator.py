@@ -174,7 +174,7 @@ def test_a_hopeless_trial_is_stopped_after_a_restart_too_and_a_baseline_never():
     assert [each.status for each in ends] == ["complete"] * 4
     search = Simulation(baselines=baselines, **RATES | {"model": {"widths": [16]}})
     hopeless, good = (search.train(search.coordinator.next_trial(), x) for x in (0.3, 0.95))
-    assert (hopeless.status, len(hopeless.history), good.status) == ("stopped", 2, "complete")
+    assert (hopeless.status, len(hopeless.history), good.status) == ("stopped", 3, "complete")
     assert hopeless not in pareto_front(search.records, search.space.goals)
 
 

@@ -54,6 +54,12 @@ def test_stopping_needs_finished_trials_and_early_accuracy_that_has_meant_someth
     assert not should_stop(trial, FINISHED + late_bloomers)
 
 
+def test_noisy_validation_earns_a_trial_more_room():
+    trial, jumpy = curve(6, 0.74, 0.75, 0.76), curve(9, 0.8, 0.6, 0.8)
+    assert should_stop(trial, FINISHED)
+    assert not should_stop(trial, [*FINISHED, jumpy])
+
+
 def test_expected_gain_of_a_certain_point_is_its_hypervolume_contribution():
     costs, accuracies = np.array([[0.2, 0.6], [0.7, 0.3], [0.4, 0.1]]), [0.9, 0.901, 0.902]
     scores, volume = np.array([score(each) for each in accuracies]), Hypervolume(2)

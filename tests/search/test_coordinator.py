@@ -97,8 +97,9 @@ def test_a_sampler_learns_from_results_also_those_before_a_restart(sampler):
 
     first = 80 if sampler == "nsga2" else 20
     search(first)
-    # Ten random draws average 0.25 ± 0.026.
-    assert statistics.mean(map(distance, search(first + 10)[first:])) < 0.19
+    # The better half, since a GP spends draws on the corners. At random it is 0.19 ± 0.03.
+    later = sorted(map(distance, search(first + 10)[first:]))
+    assert statistics.mean(later[:5]) < 0.13
 
 
 def test_a_tight_budget_in_a_continuous_space_is_still_met():

@@ -61,20 +61,22 @@ class Launch:
 
     def _on_change(self, record: Record) -> None:
         has_ended = record.status != "running"
-        self._update_views(front_may_change=has_ended or not record.history)
+        self._update_views(front_may_change=has_ended, has_new_row=not record.history)
         if has_ended:
             # A log has no live display, so there each line carries the progress.
             progress = "" if self._terminal.is_terminal else f"  [{self._progress.headline()}]"
             is_fault = record.status not in ("complete", "stopped")
             self._terminal.say(trial_line(record) + progress, "yellow" if is_fault else None)
 
-    def _update_views(self, *, front_may_change: bool) -> None:
+    def _update_views(self, *, front_may_change: bool, has_new_row: bool = False) -> None:
         records = self._store.records
         if front_may_change:
             self._front = pareto_front(records, self._space.goals)
             self._folder.prune(records, self._space.goals)
-            self._folder.write_table(records, {each.number for each in self._front})
-        self._tracker.show(records, {each.number for each in self._front})
+        on_front = {each.number for each in self._front}
+        if front_may_change or has_new_row:
+            self._folder.write_table(records, on_front)
+        self._tracker.show(records, on_front)
         self._progress.show(records, self._front, self._coordinator.unstarted)
 
     def _show_next_steps(self, mlflow: str) -> None:

@@ -19,9 +19,9 @@ from polynas.config.resolve import (
     resolve,
 )
 from polynas.config.values import as_word
-from polynas.cost import Costs, costs_of, measure
 from polynas.data.dataset import identify
 from polynas.errors import ConfigError, InputError, KeyPath, suggest
+from polynas.metrics import Costs, costs_of, measure
 from polynas.models import build_network
 from polynas.models.custom import look_for_builders_in
 from polynas.shipped import find_file
@@ -55,9 +55,27 @@ def load_model(bundle: str | Path, *, trust_builder: bool = False) -> nn.Module:
 
     A bundle made by a user's own builder imports that builder, so it needs `trust_builder`.
     """
-    folder = Path(bundle).expanduser()
+    return open_bundle(Path(bundle).expanduser(), trust_builder=trust_builder)[1]
+
+
+def open_bundle(folder: Path, *, trust_builder: bool = False) -> tuple[Bundle, nn.Module]:
     look_for_builders_in([Path.cwd()] if trust_builder else [])
-    return Bundle.read(folder, trust_builder=trust_builder).load_network(folder)
+    bundle = Bundle.read(folder, trust_builder=trust_builder)
+    return bundle, bundle.load_network(folder)
+
+
+def task_for(bundle: Bundle, data: str | Path | None) -> Task:
+    """`data`, or else the bundle's own, at the size and with the split that it was trained with."""
+    document = Document.of({"data": bundle.config.to_tree()["data"]}, "the bundle")
+    apply_flags(document, data, ())
+    with document.locating():
+        task = identify(requested_data(document.tree))
+    if task.input_shape != bundle.input_shape or task.facts.medium != bundle.preprocessing.medium:
+        raise InputError(
+            f"the model takes {bundle.input_shape} {bundle.preprocessing.medium} inputs, but "
+            f"{task.label} has {task.input_shape} {task.facts.medium} ones."
+        )
+    return task
 
 
 def open_model(

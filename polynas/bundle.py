@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from polynas.config.families.base import InputShape
 from polynas.config.families.custom import CustomConfig
 from polynas.config.resolve import Config
-from polynas.cost import costs_of
-from polynas.data.dataset import Preprocessing
+from polynas.data.preprocessing import Preprocessing
 from polynas.errors import InputError
 from polynas.files import atomically, write_text
+from polynas.metrics import costs_of
 from polynas.models import build_network
 
 FORMAT_VERSION = 1
@@ -83,7 +83,7 @@ class Bundle:
             self.input_shape,
             len(self.classes),
         )
-        costs_of(*layout)  # refuses an absurd size before it takes the memory
+        costs_of(*layout, encrypted=False)  # refuses an absurd size before it takes the memory
         network = build_network(*layout)
         file = folder / WEIGHTS_FILE
         try:

@@ -1,4 +1,4 @@
-"""Writes that a crash cannot leave half done."""
+"""Where files go, and writes that a crash cannot leave half done."""
 
 import os
 import shutil
@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import platformdirs
+
 from polynas.errors import InputError
+
+
+def cache_root() -> Path:
+    chosen = os.environ.get("POLYNAS_CACHE")
+    return Path(chosen or platformdirs.user_cache_dir("polynas")).expanduser().absolute()
 
 
 @contextmanager

@@ -9,34 +9,12 @@ from typer import Argument, Option
 
 import polynas
 from polynas.errors import RunError
+from search import cli_he
+from search.options import Address, AsJson, Assignments, Data, Gpus, Mlflow, Model, TrustBuilder
 from search.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-Model = Annotated[
-    str, Argument(metavar="MODEL", help="A baseline's name, a config file or a bundle.")
-]
-Data = Annotated[
-    str | None, Option(metavar="NAME|PATH", help="A data set's name, or a path to your own.")
-]
-Assignments = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Override a key, as in train.epochs=5. Repeatable."),
-]
-Gpus = Annotated[
-    int | None, Option(help="GPUs to use; 0 for the CPU. Default: all, else the CPU cores.")
-]
-Address = Annotated[
-    str | None,
-    Option(help="A Ray cluster to join. Default: one on this machine, else a private one."),
-]
-Mlflow = Annotated[
-    str | None, Option(metavar="URI", help="Where to track. Default: sqlite:///mlflow.db.")
-]
-AsJson = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
-TrustBuilder = Annotated[
-    bool, Option("--trust-builder", help="Let a bundle import the builder that it names.")
-]
+app.add_typer(cli_he.app, name="he")
 
 
 def _show_version(asked: bool) -> None:

@@ -13,8 +13,8 @@ import ray
 import torch
 from ray._private import node, ray_constants, utils
 
-from polynas.data.cache import cache_root
 from polynas.errors import InputError
+from polynas.files import cache_root
 from search.text import counted
 
 _PRIVATE_ENVIRONMENT = {

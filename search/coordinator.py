@@ -75,11 +75,7 @@ class Coordinator(TrialQueue):
             return None
         proposal = self._proposer.propose()
         if proposal is None:
-            self.exhaustion = (
-                "The space is exhausted: every distinct feasible config has been tried."
-                if self._proposer.lists_every_point
-                else "The space seems exhausted: hundreds of draws gave no new feasible config."
-            )
+            self.exhaustion = self._proposer.why_exhausted
             return None
         self._searched += 1
         return self._store.add(*proposal)

@@ -83,11 +83,17 @@ def trial_line(record: Record, name: str | None = None) -> str:
     if record.status == "stopped":
         outcome = f"stopped after {epochs} at {outcome}"
     costs = f"{compact(candidate.costs.params)} params, {compact(candidate.costs.flops)} flops"
+    if candidate.costs.he_seconds is not None:
+        costs += f", {compact(candidate.costs.he_seconds)} s encrypted"
     return f"{name}: {outcome}, {costs}, {duration(record.seconds)}"
 
 
 def front_table(records: Sequence[Record]) -> Table:
-    costs = [name for name in COSTS if any(each.metrics[name] is not None for each in records)]
+    def is_shown(name: str) -> bool:
+        is_known = [each.metrics[name] is not None for each in records]
+        return all(is_known) if name.startswith("he_") else any(is_known)
+
+    costs = list(filter(is_shown, COSTS))
     rows = [
         (
             str(each.number),

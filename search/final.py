@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from polynas.config.document import Document
-from polynas.config.resolve import resolve
+from polynas.config.resolve import resolve, section
 from polynas.config.train import TrainConfig
 from polynas.config.values import require_known_keys
 from polynas.errors import InputError
@@ -110,7 +110,9 @@ def _retraining(
     changes = Document({}, "--set")
     changes.assign_all(assignments)
     with changes.locating():
-        require_known_keys(changes.tree, ("train",))  # anything else would be another model
+        # Anything else would be another model.
+        require_known_keys(changes.tree, ("train", "data"))
+        require_known_keys(section(changes.tree, "data"), ("train_per_class",), ("data",))
     document.assign_all(assignments)
     with document.locating():
         config = resolve(document.tree, space.task)

@@ -19,6 +19,7 @@ from search.samplers import make_optuna_sampler
 from search.space.dimensions import Dimension, Point, Value, all_points
 from search.space.distributions import distributions_of
 from search.space.goals import ACCURACY, Metrics
+from search.space.greedy import greedy_points
 from search.space.matching import nearest_point
 from search.space.space import Candidate, Space
 from search.space.survey import points_to_try
@@ -54,8 +55,11 @@ class Proposer:
         self._open: dict[str, optuna.Trial] = {}
         self._feasible: list[Point] = []
         self._lowest_accuracy = 1.0
-        self._is_grid = space.settings.sampler == "grid"
-        self._unvisited = all_points(space.template) if self._is_grid else None
+        self._unvisited = {
+            "grid": all_points(space.template),
+            "greedy": greedy_points(space.template, self._first_cost),
+        }.get(space.settings.sampler)
+        self._follows_list = self._unvisited is not None
         for record in records:
             space.remember(record.candidate)
             self.observe(record)
@@ -66,22 +70,30 @@ class Proposer:
         return list(self._curves.values())
 
     @property
-    def lists_every_point(self) -> bool:
+    def _lists_every_point(self) -> bool:
         """Whether running out of proposals proves that nothing is left."""
-        return self._is_grid or self._space.size <= _LARGEST_SPACE_TO_LIST
+        return self._follows_list or self._space.size <= _LARGEST_SPACE_TO_LIST
+
+    @property
+    def why_exhausted(self) -> str:
+        if self._space.settings.sampler == "greedy":
+            return "The greedy search has tried every module."
+        if self._lists_every_point:
+            return "The space is exhausted: every distinct feasible config has been tried."
+        return "The space seems exhausted: hundreds of draws gave no new feasible config."
 
     def propose(self) -> Proposal | None:
         """A feasible candidate unlike any so far, or None if none can be found."""
         if isinstance(self._study.sampler, CostAwareSampler):
             self._study.sampler.taken |= self._seen
             self._study.sampler.outsiders = list(self._outsiders.values())
-        for _ in range(0 if self._is_grid else _SAMPLER_ATTEMPTS):
+        for _ in range(0 if self._follows_list else _SAMPLER_ATTEMPTS):
             if proposal := self._ask():
                 return proposal
         for point in self._fallback_points():
             candidate = self._new_candidate(point)
             if candidate is not None and self._space.objection(candidate) is None:
-                return Proposal(candidate, {})
+                return Proposal(self._space.completed(candidate), {})
         return None
 
     def observe(self, record: Record) -> None:
@@ -124,6 +136,10 @@ class Proposer:
         excess = max([-0.99, *goals.excesses(metrics).values()])
         return Appraisal(candidate.config.identity, log_costs(metrics, goals), math.log1p(excess))
 
+    def _first_cost(self, point: Point) -> float:
+        appraisal = self._appraise(point)
+        return math.inf if appraisal is None else next(iter(appraisal.costs), 0)
+
     def _adopt(self, record: Record) -> optuna.Trial:
         """Put into the study a trial that its sampler did not draw."""
         point = record.candidate.point
@@ -152,7 +168,8 @@ class Proposer:
             return None
         self._open[candidate.key] = trial
         attributes = self._study.get_trials(deepcopy=False)[trial.number].system_attrs
-        return Proposal(candidate, {k: v for k, v in attributes.items() if "generation" in k})
+        state = {key: value for key, value in attributes.items() if "generation" in key}
+        return Proposal(self._space.completed(candidate), state)
 
     def _tell(self, trial: optuna.Trial, metrics: Metrics) -> None:
         # What has no accuracy counts as the worst so far: a zero would flatten a GP's scale.
@@ -174,7 +191,7 @@ class Proposer:
             return None
 
     def _fallback_points(self) -> Iterator[Point]:
-        if self.lists_every_point:
+        if self._lists_every_point:
             if self._unvisited is None:
                 self._unvisited = points_to_try(self._space, _LARGEST_SPACE_TO_LIST, self._rng)
             return self._unvisited

@@ -14,9 +14,9 @@ from sqlalchemy.exc import DatabaseError
 
 from polynas.config.document import Document, leaves
 from polynas.config.resolve import Config
-from polynas.cost import Costs
 from polynas.cost.latency import latency_device
 from polynas.errors import InputError
+from polynas.metrics import Costs
 from search.folder import RunFolder
 from search.records import Record
 from search.space.distributions import distributions_of

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import IO
@@ -44,6 +44,22 @@ def make_table(headers: Sequence[str], rows: Sequence[Sequence[str]], text: Sequ
     for row in rows:
         table.add_row(*map(printable, row))
     return table
+
+
+@contextmanager
+def progress_bar(terminal: Terminal, title: str) -> Iterator[Callable[[float], None]]:
+    """Yield a function to call with the share that is done. A log gets a line for each tenth."""
+    with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
+        job, logged = bar.add_task(title, total=1), 0
+
+        def show(share: float) -> None:
+            nonlocal logged
+            bar.update(job, completed=share)
+            if not terminal.is_terminal and int(10 * share) > logged:
+                logged = int(10 * share)
+                terminal.say(f"{title}: {logged / 10:.0%}")
+
+        yield show
 
 
 def load_showing_progress(task: Task, terminal: Terminal) -> Dataset:

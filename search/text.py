@@ -18,6 +18,11 @@ def compact(value: float | None) -> str:
     return f"{shown:g}"
 
 
+def size_in_bytes(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, 3)
+    return f"{count / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB')[power]}"
+
+
 def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.1%}"
 

@@ -19,9 +19,8 @@ from filelock import FileLock
 
 from polynas.config.document import leaves
 from polynas.cost.latency import latency_device
-from polynas.data.cache import cache_root
 from polynas.errors import InputError
-from polynas.files import make_folder
+from polynas.files import cache_root, make_folder
 from search.folder import RunFolder
 from search.records import Record
 from search.terminal import Terminal

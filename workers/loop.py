@@ -12,10 +12,10 @@ from torch.nn import functional
 from polynas.bundle import Bundle, Metrics
 from polynas.config.families.base import InputShape
 from polynas.config.resolve import Config
-from polynas.cost import measure
 from polynas.data.batches import Batches, steps_per_epoch
 from polynas.data.source import Indices
 from polynas.data.splits import first_of_each_class
+from polynas.metrics import measure
 from polynas.models import build_network
 from polynas.models.sckn import SCKN
 from workers.checkpoint import restore_checkpoint, save_checkpoint

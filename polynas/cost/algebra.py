@@ -11,7 +11,7 @@ def _names(text: str) -> frozenset[str]:
 
 _WEIGHTED = _names("conv1d conv2d conv3d linear")
 _TRANSPOSED = _names("conv_transpose1d conv_transpose2d conv_transpose3d")
-_PRODUCTS = _WEIGHTED | _TRANSPOSED | _names("mul multiply matmul mm bmm einsum")
+PRODUCTS = _WEIGHTED | _TRANSPOSED | _names("mul multiply matmul mm bmm einsum")
 _DIVISIONS = _names("div divide truediv true_divide")
 _AFFINE = _names("""
     input add sub subtract neg sum mean batch_norm dropout dropout1d dropout2d dropout3d
@@ -37,8 +37,23 @@ def multiply_adds(node: Node) -> int:
     return math.prod(positions) * math.prod(weight.shape[1:])
 
 
-def degree_of(graph: Graph, preserving: frozenset[str] = _DEGREE_PRESERVING) -> int | None:
+def degree_of(graph: Graph) -> int | None:
     """The degree of the output in the input, or None if it is no polynomial."""
+    degrees = _degrees(graph, _DEGREE_PRESERVING)
+    outputs = [degree for node in graph.outputs if (degree := degrees[node]) is not None]
+    return max(outputs, default=0) if len(outputs) == len(graph.outputs) else None
+
+
+def first_non_polynomial(graph: Graph) -> Node | None:
+    """The earliest operation on a way to the output that does more than add and multiply."""
+    degrees = _degrees(graph, preserving=frozenset())
+    found, tainted = None, graph.outputs
+    while tainted := [node for node in tainted if degrees[node] is None]:
+        found, tainted = tainted[0], tainted[0].inputs
+    return found
+
+
+def _degrees(graph: Graph, preserving: frozenset[str]) -> dict[Node, int | None]:
     degrees: dict[Node, int | None] = {}
     for node in graph.nodes:
         known = [degree for each in node.inputs if (degree := degrees[each]) is not None]
@@ -48,12 +63,7 @@ def degree_of(graph: Graph, preserving: frozenset[str] = _DEGREE_PRESERVING) -> 
             degrees[node] = None
         else:
             degrees[node] = max(known) if node.op in preserving else _degree(node, known)
-    outputs = [degree for node in graph.outputs if (degree := degrees[node]) is not None]
-    return max(outputs, default=0) if len(outputs) == len(graph.outputs) else None
-
-
-def only_adds_and_multiplies(graph: Graph) -> bool:
-    return degree_of(graph, preserving=frozenset()) is not None
+    return degrees
 
 
 def _degree(node: Node, inputs: list[int]) -> int | None:
@@ -61,7 +71,7 @@ def _degree(node: Node, inputs: list[int]) -> int | None:
         return None  # without running statistics it divides by those of its input
     if node.op in _AFFINE:
         return max(inputs, default=1)
-    if node.op in _PRODUCTS:
+    if node.op in PRODUCTS:
         return sum(inputs)
     if node.op == "square":
         return 2 * inputs[0]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from polynas.cost import count_params
 from polynas.cost.algebra import multiply_adds
 from polynas.cost.trace import Node, trace
 
@@ -17,6 +16,10 @@ class LayerCosts:
     output_shape: tuple[int, ...]
     params: int
     flops: int
+
+
+def count_params(module: nn.Module) -> int:
+    return sum(each.numel() for each in module.parameters() if each.requires_grad)
 
 
 def costs_by_layer(module: nn.Module, input_shape: Sequence[int]) -> list[LayerCosts]:

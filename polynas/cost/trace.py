@@ -4,6 +4,7 @@ The module runs as ordinary Python on a tensor that has a shape and no values, s
 and branches on shapes all work; branches on values cannot.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -36,6 +37,18 @@ class Node:
     inputs: list["Node"]
     shape: tuple[int, ...]
     layer: str | None
+    func: Callable[..., Any] = torch.clone
+    part: int | None = (
+        0  # which of the results this is; None if it is written to the first argument
+    )
+
+    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tensor:
+        """Repeat the operation on real tensors."""
+        if self.part is None:
+            self.func(written := args[0].clone(), *args[1:], **kwargs)
+            return written  # type: ignore[no-any-return]
+        result: Tensor = tree_leaves(self.func(*args, **kwargs))[self.part]
+        return result
 
 
 @dataclass
@@ -109,8 +122,8 @@ def _record(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
     graph, inputs = traced[0].graph, [each.node for each in traced]
     layer = graph.open_layers[-1] if graph.open_layers else None
 
-    def wrap(result: Tensor) -> _Placeholder:
-        node = Node(op, node_args, node_kwargs, inputs, tuple(result.shape), layer)
+    def wrap(result: Tensor, part: int | None) -> _Placeholder:
+        node = Node(op, node_args, node_kwargs, inputs, tuple(result.shape), layer, func, part)
         return _placeholder(graph, node, result.dtype)
 
     writes_in_place = (
@@ -119,9 +132,10 @@ def _record(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
         or kwargs.get("inplace")
     )
     if writes_in_place and args and isinstance(args[0], _Placeholder):
-        args[0].node = wrap(args[0]).node
+        args[0].node = wrap(args[0], None).node
         return args[0]
-    return _map_tensors(wrap, _result_shapes(op, func, args, kwargs))
+    parts = itertools.count()
+    return _map_tensors(lambda x: wrap(x, next(parts)), _result_shapes(op, func, args, kwargs))
 
 
 _remembered: dict[Any, Any] = {}

@@ -12,14 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
 from filelock import FileLock
 
 from polynas.data.audio import read_audio
 from polynas.data.images import fit_array, read_image
 from polynas.data.source import Indices, Pixels, Samples, Source
 from polynas.errors import InputError
-from polynas.files import atomically, make_folder, remove
+from polynas.files import atomically, cache_root, make_folder, remove
 
 Progress = Callable[[int, int], None]  # samples decoded, and their total
 
@@ -54,11 +53,6 @@ class Decoded:
     def __del__(self) -> None:
         if hasattr(self, "_file"):
             self._file.close()
-
-
-def cache_root() -> Path:
-    chosen = os.environ.get("POLYNAS_CACHE")
-    return Path(chosen or platformdirs.user_cache_dir("polynas")).expanduser().absolute()
 
 
 def decode_once(

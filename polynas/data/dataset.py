@@ -5,13 +5,13 @@ import statistics
 import warnings
 from dataclasses import dataclass
 
-from polynas.config.datasets import DATASETS, DataConfig, DatasetFacts, Medium, Task
-from polynas.config.values import Count, Real, Section
+from polynas.config.datasets import DATASETS, DataConfig, DatasetFacts, Task
 from polynas.data.cache import Decoded, Progress, decode_once
 from polynas.data.download import downloaded
 from polynas.data.images import shorter_side
 from polynas.data.layouts import open_path
 from polynas.data.layouts.arrays import open_digits
+from polynas.data.preprocessing import Preprocessing
 from polynas.data.source import Source
 from polynas.data.splits import Splits, make_splits
 from polynas.errors import ConfigError, InputError, suggest
@@ -19,16 +19,6 @@ from polynas.errors import ConfigError, InputError, suggest
 DEFAULT_DATASET = "cifar10"
 LARGEST_DEFAULT_SIZE = 64  # of a user's own images; more makes a first search slow
 _SIZE_SAMPLE = 50
-
-
-class Preprocessing(Section):
-    """From a file to the network's input."""
-
-    medium: Medium
-    resize: Count  # the shorter side is scaled to this, and then the centre is cropped
-    crop: Count
-    mean: tuple[Real, ...]  # of each channel, with pixels from 0 to 1
-    std: tuple[Real, ...]
 
 
 @dataclass(frozen=True)

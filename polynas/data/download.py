@@ -5,8 +5,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from polynas.data.cache import cache_root
 from polynas.errors import InputError
+from polynas.files import cache_root
 
 _TORCHVISION_CLASSES = {
     "cifar10": "CIFAR10",

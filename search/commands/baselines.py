@@ -8,11 +8,13 @@ from polynas.config.baselines import baseline_names, find_baseline
 from polynas.config.datasets import Task
 from polynas.config.document import Document
 from polynas.config.resolve import apply_flags, requested_data, resolve
-from polynas.cost import costs_of
 from polynas.data.dataset import identify
 from polynas.errors import CombinationError
+from polynas.metrics import costs_of
 from search.terminal import Terminal, make_table
 from search.text import compact, with_spread
+
+_COSTS_LISTED = ("params", "flops", "log2_degree", "he_compatible")
 
 
 def list_baselines(data: str | None, *, as_json: bool) -> None:
@@ -37,7 +39,8 @@ def _entry(name: str, task: Task) -> dict[str, Any]:
     baseline = find_baseline(name)
     try:
         model = resolve({"base": name}, task).model
-        costs = dataclasses.asdict(costs_of(model, task.input_shape, task.facts.classes))
+        found = costs_of(model, task.input_shape, task.facts.classes, encrypted=False)
+        costs = {k: v for k, v in dataclasses.asdict(found).items() if k in _COSTS_LISTED}
     except CombinationError:
         costs = {}
     return {

@@ -6,8 +6,12 @@ from typing import Any
 
 from polynas.api import OpenedModel
 from polynas.config.baselines import Published
-from polynas.cost import build_weightless
 from polynas.cost.layers import costs_by_layer
+from polynas.cost.trace import trace
+from polynas.cost.weightless import build_weightless
+from polynas.he.compiler.lowering import UnencryptableError, lower
+from polynas.he.compiler.parameters import MAX_DEPTH
+from polynas.he.timing import operation_costs
 from search.terminal import Terminal, make_table
 from search.text import compact, percent, with_spread
 
@@ -16,6 +20,12 @@ def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:
     config, task, costs, baseline, bundle = opened
     network = build_weightless(config.model, task.input_shape, task.facts.classes)
     layers = costs_by_layer(network, task.input_shape)
+    graph = trace(network, task.input_shape, dict(network.named_modules()))
+    unmerged, obstacle = None, None
+    try:
+        unmerged = lower(graph, weightless=True, merge=False).depth
+    except UnencryptableError as error:
+        obstacle = str(error)
     published = baseline.published_on(task) if baseline else []
     # A bundle's accuracies hold only for the config that it was trained with.
     stored = bundle.metrics if bundle and bundle.config == config else {}
@@ -28,6 +38,7 @@ def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:
         description: dict[str, Any] = {
             **accuracies,
             **dataclasses.asdict(costs),
+            "he_depth_unmerged": unmerged,
             "input_shape": task.input_shape,
             "classes": task.facts.classes,
             "config": config.to_tree(),
@@ -51,8 +62,15 @@ def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:
         "params": f"{costs.params:,}",
         "flops": f"{costs.flops:,}",
         "log2_degree": compact(costs.log2_degree) or "none: not a polynomial",
-        "he_compatible": "yes" if costs.he_compatible else "no: it does more than add and multiply",
+        "he_compatible": "yes" if obstacle is None else f"no: {obstacle}",
     }
+    if costs.he_depth is not None:
+        too_deep = f"no: too deep, since SEAL has {MAX_DEPTH} levels. he_seconds is extrapolated."
+        totals |= {
+            "he_depth": f"{costs.he_depth} ({unmerged} without merging)",
+            "he_seconds": f"{compact(costs.he_seconds)}, estimated for {operation_costs().machine}",
+            "he_runnable": "yes" if costs.he_runnable else too_deep,
+        }
     terminal.say()
     for key, value in totals.items():
         terminal.say(f"{key:<14} {value}")

@@ -13,8 +13,10 @@ from polynas.errors import ConfigError, KeyPath, suggest
 from search.text import compact
 
 ACCURACY = "val_accuracy"
-COSTS = ("params", "flops", "log2_degree", "latency_ms")  # known before training, and minimised
-METRICS = (ACCURACY, *COSTS)
+RUNNABLE = "he_runnable"
+# Known before training, and minimised.
+COSTS = ("params", "flops", "log2_degree", "latency_ms", "he_depth", "he_seconds")
+METRICS = (ACCURACY, *COSTS, RUNNABLE)
 DEFAULT_OBJECTIVES = (ACCURACY, "params", "flops")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -35,9 +37,9 @@ def _as_seconds(value: Any) -> Any:
 
 class SearchSettings(Section):
     trials: OrNone[Annotated[Integer, Field(ge=0)]] = None
-    sampler: Word[Literal["auto", "tpe", "nsga2", "gp", "random", "grid"]] = "auto"
+    sampler: Word[Literal["auto", "tpe", "nsga2", "gp", "random", "grid", "greedy"]] = "auto"
     time: OrNone[Annotated[Real, Field(gt=0), BeforeValidator(_as_seconds)]] = None
-    early_stopping: bool | None = None  # on, except for a grid
+    early_stopping: bool | None = None  # on, except for grid and greedy
     seed: Annotated[Integer, Field(ge=0)] = 0
 
 
@@ -63,6 +65,10 @@ class Bounds(Section):
         return " and ".join(f"{words} {compact(at)}" for words, at in sides if at is not None)
 
 
+class _Runnable(Section):
+    he_runnable: bool
+
+
 @dataclass(frozen=True)
 class Goals:
     objectives: tuple[str, ...]
@@ -75,9 +81,17 @@ class Goals:
         objectives = [_metric(name, ("objectives", index)) for index, name in enumerate(names)]
         if ACCURACY not in objectives:
             raise ConfigError(("objectives",), f"must include {ACCURACY}; costs need no training.")
+        if RUNNABLE in objectives:
+            raise ConfigError(
+                ("objectives",), f"{RUNNABLE} is true or false; make it a constraint."
+            )
         constraints = {}
         for name, bounds in section(tree, "constraints").items():
             at = ("constraints", name)
+            if _metric(name, at) == RUNNABLE:
+                if not _Runnable.parse({RUNNABLE: bounds}, ("constraints",)).he_runnable:
+                    raise ConfigError(at, "expected true. Leave it out to allow any depth.")
+                bounds = {"min": 0.5}  # midway, so that true is as far inside as false is outside
             if not isinstance(bounds, dict):
                 raise ConfigError(at, f"expected {{max: {bounds}}} or {{min: {bounds}}}.")
             constraints[_metric(name, at)] = Bounds.parse(bounds, at)
@@ -102,6 +116,8 @@ class Goals:
         if name := self.missing(metrics):
             return f"{name} is empty for this network"
         broken = [name for name, excess in self.excesses(metrics).items() if excess > 0]
+        if broken[:1] == [RUNNABLE]:
+            return "too deep to run encrypted"
         return f"{broken[0]} must be {self.constraints[broken[0]]}" if broken else None
 
     def excesses(self, metrics: Metrics) -> dict[str, float]:
@@ -110,7 +126,8 @@ class Goals:
 
     def to_tree(self) -> dict[str, Any]:
         bounds = {
-            name: each.model_dump(exclude_none=True) for name, each in self.constraints.items()
+            name: name == RUNNABLE or each.model_dump(exclude_none=True)
+            for name, each in self.constraints.items()
         }
         return {"objectives": list(self.objectives), "constraints": bounds}
 

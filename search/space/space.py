@@ -19,15 +19,16 @@ from polynas.config.resolve import (
     section,
 )
 from polynas.config.values import require_known_keys
-from polynas.cost import Costs, costs_of
 from polynas.cost.latency import latency_ms
 from polynas.data.dataset import identify
 from polynas.errors import CombinationError, ConfigError, InputError, KeyPath, suggest
+from polynas.metrics import Costs, costs_of
 from polynas.models.custom import look_for_builders_in
 from polynas.shipped import SHIPPED, find_file
 from search.space import dimensions
 from search.space.dimensions import Picker, Point
-from search.space.goals import COSTS, Goals, SearchSettings
+from search.space.goals import COSTS, RUNNABLE, Goals, SearchSettings
+from search.space.greedy import swap_chains
 from search.space.matching import point_of
 from workers.engines import require_engine
 
@@ -56,7 +57,7 @@ class Candidate:
     @property
     def cost_metrics(self) -> dict[str, float | None]:
         known = {**vars(self.costs), "latency_ms": self.latency_ms}
-        return {name: known[name] for name in COSTS}
+        return {name: known[name] for name in (*COSTS, RUNNABLE)}
 
 
 class Space:
@@ -75,7 +76,7 @@ class Space:
                 k: dimensions.parse_section(k, tree[k]) for k in _DRAWN_KEYS if k in tree
             }
             self.size = dimensions.count_points(self.template)
-            self._check_grid()
+            self._check_sampler()
             self.task = identify(requested_data(tree))
         self._check_every_value()
         with document.locating():
@@ -107,12 +108,14 @@ class Space:
             return self.settings.trials
         if self.settings.sampler == "grid":
             return int(self.size)
+        if self.settings.sampler == "greedy":
+            return sum(1 + len(swaps) for _, swaps in swap_chains(self.template))
         return DEFAULT_TRIALS if self.settings.time is None else math.inf
 
     @property
     def stops_early(self) -> bool:
         asked = self.settings.early_stopping
-        return self.settings.sampler != "grid" if asked is None else asked
+        return self.settings.sampler not in ("grid", "greedy") if asked is None else asked
 
     @property
     def measures_latency(self) -> bool:
@@ -129,8 +132,15 @@ class Space:
         return resolve(self._tree_at(point), self.task)
 
     def candidate_at(self, point: Point) -> Candidate:
+        """With encrypted costs only if the goals need them. `completed` adds them."""
         searched = dimensions.searched_values(self.template, self._tree_at(point))
         return replace(self._candidate(self.config_at(point)), point=point, searched=searched)
+
+    def completed(self, candidate: Candidate) -> Candidate:
+        if not candidate.costs.he_compatible or candidate.costs.he_depth is not None:
+            return candidate
+        network = (candidate.config.model, self.task.input_shape, self.task.facts.classes)
+        return replace(candidate, costs=costs_of(*network))
 
     def remember(self, candidate: Candidate) -> None:
         """Take a network's costs from an earlier launch."""
@@ -161,7 +171,8 @@ class Space:
         key = config.model.model_dump_json()
         if key not in self._costs:
             network = (config.model, self.task.input_shape, self.task.facts.classes)
-            costs = costs_of(*network)
+            encrypted = any(name.startswith("he_") for name in self.goals.metrics)
+            costs = costs_of(*network, encrypted=encrypted)
             self._costs[key] = (costs, latency_ms(*network) if self.measures_latency else None)
         costs, latency = self._costs[key]
         return Candidate(config, costs, latency_ms=latency)
@@ -169,7 +180,9 @@ class Space:
     def _tree_at(self, point: Point) -> Any:
         return dimensions.draw(self.template, lambda dimension: point[dimension.name])[0]
 
-    def _check_grid(self) -> None:
+    def _check_sampler(self) -> None:
+        if self.settings.sampler == "greedy":
+            swap_chains(self.template)
         if self.settings.sampler == "grid" and self.size == math.inf:
             found = dimensions.dimensions(self.template)
             endless = next(each for each, _ in found if getattr(each, "size", 0) == math.inf)
@@ -224,7 +237,7 @@ class Space:
             scale = section(entry, "model").get("width_scale", 1)
             point = point_of(self.template, self.config_at, config, scale)
             found = self.candidate_at(point) if point else self._candidate(config)
-            return replace(found, baseline=str(entry["name"]))
+            return replace(self.completed(found), baseline=str(entry["name"]))
         except ConfigError as error:
             raise ConfigError((*at, *error.path), error.problem) from None
 

@@ -1,0 +1,93 @@
+"""The client: makes keys, encrypts and decrypts. It needs neither the weights nor torch."""
+
+import os
+import secrets
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polynas.errors import InputError, RunError
+from polynas.files import atomically, make_folder
+from polynas.he.compiler.maps import Floats
+from polynas.he.envelope import Envelope
+from polynas.he.interface import Interface
+from polynas.he.runtime.seal import Scheme, Secret
+
+SECRET_FILE = "secret.key"
+PUBLIC_FOLDER = "public"
+RELINEARISATION_FILE = "relinearise.key"
+
+
+def rotation_file(step: int) -> str:
+    return f"rotate{step:+}.key"
+
+
+class Client:
+    """The holder of the folder `keys`. Its subfolder `public` is what the server is given."""
+
+    def __init__(self, keys: str | Path) -> None:
+        folder = Path(keys).expanduser()
+        file = folder / SECRET_FILE
+        if not file.is_file():
+            raise InputError(f"{folder} has no {SECRET_FILE}. Name the folder that keygen made.")
+        self._interface = Interface.read(folder)
+        envelope = Envelope.read(file, "secret key")
+        envelope.require_from(self._interface.fingerprint, None, str(file))
+        self._header = envelope.header
+        self._secret = Secret(Scheme(self._interface.parameters), *envelope.blobs)
+
+    @classmethod
+    def keygen(cls, client_file: str | Path, keys: str | Path) -> "Client":
+        """Make keys for the compiled model whose `client.json` this is, in a new folder."""
+        interface = Interface.read(Path(client_file).expanduser())
+        folder = Path(keys).expanduser().resolve()
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{keys} is not an empty folder, and keys are never overwritten.")
+        make_folder(folder.parent)
+        secret = Secret(Scheme(interface.parameters))
+        header = {"fingerprint": interface.fingerprint, "key_id": secrets.token_hex(16)}
+
+        def public(key: bytes) -> bytes:
+            return Envelope.of_blobs("public key", header, [key]).to_bytes()
+
+        with atomically(folder) as scratch:
+            (shared := scratch / PUBLIC_FOLDER).mkdir(parents=True)
+            interface.save(scratch)
+            (shared / RELINEARISATION_FILE).write_bytes(public(secret.relinearisation_key()))
+            for step in interface.rotations:
+                (shared / rotation_file(step)).write_bytes(public(secret.rotation_key(step)))
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+            with os.fdopen(os.open(scratch / SECRET_FILE, flags, 0o600), "wb") as file:
+                file.write(Envelope.of_blobs("secret key", header, [secret.key()]).to_bytes())
+        return cls(folder)
+
+    def encrypt(self, inputs: ArrayLike) -> bytes:
+        """Encrypt a batch of the network's inputs."""
+        port, batch = self._interface.input, np.asarray(inputs, dtype=float)
+        if batch.shape[1:] != port.shape or not len(batch):
+            raise InputError(
+                f"expected a batch of inputs of shape {port.shape}, not {batch.shape}."
+            )
+        if not (np.abs(batch) < port.unit * 2**20).all():
+            raise InputError("an input is not finite, or far outside the compiled range.")
+        packed = (port.layout.pack(each.reshape(port.layout.shape) / port.unit) for each in batch)
+        blobs = [self._secret.encrypt(row) for rows in packed for row in rows]
+        return Envelope.of_blobs("encrypted input", self._header, blobs).to_bytes()
+
+    def decrypt(self, result: bytes) -> Floats:
+        """The network's outputs, a row for each input."""
+        outputs = self._outputs(result, "the result")
+        if lost := [number for number, each in enumerate(outputs) if np.isnan(each).any()]:
+            raise RunError(f"the outputs for inputs {lost} outgrew the compiled range.")
+        return outputs
+
+    def _outputs(self, result: bytes, name: str) -> Floats:
+        """With NaN for an input whose values overflowed."""
+        envelope = Envelope.from_bytes(result, "encrypted result", name)
+        envelope.require_from(self._header["fingerprint"], self._header["key_id"], name)
+        port = self._interface.output
+        slots = np.array([self._secret.decrypt(blob) for blob in envelope.blobs])
+        slots = slots.reshape(-1, port.layout.ciphertexts, port.layout.slots)
+        slots[np.abs(slots).max(axis=(1, 2)) > self._interface.parameters.largest_result] = np.nan
+        return np.array([port.layout.unpack(x).reshape(port.shape) * port.unit for x in slots])

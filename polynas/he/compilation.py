@@ -1,0 +1,114 @@
+"""Compiles a trained module: traces it, records its ranges, and chooses the parameters."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from polynas.cost.trace import trace
+from polynas.errors import InputError
+from polynas.he.compiler.circuit import Step, evaluate, steps_to
+from polynas.he.compiler.lowering import UnencryptableError, lower
+from polynas.he.compiler.parameters import MAX_DEPTH, Parameters
+from polynas.he.compiler.plan import Plan
+from polynas.he.compiler.ranges import normalise
+from polynas.he.interface import Interface, Port
+from polynas.he.program import Program, envelope_of
+
+# Room over the examples' largest output. Polynomials have outliers a hundred times the rest.
+_HEADROOM = 1000
+_LEAST_HEADROOM = 4
+_EXAMPLES_FOR_INNER_RANGES = 16  # these set only the precision, and are slow to compute
+_BATCH = 128
+
+
+def compile(module: nn.Module, examples: Tensor | ArrayLike) -> Program:
+    """Compile `module`'s inference. `examples` is a batch of typical inputs, for value ranges."""
+    return compile_with(module, examples)
+
+
+def compile_with(
+    module: nn.Module,
+    examples: Tensor | ArrayLike,
+    *,
+    preprocessing: dict[str, Any] | None = None,
+    class_names: tuple[str, ...] | None = None,
+    merge: bool = True,
+    parameters: Parameters | None = None,
+) -> Program:
+    """`compile`, with what a bundle adds and what benchmarks vary."""
+    batch = as_batch(examples)
+    exact = copy.deepcopy(module).cpu().double().eval()
+    if parameters is None:
+        require_encryptable(exact, batch.shape[1:])
+    graph = trace(exact, batch.shape[1:], dict(exact.named_modules()))
+    steps = steps_to(lower(graph, weightless=False, merge=merge))
+    parameters = parameters or Parameters.choose(steps[-1].depth)
+
+    largest = float(plain_outputs(module, batch).abs().max())
+    if not np.isfinite(largest):
+        raise InputError("the network's output is not finite on these examples.")
+    sizes = _typical_sizes(steps, exact, batch[:_EXAMPLES_FOR_INNER_RANGES])
+    sizes[steps[-1]] = max(sizes[steps[-1]], largest * _HEADROOM / parameters.largest_result)
+    units = normalise(steps, sizes)
+    if units[steps[-1]] * parameters.largest_result < largest * _LEAST_HEADROOM:
+        raise UnencryptableError(
+            f"the output reaches {largest:.3g}. Scale it down by a last layer."
+        )
+
+    plan = Plan.of(steps, parameters.ring_degree)
+    first, last = plan.steps[0], plan.steps[-1]
+    output_shape = graph.outputs[0].shape
+    interface = Interface(
+        program_sha256=envelope_of(plan).digest(),
+        parameters=parameters,
+        rotations=plan.keys,
+        input=Port(tuple(batch.shape[1:]), plan.layouts[first], units[first]),
+        output=Port(output_shape[output_shape[:1] == (1,) :], plan.layouts[last], units[last]),
+        preprocessing=preprocessing,
+        class_names=class_names,
+    )
+    return Program(plan, interface)
+
+
+def require_encryptable(module: nn.Module, input_shape: Sequence[int]) -> None:
+    graph = trace(module, input_shape, dict(module.named_modules()))
+    if (depth := lower(graph, weightless=True).depth) > MAX_DEPTH:
+        raise UnencryptableError(
+            f"the network is too deep to run: it needs {depth} levels, and SEAL has "
+            f"{MAX_DEPTH} at 128-bit security. Use fewer blocks, or blocks of lower degree."
+        )
+
+
+def as_batch(inputs: Tensor | ArrayLike) -> Tensor:
+    batch = torch.as_tensor(inputs if isinstance(inputs, Tensor) else np.asarray(inputs))
+    if batch.ndim < 2 or not batch.numel():
+        raise InputError(f"expected a batch of inputs, not a tensor of shape {tuple(batch.shape)}.")
+    return batch.detach().cpu()
+
+
+@torch.no_grad()
+def plain_outputs(module: nn.Module, batch: Tensor) -> Tensor:
+    network = copy.deepcopy(module).eval()
+    like = next((x for x in network.parameters() if x.is_floating_point()), torch.empty(0))
+    parts = (network(part.to(like, copy=True)) for part in batch.split(_BATCH))
+    return torch.cat([each.cpu().flatten() for each in parts]).reshape(len(batch), -1)
+
+
+def _typical_sizes(steps: list[Step], exact: nn.Module, batch: Tensor) -> dict[Step, float]:
+    """Each step's root mean square. It also proves that the circuit computes the network."""
+    sizes = []
+    for image in batch.double():
+        values = evaluate(steps, image.numpy())
+        expected = plain_outputs(exact, image[None]).numpy().ravel()
+        if np.abs(values[steps[-1]].ravel() - expected).max() > 1e-6 * (1 + np.abs(expected).max()):
+            raise UnencryptableError(
+                "the traced network does not give the module's own output. Does it write in "
+                "place to a slice or a view, round, or draw random numbers in eval mode?"
+            )
+        sizes.append([np.sqrt(np.mean(values[step] ** 2)) for step in steps])
+    return dict(zip(steps, np.median(sizes, axis=0).tolist(), strict=True))

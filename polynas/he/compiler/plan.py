@@ -1,0 +1,84 @@
+"""A circuit with its packing and rotations worked out: all that running or timing it needs."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from polynas.he.compiler.circuit import Linear, Product, Step
+from polynas.he.compiler.diagonals import Schedule, schedule
+from polynas.he.compiler.packing import Layout, assign_layouts
+from polynas.he.compiler.rotations import choose_keys, key_for
+from polynas.he.compiler.stacking import stack_factors
+
+Kind = Literal["diagonal", "rotate", "multiply", "rescale"]
+
+
+class Operation(NamedTuple):
+    kind: Kind
+    primes: int  # in the ciphertext that it works on
+
+
+@dataclass
+class Plan:
+    steps: list[Step]
+    layouts: dict[Step, Layout]
+    keys: tuple[int, ...] = ()  # the rotations that have a Galois key; chosen if not given
+
+    def __post_init__(self) -> None:
+        self.schedules: dict[Step, Schedule] = {
+            step: schedule(step, self.layouts)
+            for step in self.steps
+            if isinstance(step, Linear) and step.multiplied
+        }
+        self._rotations = Counter(
+            (self.primes_before(step), shift) for step in self.steps for shift in self._shifts(step)
+        )
+        weights = dict.fromkeys((shift for _, shift in self._rotations), 0.0)
+        for (primes, shift), count in self._rotations.items():
+            weights[shift] += count * primes**2
+        self.keys = self.keys or choose_keys(weights)
+
+    @classmethod
+    def of(cls, steps: list[Step], ring_degree: int) -> "Plan":
+        layouts = assign_layouts(steps, ring_degree // 2)
+        return cls(stack_factors(steps, layouts), layouts)
+
+    @property
+    def depth(self) -> int:
+        return self.steps[-1].depth
+
+    @property
+    def ring_degree(self) -> int:
+        return 2 * self.layouts[self.steps[0]].slots
+
+    def primes_before(self, step: Step) -> int:
+        return self.depth - step.depth + 2
+
+    def operations(self) -> Counter[Operation]:
+        counts = Counter[Operation]()
+        for (primes, shift), count in self._rotations.items():
+            counts[Operation("rotate", primes)] += count * (
+                shift // (key_for(shift, self.keys) or 1)
+            )
+        for step in self.steps[1:]:
+            primes, ciphertexts = self.primes_before(step), self.layouts[step].ciphertexts
+            if isinstance(step, Product):
+                counts[Operation("multiply", primes)] += ciphertexts
+            elif step in self.schedules:
+                counts[Operation("diagonal", primes)] += len(self.schedules[step].diagonals.baby)
+            else:
+                continue
+            counts[Operation("rescale", primes)] += ciphertexts
+        return counts
+
+    def _shifts(self, step: Step) -> Iterator[int]:
+        if found := self.schedules.get(step):
+            for tree in (*found.babies.values(), *found.giants):
+                yield from (offset - parent for offset, parent in tree)
+            yield from found.folds
+        elif (
+            isinstance(step, Product)
+            and sum(self.layouts[x].ciphertexts for x in step.sources) == 1
+        ):
+            yield self.layouts[step].period  # from one half of a stacked ciphertext to the other

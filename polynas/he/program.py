@@ -1,0 +1,112 @@
+"""A compiled model, and its folder: `program.safetensors` for the server, and `client.json`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from polynas.errors import InputError
+from polynas.files import atomically, make_folder
+from polynas.he.compiler.circuit import Input, Linear, Product, Step, Term
+from polynas.he.compiler.maps import IDENTITY, Map, Scale, Stencil
+from polynas.he.compiler.plan import Plan
+from polynas.he.envelope import Envelope
+from polynas.he.interface import CLIENT_FILE, Interface, layout_from
+from polynas.he.timing import estimate_seconds
+
+PROGRAM_FILE = "program.safetensors"
+
+_STENCIL_ARRAYS = ("channels", "rows", "cols", "kernel")
+
+
+class Program:
+    """What `polynas.he.compile` gives. It holds the weights, so it stays with the server."""
+
+    def __init__(self, plan: Plan, interface: Interface) -> None:
+        self._plan = plan
+        self._interface = interface
+
+    @property
+    def depth(self) -> int:
+        return self._plan.depth
+
+    @property
+    def ring_degree(self) -> int:
+        return self._interface.parameters.ring_degree
+
+    @property
+    def modulus_bits(self) -> int:
+        return sum(self._interface.parameters.prime_bits)
+
+    @property
+    def largest_output(self) -> float:
+        """An input that gives more than this cannot be decrypted."""
+        return self._interface.parameters.largest_result * self._interface.output.unit
+
+    @property
+    def estimated_seconds(self) -> float:
+        """For one input, on one core."""
+        return estimate_seconds(self._plan)
+
+    def save(self, folder: str | Path) -> None:
+        folder = Path(folder).expanduser()
+        make_folder(folder)
+        with atomically(folder / PROGRAM_FILE) as scratch:
+            scratch.write_bytes(envelope_of(self._plan).to_bytes())
+        self._interface.save(folder)
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Program":
+        folder = Path(folder).expanduser()
+        if not (folder / PROGRAM_FILE).is_file():
+            raise InputError(f"{folder} is not a compiled model: it has no {PROGRAM_FILE}.")
+        envelope = Envelope.read(folder / PROGRAM_FILE, "program")
+        interface = Interface.read(folder)
+        if interface.program_sha256 != envelope.digest():
+            raise InputError(f"{folder / CLIENT_FILE} belongs to another compiled model.")
+        return cls(_plan_in(envelope, interface.rotations), interface)
+
+
+def envelope_of(plan: Plan) -> Envelope:
+    numbers = {step: number for number, step in enumerate(plan.steps)}
+    arrays: dict[str, NDArray[Any]] = {}
+    for step, number in numbers.items():
+        if isinstance(step, Linear):
+            arrays[f"{number}.bias"] = step.bias
+            for place, term in enumerate(step.terms):
+                for name in ("factors", *_STENCIL_ARRAYS):
+                    if (array := getattr(term.map, name, None)) is not None:
+                        arrays[f"{number}.{place}.{name}"] = array
+    steps = [
+        {
+            "kind": type(step).__name__.lower(),
+            "depth": step.depth,
+            "sources": [numbers[source] for source in step.sources],
+            "layout": dataclasses.asdict(plan.layouts[step]),
+        }
+        for step in plan.steps
+    ]
+    return Envelope("program", {"steps": steps}, arrays)
+
+
+def _plan_in(envelope: Envelope, rotations: tuple[int, ...]) -> Plan:
+    def map_at(prefix: str) -> Map:
+        if f"{prefix}.kernel" in envelope.arrays:
+            channels, rows, cols, kernel = (
+                envelope.arrays[f"{prefix}.{x}"] for x in _STENCIL_ARRAYS
+            )
+            return Stencil(channels, rows, cols, kernel, is_weighted=True)
+        factors = envelope.arrays.get(f"{prefix}.factors")
+        return IDENTITY if factors is None else Scale(factors)
+
+    steps: list[Step] = []
+    layouts = [layout_from(each["layout"]) for each in envelope.header["steps"]]
+    for number, (written, layout) in enumerate(zip(envelope.header["steps"], layouts, strict=True)):
+        sources, depth = [steps[each] for each in written["sources"]], written["depth"]
+        if written["kind"] == "linear":
+            terms = [Term(x, map_at(f"{number}.{place}")) for place, x in enumerate(sources)]
+            steps.append(Linear(layout.shape, depth, terms, envelope.arrays[f"{number}.bias"]))
+        else:
+            steps.append(Product(layout.shape, depth, sources) if sources else Input(layout.shape))
+    return Plan(steps, dict(zip(steps, layouts, strict=True)), rotations)

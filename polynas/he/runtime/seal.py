@@ -1,0 +1,119 @@
+"""SEAL's context, encoder, secret key and serialisation, behind plain Python."""
+
+import math
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from polynas.errors import InputError
+from polynas.he.compiler.maps import Floats
+from polynas.he.compiler.parameters import Parameters
+
+Ciphertext: TypeAlias = Any
+
+
+def require_seal() -> Any:
+    try:
+        from tenseal import sealapi
+    except ImportError:
+        raise InputError("encryption needs SEAL: pip install 'polynas[he]'.") from None
+    return sealapi
+
+
+class Scheme:
+    """All ciphertexts with the same number of primes have the same scale, so any two can add."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.seal = seal = require_seal()
+        self.slots = parameters.ring_degree // 2
+        primes = seal.CoeffModulus.Create(parameters.ring_degree, list(parameters.prime_bits))
+        settings = seal.EncryptionParameters(seal.SCHEME_TYPE.CKKS)
+        settings.set_poly_modulus_degree(parameters.ring_degree)
+        settings.set_coeff_modulus(primes)
+        self.context = seal.SEALContext(settings, True, seal.SEC_LEVEL_TYPE.TC128)
+        if not self.context.parameters_set():
+            raise InputError(
+                f"SEAL refuses the parameters: {self.context.parameters_error_message()}."
+            )
+        self._encoder = seal.CKKSEncoder(self.context)
+        self.top = len(primes) - 1
+        self.level_ids, level = {}, self.context.first_context_data()
+        for count in range(self.top, 0, -1):
+            self.level_ids[count], level = level.parms_id(), level.next_context_data()
+        # A product at one level, divided by the prime that it drops, has the next level's scale.
+        self.scales = {1: 2.0**parameters.scale_bits}
+        for count in range(2, self.top + 1):
+            self.scales[count] = math.sqrt(self.scales[count - 1] * primes[count - 1].value())
+
+    def encode(self, values: Floats, primes: int) -> Any:
+        plain, level, scale = self.seal.Plaintext(), self.level_ids[primes], self.scales[primes]
+        self._encoder.encode(values.tolist(), level, scale, plain)
+        if plain.is_zero():  # SEAL refuses to multiply by it, and this is only a rounding away
+            self._encoder.encode(1 / scale, level, scale, plain)
+        return plain
+
+    def decode(self, plain: Any) -> Floats:
+        return np.array(self._encoder.decode_double(plain))
+
+    def load(self, kind: str, data: bytes) -> Any:
+        loaded = getattr(self.seal, kind)()
+        with _private_file() as file:
+            file.write_bytes(data)
+            try:
+                loaded.load(self.context, str(file))
+            except (RuntimeError, ValueError) as error:
+                raise InputError(f"SEAL cannot read the {kind}: {error}.") from None
+        return loaded
+
+
+class Secret:
+    """A secret key, new unless given. What it makes is in SEAL's seeded form, half the size."""
+
+    def __init__(self, scheme: Scheme, saved: bytes | None = None) -> None:
+        seal, self._scheme = scheme.seal, scheme
+        given = () if saved is None else (scheme.load("SecretKey", saved),)
+        self._generator = seal.KeyGenerator(scheme.context, *given)
+        self._key = self._generator.secret_key()
+        self._encryptor = seal.Encryptor(scheme.context, self._key)
+        self._decryptor = seal.Decryptor(scheme.context, self._key)
+
+    def key(self) -> bytes:
+        return serialised(self._key)
+
+    def relinearisation_key(self) -> bytes:
+        return serialised(self._generator.create_relin_keys())
+
+    def rotation_key(self, step: int) -> bytes:
+        slots = self._scheme.slots
+        return serialised(self._generator.create_galois_keys([pow(3, step % slots, 4 * slots)]))
+
+    def encrypt(self, values: Floats) -> bytes:
+        plain = self._scheme.encode(values, self._scheme.top)
+        return serialised(self._encryptor.encrypt_symmetric(plain))
+
+    def decrypt(self, data: bytes) -> Floats:
+        plain = self._scheme.seal.Plaintext()
+        self._decryptor.decrypt(self._scheme.load("Ciphertext", data), plain)
+        return self._scheme.decode(plain)
+
+
+def serialised(thing: Any) -> bytes:
+    with _private_file() as file:
+        thing.save(str(file))
+        return file.read_bytes()
+
+
+@contextmanager
+def _private_file() -> Iterator[Path]:
+    """SEAL reads and writes only by path. Where it can be, the file is in memory."""
+    if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():
+        with os.fdopen(os.memfd_create("polynas"), "rb") as file:
+            yield Path(f"/proc/self/fd/{file.fileno()}")
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder) / "seal"

@@ -1,0 +1,83 @@
+"""The whole round trip, through real files, against the plain model."""
+
+import statistics
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from polynas.he.client import PUBLIC_FOLDER, Client
+from polynas.he.compilation import as_batch, plain_outputs
+from polynas.he.envelope import Envelope
+from polynas.he.program import Program
+from polynas.he.runtime.parallel import peak_memory
+from polynas.he.server import Progress, Server
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification:
+    images: int
+    agreement: float
+    """The share of images with the same class as the plain model."""
+    max_logit_error: float | None
+    """Over the images that could be decrypted; None if none could."""
+    overflowed: int
+    """Images whose values outgrew the compiled range. They count as disagreeing."""
+    depth: int
+    """The levels that the ciphertexts really lost."""
+    ring_degree: int
+    modulus_bits: int
+    seconds_per_image: float
+    """The median latency of one image on the server, not the throughput."""
+    estimated_seconds: float
+    key_bytes: int
+    """What the client gives the server, once."""
+    ciphertext_bytes: int
+    """One encrypted image."""
+    peak_memory_bytes: int
+    """The peak of this process, plus what each worker added to it."""
+
+
+def verify(
+    program: Program,
+    module: nn.Module,
+    inputs: Tensor | ArrayLike,
+    *,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Verification:
+    """Make keys, then encrypt, run and decrypt a batch of inputs, and compare with `module`."""
+    batch = as_batch(inputs)
+    with tempfile.TemporaryDirectory(prefix="polynas-he-") as scratch:
+        model, keys = Path(scratch, "model"), Path(scratch, "keys")
+        program.save(model)
+        client = Client.keygen(model, keys)
+        encrypted = client.encrypt(batch.double().numpy())
+        server = Server(model, keys / PUBLIC_FOLDER)
+        key_bytes = sum(each.stat().st_size for each in (keys / PUBLIC_FOLDER).iterdir())
+    result, outcomes = server._run(encrypted, "the input", workers, progress)
+    logits = client._outputs(result, "the result").reshape(len(batch), -1)
+    expected = plain_outputs(module, batch).double().numpy()
+    is_read = ~np.isnan(logits).any(axis=1)
+    errors = np.abs(logits - expected)[is_read]
+
+    scheme = server._arithmetic.scheme
+    last = scheme.load("Ciphertext", Envelope.from_bytes(result, "encrypted result", "").blobs[0])
+    added = {each.process: each.added_bytes for each in outcomes}
+    return Verification(
+        images=len(batch),
+        agreement=float(np.mean(is_read & (logits.argmax(axis=1) == expected.argmax(axis=1)))),
+        max_logit_error=float(errors.max()) if errors.size else None,
+        overflowed=int(np.sum(~is_read)),
+        depth=scheme.top - last.coeff_modulus_size(),
+        ring_degree=program.ring_degree,
+        modulus_bits=program.modulus_bits,
+        seconds_per_image=statistics.median(each.seconds for each in outcomes),
+        estimated_seconds=program.estimated_seconds,
+        key_bytes=key_bytes,
+        ciphertext_bytes=len(encrypted) // len(batch),
+        peak_memory_bytes=peak_memory() + sum(added.values()),
+    )

@@ -1,0 +1,91 @@
+"""What a network costs, read from one traced inference."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from torch import nn
+
+from polynas.config.families.base import InputShape, ModelConfig
+from polynas.cost.algebra import degree_of, first_non_polynomial, multiply_adds
+from polynas.cost.layers import count_params
+from polynas.cost.trace import Graph, trace
+from polynas.cost.weightless import build_weightless
+from polynas.errors import CombinationError, InputError
+from polynas.he.compiler.circuit import steps_to
+from polynas.he.compiler.lowering import UnencryptableError, lower
+from polynas.he.compiler.parameters import MAX_DEPTH, ring_for
+from polynas.he.compiler.plan import Plan
+from polynas.he.timing import estimate_seconds
+
+MAX_PARAMS = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class Costs:
+    params: int
+    """Trainable parameters."""
+    flops: int
+    """Multiply-adds in convolutions and linear layers, for one input."""
+    log2_degree: float | None
+    """Of the network's polynomial; None if it has ReLU or another such function."""
+    he_compatible: bool
+    """Whether inference only adds and multiplies."""
+    he_depth: int | None = None
+    """The levels that it takes under CKKS. This and the next two are None if it cannot."""
+    he_seconds: float | None = None
+    """Estimated, for one encrypted input on one core."""
+    he_runnable: bool | None = None
+    """Whether SEAL has that many levels. If not, `he_seconds` is extrapolated."""
+
+
+def measure(module: nn.Module, input_shape: Sequence[int]) -> Costs:
+    """Cost `module` for one input of `input_shape`, which has no batch dimension.
+
+    No arithmetic is done, and the module is left as it was.
+    """
+    return _costs(trace(module, input_shape), count_params(module))
+
+
+def _costs(graph: Graph, params: int, *, encrypted: bool = True) -> Costs:
+    degree = degree_of(graph)
+    costs = Costs(
+        params=params,
+        flops=sum(map(multiply_adds, graph.nodes)),
+        log2_degree=math.log2(degree) if degree else None,
+        he_compatible=first_non_polynomial(graph) is None,
+    )
+    if not encrypted or (plan := plan_of(graph)) is None:
+        return costs
+    seconds, fits = estimate_seconds(plan), plan.depth <= MAX_DEPTH
+    return replace(costs, he_depth=plan.depth, he_seconds=seconds, he_runnable=fits)
+
+
+def plan_of(graph: Graph, *, merge: bool = True) -> Plan | None:
+    """The encrypted program without its weights, if the network can be encrypted."""
+    try:
+        output = lower(graph, weightless=True, merge=merge)
+    except UnencryptableError:
+        return None
+    return Plan.of(steps_to(output), ring_for(output.depth))
+
+
+def costs_of(
+    config: ModelConfig, shape: InputShape, classes: int, *, encrypted: bool = True
+) -> Costs:
+    """Cost a canonical config, and refuse one that could not be trained.
+
+    Without `encrypted` it leaves out the encrypted costs, which take most of the time.
+    """
+    network = build_weightless(config, shape, classes)
+    if (params := count_params(network)) > MAX_PARAMS:
+        problem = f"has {params:,} parameters; the limit is {MAX_PARAMS:,}."
+        raise CombinationError(("model",), problem)
+    try:
+        graph = trace(network, shape)
+    except InputError as error:
+        raise CombinationError(("model",), str(error)) from error
+    if (shapes := [node.shape for node in graph.outputs]) != [(1, classes)]:
+        problem = f"must return one tensor of logits, here of shape (1, {classes}), not {shapes}."
+        raise CombinationError(("model",), problem)
+    return _costs(graph, params, encrypted=encrypted)

@@ -1,0 +1,119 @@
+"""`polynas he compile`, `verify` and `calibrate`: what a model's owner runs."""
+
+import dataclasses
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from polynas.api import open_bundle, task_for
+from polynas.bundle import Bundle
+from polynas.data.batches import Batches
+from polynas.data.dataset import Dataset
+from polynas.data.source import Indices
+from polynas.errors import InputError, RunError
+from polynas.files import make_folder
+from polynas.he.calibration import measure_operations
+from polynas.he.compilation import compile_with, require_encryptable
+from polynas.he.compiler.plan import Operation
+from polynas.he.interface import CLIENT_FILE
+from polynas.he.program import Program
+from polynas.he.runtime.seal import require_seal
+from polynas.he.verification import verify
+from search.terminal import Terminal, load_showing_progress, make_table, progress_bar
+from search.text import command, compact, counted, short_path, size_in_bytes
+
+_VALUES_FOR_RANGES = 2**24  # about 5,000 CIFAR-10 images
+_PRIMES_SHOWN = 4
+
+
+def compile_bundle(folder: Path, data: str | None, out: Path, *, trust_builder: bool) -> None:
+    terminal = Terminal()
+    bundle, network, dataset = _open(folder, data, trust_builder, terminal)
+    make_folder(out)
+    program = _compile(bundle, network, dataset)
+    program.save(out)
+    terminal.say(
+        f"Depth {program.depth}, ring degree {program.ring_degree}, {program.modulus_bits} modulus "
+        f"bits, 128-bit security. About {compact(program.estimated_seconds)} s an input."
+    )
+    terminal.say(f"Logits may reach ±{compact(program.largest_output)}.")
+    terminal.say(f"Keep {short_path(out)} on the server, and give clients only its {CLIENT_FILE}:")
+    terminal.say("  " + command("polynas", "he", "keygen", out / CLIENT_FILE, "--out", "keys"))
+
+
+def verify_bundle(
+    folder: Path,
+    data: str | None,
+    images: int,
+    workers: int | None,
+    *,
+    as_json: bool,
+    trust_builder: bool,
+) -> None:
+    require_seal()
+    terminal = Terminal(sys.stderr if as_json else None)
+    bundle, network, dataset = _open(folder, data, trust_builder, terminal)
+    rows = dataset.splits.test if len(dataset.splits.test) else dataset.splits.val
+    if images > len(rows):
+        raise InputError(f"--images is {images}, but there are only {len(rows)} to test on.")
+    program = _compile(bundle, network, dataset)
+    each = compact(program.estimated_seconds)
+    terminal.say(f"Making keys, then running {counted(images, 'image')} at about {each} s each")
+    with progress_bar(terminal, "Running encrypted") as show:
+        inputs = _inputs(dataset, rows, images)
+        found = verify(program, network, inputs, workers=workers, progress=show)
+    if as_json:
+        print(json.dumps(dataclasses.asdict(found), indent=2))
+    else:
+        for name, value in dataclasses.asdict(found).items():
+            shown = f"{value:.3g}" if isinstance(value, float) else value
+            terminal.say(f"{name:<18} {size_in_bytes(value) if name.endswith('bytes') else shown}")
+    if found.agreement < 1:
+        raise RunError("the encrypted and the plain model do not agree on every image.")
+
+
+def calibrate_costs(rounds: int) -> None:
+    require_seal()
+    terminal = Terminal()
+    with terminal.status("Timing SEAL's operations on one core"):
+        costs = measure_operations(rounds)
+    kinds = ("diagonal", "rotate", "multiply", "rescale")
+    rows = [
+        [
+            ring,
+            *(compact(1000 * costs.seconds(int(ring), Operation(x, _PRIMES_SHOWN))) for x in kinds),
+        ]
+        for ring in costs.polynomials
+    ]
+    terminal.say(f"Milliseconds with {_PRIMES_SHOWN} primes, on {costs.machine}")
+    terminal.print(make_table(("ring", *kinds), rows, text=()))
+    terminal.say(f"he_seconds now uses {costs.save()}. Delete it to go back to the shipped costs.")
+
+
+def _open(
+    folder: Path, data: str | None, trust_builder: bool, terminal: Terminal
+) -> tuple[Bundle, nn.Module, Dataset]:
+    bundle, network = open_bundle(folder, trust_builder=trust_builder)
+    require_encryptable(network, bundle.input_shape)
+    dataset = load_showing_progress(task_for(bundle, data), terminal)
+    return bundle, network, dataclasses.replace(dataset, preprocessing=bundle.preprocessing)
+
+
+def _compile(bundle: Bundle, network: nn.Module, dataset: Dataset) -> Program:
+    rows = dataset.splits.val if len(dataset.splits.val) else dataset.splits.train
+    examples = _inputs(
+        dataset, rows, max(1, _VALUES_FOR_RANGES // int(np.prod(bundle.input_shape)))
+    )
+    preprocessing = bundle.preprocessing.model_dump(mode="json")
+    return compile_with(network, examples, preprocessing=preprocessing, class_names=bundle.classes)
+
+
+def _inputs(dataset: Dataset, rows: Indices, count: int) -> Tensor:
+    """A fixed random choice, since rows may be sorted by class."""
+    chosen = np.random.default_rng(0).permutation(rows)[:count]
+    images, _ = next(Batches(dataset, torch.device("cpu")).in_order(chosen, len(chosen)))
+    return images.contiguous()

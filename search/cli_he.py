@@ -102,7 +102,7 @@ def verify(
 
 @app.command()
 def calibrate(
-    rounds: Annotated[int, typer.Option(min=1, help="Timings of each operation.")] = 5,
+    rounds: Annotated[int, Option(min=1, help="Timings of each operation.")] = 9,
 ) -> None:
     """Time SEAL's operations here, for he_seconds. Run it on a quiet machine."""
     from search.commands.he_model import calibrate_costs

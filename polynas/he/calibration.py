@@ -1,68 +1,78 @@
 """Measures what each CKKS operation costs on one core of this machine."""
 
+import itertools
 import time
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import nnls
 
 from polynas.cost.latency import latency_device
-from polynas.he.compiler.maps import Stencil
+from polynas.he.compiler.circuit import Input, Linear, Term
+from polynas.he.compiler.merging import NO_BIAS
 from polynas.he.compiler.packing import Layout
 from polynas.he.compiler.parameters import MAX_DEPTH, MODULUS_BITS, Parameters, ring_for
 from polynas.he.compiler.plan import Kind
+from polynas.he.compiler.views import mask
 from polynas.he.runtime.arithmetic import Arithmetic
 from polynas.he.runtime.plaintexts import DiagonalReader
-from polynas.he.runtime.seal import Scheme, Secret
+from polynas.he.runtime.seal import Ciphertext, Scheme, Secret, Slots
 from polynas.he.timing import OperationCosts
 
 # Key switching transforms each prime's residue into every other prime.
-_DEGREES: dict[Kind, int] = {"diagonal": 1, "rotate": 2, "multiply": 2, "rescale": 1}
-_CALLS: dict[Kind, int] = {"diagonal": 12, "rotate": 2, "multiply": 1, "rescale": 2}
+_DEGREES: dict[Kind, int] = {"plaintext": 1, "pair": 1, "rotate": 2, "multiply": 2, "rescale": 1}
+_CALLS: dict[Kind, int] = {"plaintext": 8, "pair": 2, "rotate": 2, "multiply": 1, "rescale": 1}
 _LEVELS_TIMED = 4
 
+Timed = dict[Kind, Callable[[], object]]
 
-def measure_operations(rounds: int = 5) -> OperationCosts:
-    polynomials = {str(ring): _measure_ring(ring, rounds) for ring in MODULUS_BITS}
+
+def measure_operations(rounds: int) -> OperationCosts:
+    operations = {ring: _operations_by_primes(ring) for ring in MODULUS_BITS}
+    samples = defaultdict(list)
+    # Round after round over all of them, so that a slow moment spoils no single figure.
+    for kind, ring in list(itertools.product(_DEGREES, operations)) * rounds:
+        samples[ring, kind].append(
+            [_seconds(x[kind], _CALLS[kind]) for x in operations[ring].values()]
+        )
+
+    def fitted(ring: int, kind: Kind) -> list[float]:
+        seconds = np.median(samples[ring, kind], axis=0)
+        powers = np.vander(list(operations[ring]), _DEGREES[kind] + 1)
+        coefficients, _ = nnls(powers / seconds[:, None], np.ones(len(seconds)))
+        return [float(f"{each:.3g}") for each in coefficients]
+
+    polynomials = {str(ring): {x: fitted(ring, x) for x in _DEGREES} for ring in operations}
     return OperationCosts(latency_device(), polynomials)
 
 
-def _measure_ring(ring_degree: int, rounds: int) -> dict[str, list[float]]:
+def _operations_by_primes(ring_degree: int) -> dict[int, Timed]:
     depth = max(each for each in range(MAX_DEPTH + 1) if ring_for(each) <= ring_degree)
     scheme = Scheme(Parameters.in_ring(ring_degree, depth))
     secret = Secret(scheme)
-    arithmetic = Arithmetic(scheme, secret.relinearisation_key(), {1: secret.rotation_key(1)})
-    counts = np.unique(np.geomspace(2, depth + 1, _LEVELS_TIMED).round().astype(int))
-    operations = [_operations(scheme, secret, arithmetic, primes) for primes in counts.tolist()]
-    # Round after round over all of them, so that a slow moment spoils no single figure.
-    seconds = np.median(
-        [
-            [[_seconds(each[kind], _CALLS[kind]) for each in operations] for kind in _DEGREES]
-            for _ in range(rounds)
-        ],
-        axis=0,
-    )
-    return {
-        kind: nnls(np.vander(counts, degree + 1) / times[:, None], np.ones(len(counts)))[0].tolist()
-        for (kind, degree), times in zip(_DEGREES.items(), seconds, strict=True)
-    }
+    arithmetic = Arithmetic(scheme, secret.relinearisation_key(), [(1, secret.galois_key(1))])
+    fresh = scheme.load("Ciphertext", secret.encrypt(np.ones(scheme.slots)))
+    counts = np.geomspace(2, depth + 1, _LEVELS_TIMED).round().astype(int).tolist()
+    return {count: _operations(arithmetic, arithmetic.lowered(fresh, count)) for count in counts}
 
 
-def _operations(
-    scheme: Scheme, secret: Secret, arithmetic: Arithmetic, primes: int
-) -> dict[Kind, Callable[[], object]]:
-    random = np.random.default_rng(0)
-    layout = Layout((scheme.slots // 1024, 32, 32), (32, 32), (1, 1), scheme.slots)
-    channels = layout.shape[0]
-    stencil = Stencil.separable(
-        random.normal(size=(channels, channels)), np.eye(32), np.eye(32), weightless=False
-    )
-    reader = DiagonalReader([stencil] * 2, layout, layout, 1.0)
-    fresh = scheme.load("Ciphertext", secret.encrypt(random.normal(size=scheme.slots)))
-    x = arithmetic.lowered(fresh, primes)
-    total = arithmetic.add_product(None, x, reader.values(0, 0, 0, 0))
+def _operations(arithmetic: Arithmetic, x: Ciphertext) -> Timed:
+    slots = arithmetic.scheme.slots
+    layout = Layout((slots // 1024, 32, 32), (32, 32), (1, 1), slots)
+    source = Input(layout.shape)
+    factors = np.random.default_rng(0).normal(size=layout.shape)
+    step = Linear(layout.shape, 1, [Term(source, mask(factors, weightless=False))], NO_BIAS)
+    reader = DiagonalReader(step, source, {source: layout, step: layout})
+
+    def values() -> Slots:
+        return arithmetic.for_pair(reader.values(0, 0, 0, 0), reader.values(0, 0, 0, 0), 0)
+
+    total = arithmetic.add_product(None, x, values())
+    arithmetic.paired(x, x)  # the first call encodes its constant
     return {
-        "diagonal": lambda: arithmetic.add_product(total, x, reader.values(0, 0, 0, 0)),
+        "plaintext": lambda: arithmetic.add_product(total, x, values()),
+        "pair": lambda: arithmetic.paired(x, x),
         "rotate": lambda: arithmetic.rotated(x, 1),
         "multiply": lambda: arithmetic.product(x, x),
         "rescale": lambda: arithmetic.rescaled(total),

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from polynas.errors import InputError, RunError
 from polynas.files import atomically, make_folder
 from polynas.he.compiler.maps import Floats
+from polynas.he.compiler.rotations import CONJUGATE
 from polynas.he.envelope import Envelope
 from polynas.he.interface import Interface
 from polynas.he.runtime.seal import Scheme, Secret
@@ -20,7 +21,7 @@ RELINEARISATION_FILE = "relinearise.key"
 
 
 def rotation_file(step: int) -> str:
-    return f"rotate{step:+}.key"
+    return "conjugate.key" if step == CONJUGATE else f"rotate{step:+}.key"
 
 
 class Client:
@@ -56,7 +57,7 @@ class Client:
             interface.save(scratch)
             (shared / RELINEARISATION_FILE).write_bytes(public(secret.relinearisation_key()))
             for step in interface.rotations:
-                (shared / rotation_file(step)).write_bytes(public(secret.rotation_key(step)))
+                (shared / rotation_file(step)).write_bytes(public(secret.galois_key(step)))
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
             with os.fdopen(os.open(scratch / SECRET_FILE, flags, 0o600), "wb") as file:
                 file.write(Envelope.of_blobs("secret key", header, [secret.key()]).to_bytes())

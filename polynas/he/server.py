@@ -54,11 +54,11 @@ class Server:
         if not blobs or len(blobs) % each:
             raise InputError(f"{name} does not hold whole inputs.")
         inputs = [blobs[start : start + each] for start in range(0, len(blobs), each)]
-        total = len(inputs) * sum(len(x.diagonals.baby) for x in self._plan.schedules.values())
+        total = len(inputs) * sum(len(x.plaintexts) for x in self._plan.schedules.values())
 
-        def report(diagonals: int) -> None:
+        def report(plaintexts: int) -> None:
             if progress is not None:
-                progress(diagonals / max(total, 1))
+                progress(plaintexts / max(total, 1))
 
         outcomes = run_each(self._evaluate, inputs, workers, report)
         results = [blob for outcome in outcomes for blob in outcome.blobs]

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import sys
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from polynas.errors import InputError, RunError
 from polynas.files import make_folder
 from polynas.he.calibration import measure_operations
 from polynas.he.compilation import compile_with, require_encryptable
-from polynas.he.compiler.plan import Operation
+from polynas.he.compiler.plan import Kind, Operation
 from polynas.he.interface import CLIENT_FILE
 from polynas.he.program import Program
 from polynas.he.runtime.seal import require_seal
@@ -81,7 +82,7 @@ def calibrate_costs(rounds: int) -> None:
     terminal = Terminal()
     with terminal.status("Timing SEAL's operations on one core"):
         costs = measure_operations(rounds)
-    kinds = ("diagonal", "rotate", "multiply", "rescale")
+    kinds = get_args(Kind)
     rows = [
         [
             ring,

@@ -3,11 +3,14 @@
 Each distance from an input's slot to an output's is a diagonal, and is split into a baby
 rotation before the products and a giant one after their sum. Strides, padding and masks are
 only zeros in the plaintexts.
+
+Slots are complex, and the values real. So an input x travels with y, itself rotated by half a
+period, as x + iy, and one plaintext a − ib serves two diagonals: the product's real part is
+ax + by. Adding the conjugate at the very end removes the rest.
 """
 
 import functools
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,23 +19,16 @@ from polynas.he.compiler.maps import Integers, Map, Scale
 from polynas.he.compiler.packing import Layout
 from polynas.he.compiler.rotations import Tree, rotation_tree
 
-
-class Diagonals(NamedTuple):
-    """Columns of one table."""
-
-    source: Integers  # counts through the step's sources
-    input: Integers  # which of that source's ciphertexts
-    output: Integers
-    baby: Integers
-    giant: Integers
+_PLAINTEXTS_PER_ROTATION = 6  # that take as long
 
 
 @dataclass(frozen=True)
 class Schedule:
-    sources: list[Step]
-    diagonals: Diagonals
-    babies: dict[tuple[int, int], Tree]  # by source and input
-    giants: list[Tree]  # by output
+    inputs: list[tuple[Step, int]]  # a source, and one of its ciphertexts
+    partners: dict[Step, int]  # the rotation that each source travels with; empty if none does
+    plaintexts: Integers  # a row for each: output ciphertext, input, baby, giant
+    baby_trees: dict[int, Tree]  # by input
+    giant_trees: list[Tree]  # by output ciphertext
     folds: list[int]  # rotations that add up the partial sums of a result shorter than its input
 
 
@@ -40,48 +36,65 @@ def schedule(step: Linear, layouts: dict[Step, Layout]) -> Schedule:
     target, maps = layouts[step], dict[Step, list[Map]]()
     for source, linear in step.multiplied:
         maps.setdefault(source, []).append(linear)
-    tables = [_distances(each, layouts[source], target) for source, each in maps.items()]
-    source = np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
-    outputs, inputs, distances = np.concatenate(tables, axis=1)
-    ciphertexts = sum(layouts[each].ciphertexts for each in maps)
-    babies = _split(distances, ciphertexts, target.ciphertexts)
-    diagonals = Diagonals(source, inputs, outputs, babies, distances - babies)
+    inputs: list[tuple[Step, int]] = []
+    periods = {source: min(layouts[source].period, target.period) for source in maps}
+    singles, pairs = [], []
+    for source, each in maps.items():
+        layout, first = layouts[source], np.array([[0], [len(inputs)], [0]])
+        codes = _link_codes(each, layout, target)
+        singles.append(first + _diagonals(codes, layout, periods[source]))
+        pairs.append(first + _diagonals(codes, layout, periods[source] // 2))
+        inputs += [(source, number) for number in range(layout.ciphertexts)]
+    single, paired = np.hstack(singles), np.hstack(pairs)
+    overhead = _PLAINTEXTS_PER_ROTATION * (len(inputs) + target.ciphertexts)
+    is_paired = paired.shape[1] + overhead < single.shape[1]
+    outputs, numbers, distances = paired if is_paired else single
+    babies = _split(distances, len(inputs), target.ciphertexts)
+    giant_trees = _trees(outputs, distances - babies)
     span = max(layouts[each].period for each in maps)
-    stride = max(layouts[each].ciphertexts for each in maps)
-    by_input = _trees(source * stride + inputs, babies)
-    by_output = _trees(outputs, diagonals.giant)
     return Schedule(
-        sources=list(maps),
-        diagonals=diagonals,
-        babies={divmod(number, stride): tree for number, tree in by_input.items()},
-        giants=[by_output.get(number, ()) for number in range(target.ciphertexts)],
+        inputs=inputs,
+        partners={source: period // 2 for source, period in periods.items() if is_paired},
+        plaintexts=np.stack([outputs, numbers, babies, distances - babies], axis=1),
+        baby_trees=_trees(numbers, babies),
+        giant_trees=[giant_trees.get(number, ()) for number in range(target.ciphertexts)],
         folds=[target.period << bits for bits in range((span // target.period).bit_length() - 1)],
     )
 
 
-def _distances(maps: list[Map], source: Layout, target: Layout) -> Integers:
-    """Rows of output ciphertext, input ciphertext and distance, for each diagonal in use."""
-    slots, period = target.slots, min(source.period, target.period)
-    # Channel, row and column have bits of a position to themselves, so their distances just add.
+def _diagonals(codes: Integers, source: Layout, period: int) -> Integers:
+    """Rows of output ciphertext, input ciphertext and distance, which counts round `period`."""
+    ends, distances = np.divmod(codes + source.slots, 2 * source.slots)
+    wrapped = _distinct(ends * period + (distances + period // 2) % period)
+    ends, distances = np.divmod(wrapped, period)
+    return np.stack([*np.divmod(ends, source.ciphertexts), distances - period // 2])
+
+
+def _link_codes(maps: list[Map], source: Layout, target: Layout) -> Integers:
+    """The two ciphertexts and the distance of each link, as one number."""
     codes = []
     for linear in maps:
-        total = np.array([slots])
         if isinstance(linear, Scale):
-            total = total + np.arange(target.ciphertexts) * (source.ciphertexts + 1) * 2 * slots
-        else:
-            axes = zip(
-                (linear.channels, linear.rows, linear.cols), source.axes, target.axes, strict=True
+            codes.append(
+                np.arange(target.ciphertexts) * (source.ciphertexts + 1) * 2 * source.slots
             )
-            for links, origins, goals in axes:
-                origins = origins // slots * 2 * slots + origins % slots
-                goals = goals // slots * source.ciphertexts * 2 * slots - goals % slots
-                total = np.add.outer(total, _distinct(np.add.outer(goals, origins)[links != 0]))
-        codes.append(total.ravel())
-    pairs, distances = np.divmod(np.concatenate(codes), 2 * slots)
-    pairs, distances = np.divmod(
-        _distinct(pairs * period + (distances + period // 2) % period), period
-    )
-    return np.stack([*np.divmod(pairs, source.ciphertexts), distances - period // 2])
+            continue
+        # Channel, row and column have bits of a position to themselves, so their shares just add.
+        shares = [
+            _axis_codes(np.packbits(links != 0).tobytes(), axis, source, target)
+            for axis, links in enumerate((linear.channels, linear.rows, linear.cols))
+        ]
+        codes.append(np.ravel(sum(np.ix_(*shares))))
+    return np.concatenate(codes)
+
+
+@functools.lru_cache(maxsize=1024)
+def _axis_codes(packed: bytes, axis: int, source: Layout, target: Layout) -> Integers:
+    origins, goals, slots = source.axes[axis], target.axes[axis], target.slots
+    links = np.unpackbits(np.frombuffer(packed, np.uint8), count=len(goals) * len(origins))
+    origins = origins // slots * 2 * slots + origins % slots
+    goals = goals // slots * source.ciphertexts * 2 * slots - goals % slots
+    return _distinct(np.add.outer(goals, origins).ravel()[links.view(bool)])
 
 
 def _split(distances: Integers, inputs: int, outputs: int) -> Integers:
@@ -104,12 +117,9 @@ def _best_split(packed: bytes, inputs: int, outputs: int) -> tuple[int, int]:
 
 
 def _trees(owners: Integers, offsets: Integers) -> dict[int, Tree]:
-    order = np.argsort(owners, kind="stable")
-    numbers, starts = np.unique(owners[order], return_index=True)
-    groups = np.split(offsets[order], starts[1:])
     return {
-        int(number): rotation_tree(tuple(_distinct(group).tolist()))
-        for number, group in zip(numbers, groups, strict=False)
+        owner: rotation_tree(tuple(_distinct(offsets[owners == owner]).tolist()))
+        for owner in _distinct(owners).tolist()
     }
 
 

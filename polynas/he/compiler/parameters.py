@@ -6,9 +6,9 @@ from dataclasses import dataclass
 MODULUS_BITS = {2**13: 218, 2**14: 438, 2**15: 881}
 
 # Each level's prime is as large as the scale, which sets the precision.
-_SCALE_BITS = (36, 45)
+_SCALE_BITS = (30, 45)
 # The first prime holds the result, and the last serves key switching. Both have to be larger.
-_END_BITS = (50, 60)
+_END_BITS = (48, 60)
 
 MAX_DEPTH = (max(MODULUS_BITS.values()) - 2 * _END_BITS[0]) // _SCALE_BITS[0]
 

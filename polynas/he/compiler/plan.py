@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 from polynas.he.compiler.circuit import Linear, Product, Step
 from polynas.he.compiler.diagonals import Schedule, schedule
 from polynas.he.compiler.packing import Layout, assign_layouts
-from polynas.he.compiler.rotations import choose_keys, key_for
+from polynas.he.compiler.rotations import CONJUGATE, choose_keys, key_for
 from polynas.he.compiler.stacking import stack_factors
 
-Kind = Literal["diagonal", "rotate", "multiply", "rescale"]
+Kind = Literal["plaintext", "pair", "rotate", "multiply", "rescale"]
 
 
 class Operation(NamedTuple):
@@ -58,25 +58,28 @@ class Plan:
     def operations(self) -> Counter[Operation]:
         counts = Counter[Operation]()
         for (primes, shift), count in self._rotations.items():
-            counts[Operation("rotate", primes)] += count * (
-                shift // (key_for(shift, self.keys) or 1)
-            )
+            key = key_for(shift, self.keys)
+            counts[Operation("rotate", primes)] += count * (shift // key if key else 1)
         for step in self.steps[1:]:
             primes, ciphertexts = self.primes_before(step), self.layouts[step].ciphertexts
             if isinstance(step, Product):
                 counts[Operation("multiply", primes)] += ciphertexts
-            elif step in self.schedules:
-                counts[Operation("diagonal", primes)] += len(self.schedules[step].diagonals.baby)
+            elif found := self.schedules.get(step):
+                counts[Operation("plaintext", primes)] += len(found.plaintexts)
+                counts[Operation("pair", primes)] += len(found.baby_trees) if found.partners else 0
             else:
                 continue
             counts[Operation("rescale", primes)] += ciphertexts
-        return counts
+        return +counts
 
     def _shifts(self, step: Step) -> Iterator[int]:
         if found := self.schedules.get(step):
-            for tree in (*found.babies.values(), *found.giants):
+            for tree in (*found.baby_trees.values(), *found.giant_trees):
                 yield from (offset - parent for offset, parent in tree)
             yield from found.folds
+            if found.partners:
+                yield from (found.partners[found.inputs[each][0]] for each in found.baby_trees)
+                yield from [CONJUGATE] * len(found.giant_trees)
         elif (
             isinstance(step, Product)
             and sum(self.layouts[x].ciphertexts for x in step.sources) == 1

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 # A key is left out if repeating a shorter step adds less than this to all rotations' time.
 _TOLERATED_DETOUR = 0.015
 
+CONJUGATE = 0  # among the steps that have keys, as in SEAL
+
 Tree = tuple[tuple[int, int], ...]  # (offset, the offset that it is one step from), parents first
 
 
@@ -42,4 +44,4 @@ def choose_keys(weight_of_step: Mapping[int, float]) -> tuple[int, ...]:
 
 def key_for(step: int, keys: Iterable[int]) -> int | None:
     """The key to repeat for a rotation by `step`."""
-    return max((key for key in keys if step // key >= 1), key=abs, default=None)
+    return max((key for key in keys if key and step // key >= 1), key=abs, default=None)

@@ -9,13 +9,14 @@ import numpy as np
 from polynas.he.compiler.circuit import Linear, Product, Step
 from polynas.he.compiler.diagonals import Schedule
 from polynas.he.compiler.plan import Plan
+from polynas.he.compiler.rotations import CONJUGATE
 from polynas.he.runtime.arithmetic import Arithmetic
 from polynas.he.runtime.plaintexts import DiagonalReader
-from polynas.he.runtime.seal import Ciphertext
+from polynas.he.runtime.seal import Ciphertext, Slots
 
 
 class Evaluation:
-    """`tick` is called after each diagonal."""
+    """`tick` is called after each plaintext."""
 
     def __init__(self, plan: Plan, arithmetic: Arithmetic, tick: Callable[[], None]) -> None:
         self._plan = plan
@@ -53,43 +54,54 @@ class Evaluation:
         return [self._do.shifted(x, b) if b.any() else x for x, b in zip(sums, biases, strict=True)]
 
     def _multiplied(self, step: Linear, schedule: Schedule) -> list[Ciphertext]:
-        primes = self._plan.primes_before(step)
-        readers = [self._reader(step, schedule, source) for source in schedule.sources]
-        babies = {}
-        for (source, number), tree in schedule.babies.items():
-            x = self._values[schedule.sources[source]][number]
-            babies[source, number] = rotations = {0: self._do.lowered(x, primes)}
-            for offset, parent in tree:
-                rotations[offset] = self._do.rotated(rotations[parent], offset - parent)
-        groups = defaultdict(list)
-        for source, number, output, baby, giant in np.transpose(schedule.diagonals).tolist():
-            groups[output, giant].append((source, number, baby))
+        babies = {each: self._babies(step, schedule, each) for each in schedule.baby_trees}
+        readers = {source: self._reader(step, source) for source in dict(schedule.inputs)}
+        wanted = defaultdict(list)
+        for output, input, baby, giant in schedule.plaintexts.tolist():
+            wanted[output, giant].append((input, baby))
+
+        def values(output: int, input: int, baby: int, giant: int) -> Slots:
+            source, number = schedule.inputs[input]
+            own = readers[source].values(number, output, baby, giant)
+            if not schedule.partners:
+                return own
+            partners = readers[source].values(
+                number, output, baby + schedule.partners[source], giant
+            )
+            return self._do.for_pair(own, partners, baby)
 
         results = []
-        for output, tree in enumerate(schedule.giants):
+        for output, tree in enumerate(schedule.giant_trees):
             # Horner's rule over the tree: each partial sum is rotated into its parent's.
             sums: dict[int, Ciphertext] = {}
             for giant, parent in (*reversed(tree), (0, 0)):
                 total = sums.pop(giant, None)
-                for source, number, baby in groups[output, giant]:
-                    values = readers[source].values(number, output, baby, giant)
-                    total = self._do.add_product(total, babies[source, number][baby], values)
+                for input, baby in wanted[output, giant]:
+                    plain = values(output, input, baby, giant)
+                    total = self._do.add_product(total, babies[input][baby], plain)
                     self._tick()
                 if giant:
                     total = self._do.rotated(total, giant - parent)
                     sums[parent] = self._do.accumulated(sums.get(parent), total)
-            for shift in schedule.folds:
+            if total is None:  # a ciphertext of nothing but padding or bias
+                total = self._do.add_product(None, babies[min(babies)][0], np.zeros(1))
+            for shift in [CONJUGATE] * bool(schedule.partners) + schedule.folds:
                 total = self._do.sum(total, self._do.rotated(total, shift))
             results.append(self._do.rescaled(total))
         return results
 
-    def _reader(self, step: Linear, schedule: Schedule, source: Step) -> DiagonalReader:
-        origin, target = self._plan.layouts[source], self._plan.layouts[step]
-        scales = self._do.scheme.scales
-        relabelling = (
-            scales[self._plan.primes_before(step)] / scales[self._plan.primes_before(source) - 1]
-        )
-        # The folds meet a source that is shorter than the longest several times over.
-        meetings = (target.period << len(schedule.folds)) // max(origin.period, target.period)
-        maps = [term.map for term in step.multiplied if term.source is source]
-        return DiagonalReader(maps, origin, target, relabelling / meetings)
+    def _babies(self, step: Linear, schedule: Schedule, input: int) -> dict[int, Ciphertext]:
+        source, number = schedule.inputs[input]
+        x = self._do.lowered(self._values[source][number], self._plan.primes_before(step))
+        if schedule.partners:
+            x = self._do.paired(x, self._do.rotated(x, schedule.partners[source]))
+        rotations = {0: x}
+        for offset, parent in schedule.baby_trees[input]:
+            rotations[offset] = self._do.rotated(rotations[parent], offset - parent)
+        return rotations
+
+    def _reader(self, step: Linear, source: Step) -> DiagonalReader:
+        scales, primes = self._do.scheme.scales, self._plan.primes_before
+        relabelling = scales[primes(step)] / scales[primes(source) - 1]
+        doubling = 2 if self._plan.schedules[step].partners else 1  # by adding the conjugate
+        return DiagonalReader(step, source, self._plan.layouts, relabelling / doubling)

@@ -1,40 +1,68 @@
-"""Reads a diagonal's values out of the weights. They are made when needed and never kept:
-a small network's plaintexts would fill gigabytes.
+"""Reads a linear step's diagonals out of its weights.
+
+They are made when needed and never kept: a small network's plaintexts would fill gigabytes.
 """
 
 import numpy as np
 
-from polynas.he.compiler.maps import Floats, Integers, Map, as_stencil
+from polynas.he.compiler.circuit import Linear, Step
+from polynas.he.compiler.maps import Floats, Integers, Stencil, as_stencil
 from polynas.he.compiler.packing import Layout
 
 
 class DiagonalReader:
-    """For the sum of `maps` from one source, times `factor`."""
+    """For the terms of `step` that read `source`, times `factor`."""
 
-    def __init__(self, maps: list[Map], source: Layout, target: Layout, factor: float) -> None:
-        self._span = max(source.period, target.period)
+    def __init__(
+        self, step: Linear, source: Step, layouts: dict[Step, Layout], factor: float = 1
+    ) -> None:
+        origin, target = layouts[source], layouts[step]
+        self._span = max(origin.period, target.period)
         self._repeats = target.slots // self._span
-        self._inputs, self._outputs = self._coordinates(source), self._coordinates(target)
-        self._tables = []
-        for stencil in (as_stencil(each, source.shape) for each in maps):
-            assert stencil.kernel is not None
-            # Class 0 is a block of zeros, and an unused slot's -1 finds it in the added border.
-            kernel = np.pad(stencil.kernel * factor, ((1, 0), (1, 0), (0, 0), (0, 0)))
-            rows, cols = np.pad(stencil.rows, (0, 1)), np.pad(stencil.cols, (0, 1))
-            self._tables.append((rows, cols, kernel))
+        # The folds meet a source that is shorter than the longest several times over.
+        longest = max(layouts[term.source].period for term in step.multiplied)
+        factor /= max(longest // self._span, 1)
+        maps = (term.map for term in step.multiplied if term.source is source)
+        rows, cols, kernel = _summed([as_stencil(each, source.shape) for each in maps])
+        # One flat table for each look-up. An unused slot reads a border of class 0, all zeros.
+        self._kernel = (factor * kernel).ravel()
+        self._rows = np.pad(rows, ((1, 0), (1, 0))).ravel() * kernel[0].size
+        self._cols = np.pad(cols, ((1, 0), (1, 0))).ravel() * kernel[0, 0].size
+        channels, height, width = origin.shape
+        self._inputs = self._indices(origin, (1, 1, 1))
+        self._outputs = self._indices(target, (channels, height + 1, width + 1))
 
     def values(self, input: int, output: int, baby: int, giant: int) -> Floats:
         """What multiplies `input` rotated by `baby`, for a product then rotated by `giant`."""
-        c, h, w = self._window(self._inputs[:, input], baby)
-        to_c, to_h, to_w = self._window(self._outputs[:, output], -giant)
-        parts = (
-            kernel[rows[to_h, h], cols[to_w, w], to_c, c] for rows, cols, kernel in self._tables
-        )
-        return np.tile(sum(parts), self._repeats)
+        inputs, outputs = self._inputs[input], self._outputs[output]
+        channels, rows, cols = self._window(inputs, baby) + self._window(outputs, -giant)
+        once = self._kernel.take(self._rows.take(rows) + self._cols.take(cols) + channels)
+        return np.tile(once, self._repeats)
 
-    def _coordinates(self, layout: Layout) -> Integers:
+    def _indices(self, layout: Layout, strides: tuple[int, int, int]) -> Integers:
+        channels, rows, cols = layout.coordinates()
+        indices = np.stack([np.maximum(channels, 0), rows + 1, cols + 1], axis=1)
         # Two spans long, so that any rotation is a slice.
-        return np.tile(layout.coordinates(), 2 * self._span // layout.period)
+        return np.tile(indices * np.array(strides)[:, None], 2 * self._span // layout.period)
 
-    def _window(self, coordinates: Integers, shift: int) -> Integers:
-        return coordinates[:, shift % self._span :][:, : self._span]
+    def _window(self, indices: Integers, shift: int) -> Integers:
+        return indices[:, shift % self._span :][:, : self._span]
+
+
+def _summed(stencils: list[Stencil]) -> tuple[Integers, Integers, Floats]:
+    """Rows, columns and kernel of their sum. Here the kernel has the block of class 0 too."""
+    (rows, row_members), (cols, col_members) = (
+        _joint_classes([each.rows for each in stencils]),
+        _joint_classes([each.cols for each in stencils]),
+    )
+    kernel = np.zeros((len(row_members), len(col_members), *stencils[0].channels.shape))
+    for stencil, own_rows, own_cols in zip(stencils, row_members.T, col_members.T, strict=True):
+        assert stencil.kernel is not None
+        kernel += np.pad(stencil.kernel, ((1, 0), (1, 0), (0, 0), (0, 0)))[own_rows][:, own_cols]
+    return rows, cols, kernel
+
+
+def _joint_classes(classes: list[Integers]) -> tuple[Integers, Integers]:
+    table = np.pad(np.reshape(classes, (len(classes), -1)), ((0, 0), (1, 0))).T
+    members, joint = np.unique(table, axis=0, return_inverse=True)
+    return joint.ravel()[1:].reshape(classes[0].shape), members

@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polynas.errors import InputError
 from polynas.he.compiler.maps import Floats
 from polynas.he.compiler.parameters import Parameters
+from polynas.he.compiler.rotations import CONJUGATE
 
 Ciphertext: TypeAlias = Any
+Slots: TypeAlias = NDArray[np.inexact]
 
 
 def require_seal() -> Any:
@@ -50,8 +53,14 @@ class Scheme:
         for count in range(2, self.top + 1):
             self.scales[count] = math.sqrt(self.scales[count - 1] * primes[count - 1].value())
 
-    def encode(self, values: Floats, primes: int) -> Any:
-        plain, level, scale = self.seal.Plaintext(), self.level_ids[primes], self.scales[primes]
+    def galois_element(self, step: int) -> int:
+        return (
+            4 * self.slots - 1 if step == CONJUGATE else pow(3, step % self.slots, 4 * self.slots)
+        )
+
+    def encode(self, values: Slots, primes: int, scale: float | None = None) -> Any:
+        plain, level = self.seal.Plaintext(), self.level_ids[primes]
+        scale = scale or self.scales[primes]
         self._encoder.encode(values.tolist(), level, scale, plain)
         if plain.is_zero():  # SEAL refuses to multiply by it, and this is only a rounding away
             self._encoder.encode(1 / scale, level, scale, plain)
@@ -88,9 +97,8 @@ class Secret:
     def relinearisation_key(self) -> bytes:
         return serialised(self._generator.create_relin_keys())
 
-    def rotation_key(self, step: int) -> bytes:
-        slots = self._scheme.slots
-        return serialised(self._generator.create_galois_keys([pow(3, step % slots, 4 * slots)]))
+    def galois_key(self, step: int) -> bytes:
+        return serialised(self._generator.create_galois_keys([self._scheme.galois_element(step)]))
 
     def encrypt(self, values: Floats) -> bytes:
         plain = self._scheme.encode(values, self._scheme.top)

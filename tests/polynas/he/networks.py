@@ -79,7 +79,7 @@ OWN = {
     "uneven pool": (1, lambda m, x: functional.avg_pool2d(x, 3, 2, 1, True, False)),
     "adaptive pool": (1, lambda m, x: functional.adaptive_avg_pool2d(m.conv(x), 4)),
     "squeeze and excite": (2, lambda m, x: x * m.channels(x.mean((2, 3)))[:, :, None, None]),
-    "channels last": (2, lambda m, x: m.channels(x.permute(0, 2, 3, 1)).square()),
+    "channels last": (2, lambda m, x: m.channels(x.permute(0, 2, 3, 1)).square().movedim(3, 1)),
     "perceptron": (2, lambda m, x: m.norm(m.flat(x.flatten(1))).square()),
     "concatenation": (3, lambda m, x: m.conv(torch.cat([x[:, :1], _gated(m, x), x[:, 3:]], 1))),
     "shuffle": (1, lambda m, x: m.conv(x.view(-1, 2, 2, 6, 6).transpose(1, 2).reshape(x.shape))),
@@ -89,6 +89,6 @@ OWN = {
     "matrix first": (1, lambda m, x: m.matrix @ x.flatten(2)),
     "einsum": (1, lambda m, x: torch.einsum("bchw,dc->bdhw", x, m.matrix)),
     "sum of channels": (2, lambda m, x: (x * x).sum(1, keepdim=True).flatten(2).mean(-1)),
-    "in place": (4, _in_place),
+    "in place": (5, _in_place),
     "attention": (3, _attention),
 }

@@ -34,15 +34,13 @@ def checked_plan(module, shape, ring_degree=2**13, merge=True):
     for step, schedule in plan.schedules.items():
         target = plan.layouts[step]
         total = np.zeros((target.ciphertexts, target.slots))
-        for number, source in enumerate(schedule.sources):
-            origin = plan.layouts[source]
-            maps = [term.map for term in step.multiplied if term.source is source]
-            meetings = (target.period << len(schedule.folds)) // max(origin.period, target.period)
-            reader = DiagonalReader(maps, origin, target, 1 / meetings)
-            slots, table = origin.pack(values[source]), np.transpose(schedule.diagonals)
-            for _, first, last, baby, giant in table[table[:, 0] == number]:
-                product = np.roll(slots[first], -baby) * reader.values(first, last, baby, giant)
-                total[last] += np.roll(product, -giant)
+        readers = {x: DiagonalReader(step, x, plan.layouts) for x, _ in step.multiplied}
+        slots = {source: plan.layouts[source].pack(values[source]) for source in readers}
+        for output, input, baby, giant in schedule.plaintexts:
+            source, number = schedule.inputs[input]
+            for offset in {baby, baby + schedule.partners.get(source, 0)}:
+                diagonal = readers[source].values(number, output, offset, giant)
+                total[output] += np.roll(np.roll(slots[source][number], -offset) * diagonal, -giant)
         for shift in schedule.folds:
             total += np.roll(total, -shift, axis=1)
         wanted = target.pack(sum(term.map(values[term.source]) for term in step.multiplied))

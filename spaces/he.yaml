@@ -1,0 +1,27 @@
+# Polynomial networks to run encrypted: accuracy against multiplicative depth and latency.
+# Up to 11 levels fit SEAL's smaller ring, where every operation takes half the time.
+name: he
+data: {name: cifar10}
+model:
+  he: true
+  # A CCP block takes two levels; the others take three.
+  decomposition: {values: [ccp, ncp, pdc]}
+  block_degree: [2, 2, {values: [2, 3]}, 2]
+  blocks: [1, {min: 1, max: 2}, {min: 1, max: 2}, {min: 0, max: 1}]
+  # Powers of two fill the ciphertexts. 24 channels would cost as much as 32.
+  widths: [{values: [8, 16, 32]}, {values: [16, 32, 64]}, {values: [32, 64, 128]}, 128]
+  pool: {values: [none, avg]}
+  dropblock: 0
+  alpha: {values: [0, 0.3]}
+  init: torch
+train:
+  epochs: 30
+  batch_size: 64
+  schedule: onecycle
+  lr: {min: 0.04, max: 0.2, log: true}
+  clip_norm: 5
+objectives: [val_accuracy, he_depth, he_seconds]
+constraints:
+  he_runnable: true
+  he_seconds: {max: 120}
+search: {trials: 60}

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -67,8 +68,13 @@ class Training:
             self.network.start_from(images)
         self._optimizer = make_optimizer(self.network, config.train)
         self._bf16 = uses_bf16(config.train.precision, device)
+        # Only the training step is compiled: it always has one shape, and evaluation has several.
+        stepped: Any = self.network
+        if config.train.compile:
+            torch.compiler.reset()  # torch stops compiling a class after a few architectures
+            stepped = torch.compile(self.network, dynamic=False)
         self._engine: Engine = engine_class(config.train.engine, device)(
-            self.network, self._optimizer, config.train, bf16=self._bf16
+            stepped, self._optimizer, config.train, bf16=self._bf16
         )
         # After the engine: DeepSpeed cannot start from channels_last weights.
         self._use_channels_last()

@@ -47,6 +47,7 @@ class TrainConfig(Section):
         BeforeValidator(_as_augmentations),
     ] = ("crop", "flip")
     precision: Annotated[Literal["auto", "fp32", "bf16"], BeforeValidator(_as_precision)] = "auto"
+    compile: bool = False
     engine: Word[Literal["auto", "deepspeed", "torch"]] = "auto"
     seed: Annotated[Integer, Field(ge=0, lt=2**32)] = 0
 

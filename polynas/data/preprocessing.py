@@ -27,4 +27,4 @@ class Preprocessing(Section):
                 pixels = read_image(file, len(self.mean), self.resize)
         start = (self.resize - self.crop) // 2
         centre = pixels[start : start + self.crop, start : start + self.crop]
-        return ((centre / 255 - np.array(self.mean)) / np.array(self.std)).transpose(2, 0, 1)
+        return np.transpose((centre / 255 - np.array(self.mean)) / np.array(self.std), (2, 0, 1))

@@ -9,7 +9,7 @@ import numpy as np
 
 from polynas.errors import InputError
 from polynas.files import cache_root, write_text
-from polynas.he.compiler.plan import Operation, Plan
+from polynas.he.compiler.plan import Kind, Operation, Plan
 
 _SHIPPED = Path(__file__).with_name("operation_costs.json")
 _FORMAT_VERSION = 1
@@ -19,7 +19,7 @@ _FORMAT_VERSION = 1
 class OperationCosts:
     machine: str
     # By ring degree and kind: seconds as a polynomial in the primes, the highest power first.
-    polynomials: dict[str, dict[str, list[float]]]
+    polynomials: dict[str, dict[Kind, list[float]]]
 
     def seconds(self, ring_degree: int, operation: Operation) -> float:
         polynomial = self.polynomials[str(ring_degree)][operation.kind]

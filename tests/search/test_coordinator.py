@@ -313,3 +313,37 @@ def test_seeds_are_averaged():
         search.finish(search.coordinator.next_trial(), accuracy, status)
     columns = [list(column.cells) for column in seed_means_table(search.records).columns]
     assert columns == [["0.1", "0.2"], ["0.600 ± 0.141", "0.900"], ["2 of 2", "1 of 2"]]
+
+
+@pytest.mark.parametrize(
+    ("cost", "tried"),
+    [
+        ("he_depth", ["0000", "0001", "0011", "0111", "1111"]),
+        ("params", ["0000", "0001", "0010", "0100", "1000"]),  # no swap pays, so none is kept
+    ],
+)
+def test_greedy_swaps_from_the_last_module_and_carries_on_after_a_restart(cost, tried):
+    swap = {"values": [True, False], "length": 4}
+    tree = {
+        "data": {"name": "digits", "image_size": 32},
+        "model": {"family": "squeezenet", "he": True, "width_scale": 0.25, "swap": swap},
+        "objectives": ["val_accuracy", cost],
+    }
+    Simulation("greedy", trials=2, **tree).run()
+    search = Simulation("greedy", **tree).run()
+    swaps = [each.candidate.config.model.swap for each in search.records]
+    assert ["".join(str(int(x)) for x in each) for each in swaps] == tried
+    assert "every module" in search.coordinator.exhaustion
+
+
+def test_only_what_seal_can_run_is_trained_when_the_space_says_so():
+    model = {"he": True, "widths": [4], "blocks": {"min": 7, "max": 10}}
+    limit = {"constraints": {"he_runnable": True}}
+    Simulation(trials=1, model=model, **limit).run()
+    search = Simulation(model=model, **limit).run()
+    assert sorted(each.metrics["he_depth"] for each in search.records) == [22, 25]
+
+
+def test_every_encryptable_trial_has_its_encrypted_costs_whatever_the_goals():
+    for record in Simulation(trials=8).run().records:
+        assert (record.metrics["he_seconds"] is not None) == record.candidate.costs.he_compatible

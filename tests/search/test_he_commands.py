@@ -83,7 +83,7 @@ def test_other_data_must_fit_the_model(cli, bundle):
 
 
 def test_describe_shows_both_depths_and_what_is_too_deep(cli):
-    assert "19 (35 without merging)" in cli("describe", "squeezenet", "--set", "model.he=true").out
+    assert "19 (31 without merging)" in cli("describe", "squeezenet", "--set", "model.he=true").out
     narrow = ("--set", "model.he=true", "--set", "model.width_scale=0.1")
     assert "too deep" in cli("describe", "rpolynet34", *narrow).out
     plain = json.loads(cli("describe", "squeezenet", "--json").out)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import polynas
 from polynas.api import open_model
-from polynas.config.document import to_yaml
+from polynas.config.document import Document, to_yaml
 from polynas.data.batches import Batches
 from polynas.errors import CombinationError
 from search.space.dimensions import all_points, dimensions, parse_section
@@ -33,7 +33,10 @@ def candidates(space):
 def test_draws_from_a_shipped_space_build_train_and_survive_saving(name, tmp_path):
     folder = image_folder("data", count=4, size=(32, 32))
     batches = Batches(load_data(folder), torch.device("cpu"))
-    space = Space.load(f"spaces/{name}", folder, ["model.width_scale=0.06", "train.epochs=1"])
+    tree = Document.read(ROOT / "spaces" / name, name).tree
+    for model in tree.setdefault("model", {}).get("values", [tree["model"]]):
+        model["width_scale"] = 0.06
+    space = Space.load(tree | {"baselines": []}, folder, ["train.epochs=1"])
     images = torch.randn(3, 3, 32, 32)
 
     @settings(max_examples=25 if name == "rpoly.yaml" else 6)
@@ -51,7 +54,7 @@ def test_draws_from_a_shipped_space_build_train_and_survive_saving(name, tmp_pat
         run.save_bundle(tmp_path / "bundle")
         loaded = polynas.load_model(tmp_path / "bundle")
         torch.testing.assert_close(loaded.state_dict(), run.network.state_dict(), rtol=0, atol=0)
-        assert polynas.measure(loaded, (3, 32, 32)) == candidate.costs
+        assert polynas.measure(loaded, (3, 32, 32)) == space.completed(candidate).costs
         assert loaded(images).shape == (3, 2)
 
     check()
@@ -217,6 +220,10 @@ def test_a_survey_counts_what_is_infeasible_and_why():
         ("search: {time: 1h30}", "such as 90s"),
         ("search: {sampler: tpee}", "should be 'auto'"),
         ("search: {sampler: grid}\ntrain: {lr: {min: 0.1, max: 1}}", "needs a step .* train.lr"),
+        ("search: {sampler: greedy}", "greedy needs modules to swap"),
+        ("objectives: [val_accuracy, he_runnable]", "make it a constraint"),
+        ("constraints: {he_runnable: false}", "expected true"),
+        ("constraints: {he_runnable: yes}", "he_runnable is empty"),
         ("baselines: [pinet18, pinet18]", "listed twice"),
         ("baselines: [{base: pinet18}]", "'name' is missing"),
         ("baselines:\n- name: a\n  model: {widht: 1}", r":5: baselines.0.model.widht"),

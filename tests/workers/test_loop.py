@@ -46,6 +46,18 @@ def test_both_engines_give_the_same_losses(recipe, device):
     assert losses(plain)[-1] < losses(plain)[0]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["torch", "deepspeed"])
+def test_compiling_changes_no_loss(engine):
+    model = {"decomposition": "ccp", "blocks": 1, "widths": [4], "he": True}
+    eager, compiled = (
+        finish(training(model, FEW, epochs=2, precision="fp32", engine=engine, compile=each))
+        for each in (False, True)
+    )
+    assert losses(compiled) == pytest.approx(losses(eager), rel=1e-4)
+    assert compiled.history[-1]["val_accuracy"] is not None
+
+
 def test_auto_means_deepspeed_on_a_gpu_and_torch_elsewhere(monkeypatch):
     gpu, cpu = torch.device("cuda"), torch.device("cpu")
     monkeypatch.setattr(engines, "_has_deepspeed", lambda: True)

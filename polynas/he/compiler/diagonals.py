@@ -126,4 +126,6 @@ def _trees(owners: Integers, offsets: Integers) -> dict[int, Tree]:
 def _distinct(numbers: Integers) -> Integers:
     # Several times faster than `np.unique`, which hashes.
     ordered = np.sort(numbers, axis=None)
-    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])[: len(ordered)]]
+    is_new = np.ones(len(ordered), bool)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    return ordered[is_new]

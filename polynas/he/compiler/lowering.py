@@ -15,6 +15,7 @@ from polynas.he.compiler.operands import Arithmetic, Operand
 from polynas.he.compiler.operations import RULES, as_matrices
 from polynas.he.compiler.views import TooIrregularError, image_shape
 
+_TIMES = ("mul", "multiply")
 _IN_A_CONFIG = " In a config, `he: true` does that. Then train again."
 _SWAPS = {
     "relu": "Use a polynomial such as ax² + bx + c." + _IN_A_CONFIG,
@@ -73,7 +74,7 @@ class _Lowering:
         encrypted = [x for x in node.inputs if not isinstance(self._results.get(x), Tensor)]
         if not encrypted or node.op.endswith("_like") or node.op.startswith("new_"):
             self._results[node] = self._constant(node)
-        elif len(encrypted) == 2 and node.op in ("mul", "multiply"):
+        elif len(encrypted) == 2 and node.op in _TIMES:
             self._multiply(node)
         else:
             args, kwargs = _replaced((node.args, node.kwargs), self._results)
@@ -87,18 +88,17 @@ class _Lowering:
         """Collect the factors of a·b·c, so that the builder can choose their order."""
         factors: list[Any] = []
         for each in node.inputs:
-            factors += self._unmultiplied.pop(each, None) or [self._results[each]]
+            factors += self._unmultiplied.pop(each, []) or [self._results[each]]
         reader, *others = self._readers[node]
-        is_partial = reader is not None and not others and reader.op in ("mul", "multiply")
-        if is_partial and reader is not None and self._has_only_operands(reader):
+        if reader is not None and not others and self._is_encrypted_product(reader):
             self._unmultiplied[node] = factors
         else:
             self._results[node] = self._do.times(factors, node.shape)
 
-    def _has_only_operands(self, product: Node) -> bool:
-        # One that is not lowered yet may turn out to be a constant.
-        known = [self._results.get(each) for each in product.inputs]
-        return len(known) == 2 and any(isinstance(each, Operand) for each in known)
+    def _is_encrypted_product(self, node: Node) -> bool:
+        # A factor that is not lowered yet may turn out to be a constant.
+        known = [self._results.get(each) for each in node.inputs]
+        return node.op in _TIMES and any(isinstance(each, Operand) for each in known)
 
     def _constant(self, node: Node) -> Tensor:
         if self._do.weightless:

@@ -163,4 +163,4 @@ def _classify(profiles: NDArray[Any]) -> tuple[Integers, Floats]:
 
 
 def _linked(matrix: NDArray[Any]) -> Integers:
-    return (matrix != 0).astype(np.int64)
+    return np.where(matrix != 0, 1, 0)

@@ -55,7 +55,7 @@ class Value:
 
 
 class Builder:
-    """With `merge` off, every map is a step of its own."""
+    """With `merge` off, every map that does arithmetic is a step of its own."""
 
     def __init__(self, shape: Shape, *, merge: bool) -> None:
         self.input = Value(shape, step=Input(shape))
@@ -65,19 +65,17 @@ class Builder:
     def add(self, values: list[Value], bias: Floats = NO_BIAS) -> Value:
         return Value(values[0].shape, scaled=[(each, IDENTITY) for each in values], bias=bias)
 
-    def apply(self, outer: Map, value: Value) -> Value:
-        shape = outer.shape if isinstance(outer, Stencil) else value.shape
-        if not self._merge:
-            result = Value(shape, [Term(self.compute(value), outer)])
-            self.compute(result)
-            return result
-        if isinstance(outer, Scale):
-            return Value(shape, scaled=[(value, outer)])
+    def apply(self, outer: Map, value: Value, *, only_copies: bool = False) -> Value:
+        if self._merge and isinstance(outer, Scale):
+            return Value(value.shape, scaled=[(value, outer)])
         inner = self._expand(value)
         if _is_free_to_add_up(inner) or not _is_worth_fusing(outer, inner):
             inner = _Sum([Term(self.compute(value), IDENTITY)], NO_BIAS)
         terms, bias = inner.through(outer)
-        return Value(shape, terms, bias=bias)
+        result = Value(outer.shape if isinstance(outer, Stencil) else value.shape, terms, bias=bias)
+        if not (self._merge or only_copies):
+            self.compute(result)
+        return result
 
     def multiply(self, factors: list[Value]) -> Value:
         """Shallowest first, so that the deepest factor passes through the fewest products."""
@@ -151,9 +149,7 @@ class Builder:
         def waste(side: int) -> tuple[bool, bool, int]:
             # A factor that others read too has to be computed twice, scaled and not.
             factor = product.sources[side]
-            is_heavy = not isinstance(factor, Linear) or bool(factor.carried)
-            is_heavy = is_heavy or any(x.map.is_weighted for x in getattr(factor, "terms", ()))
-            return not _can_absorb(factor, scale), is_heavy, self._readers[factor]
+            return not _can_absorb(factor, scale), not _is_light(factor), self._readers[factor]
 
         side, sources = min((0, 1), key=waste), list(product.sources)
         scaled = _Sum([Term(sources[side], scale)], NO_BIAS)
@@ -177,15 +173,22 @@ def _can_absorb(step: Step, outer: Map) -> bool:
     return False
 
 
+def _is_light(step: Step) -> bool:
+    """Whether it only scales or moves values that have a level to spare."""
+    if not isinstance(step, Linear) or step.carried:
+        return False
+    return not any(term.map.is_weighted for term in step.terms)
+
+
 def _is_free_to_add_up(formula: _Sum) -> bool:
     """A skip connection, say. Adding first saves applying the next layer to each part."""
     is_sum = len(formula.terms) > 1 and formula.only_scales
     return is_sum and _least_depth(formula, merge=True) == formula.deepest_source
 
 
-def _is_worth_fusing(outer: Stencil, inner: _Sum) -> bool:
+def _is_worth_fusing(outer: Map, inner: _Sum) -> bool:
     maps = [term.map for term in inner.terms]
-    if not outer.is_weighted or not any(each.is_weighted for each in maps):
+    if isinstance(outer, Scale) or not (outer.is_weighted and any(x.is_weighted for x in maps)):
         return True
     outline = outer.outline()
     fused = sum(compose(outline, each).links for each in maps)

@@ -57,7 +57,7 @@ class Arithmetic:
 
     def selected(self, value: Value, index: Integers) -> Value:
         stencil = views.selection(index, value.shape, weightless=self.weightless)
-        return self.builder.apply(stencil, value)
+        return self.builder.apply(stencil, value, only_copies=True)
 
     def mapped(self, stencil: Stencil, operand: Operand, shape: tuple[int, ...]) -> Operand:
         return Operand(self.builder.apply(stencil, self.upright(operand)), shape)

@@ -134,7 +134,9 @@ def _convolve(
         filters = do.numbers(weight).reshape(-1, *(1, *weight.shape[2:])[-2:])
         kernel = np.zeros((*filters.shape[1:], outputs, inputs))
         kernel[:, :, links] = filters.transpose(1, 2, 0)
-    result = do.mapped(Stencil(links, *taps, kernel, is_weighted=True), input, node.shape)  # type: ignore[call-arg, arg-type]
+    result = do.mapped(
+        Stencil(links, taps[0], taps[1], kernel, is_weighted=True), input, node.shape
+    )
     return result if bias is None else do.shifted(result, do.numbers(bias).reshape(-1, *[1] * axes))
 
 

@@ -38,7 +38,7 @@ class Layout:
     def channel_offsets(self, channels: Integers) -> Integers:
         planes, within = np.divmod(channels, self.gaps[0] * self.gaps[1])
         rows, cols = np.divmod(within, self.gaps[1])
-        return (planes * self.plane[0] + rows) * self.plane[1] + cols
+        return np.asarray((planes * self.plane[0] + rows) * self.plane[1] + cols)
 
     @functools.cached_property
     def _extent(self) -> int:

@@ -51,7 +51,7 @@ class Arithmetic:
 
     def for_pair(self, first: Floats, second: Floats, rotation: int) -> Slots:
         """Times a rotation of `paired(x, y)`, this has the real part first·x + second·y."""
-        return first + second * (self._units if rotation % 2 else -self._units)
+        return np.asarray(first + second * (self._units if rotation % 2 else -self._units))
 
     def add_product(self, total: Ciphertext | None, x: Ciphertext, values: Slots) -> Ciphertext:
         """total + x · values, written to `total`."""

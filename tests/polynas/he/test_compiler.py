@@ -92,10 +92,10 @@ def test_a_users_own_module_compiles_to_itself(name):
 @pytest.mark.parametrize(
     ("model", "merged", "unmerged"),
     [
-        ("squeezenet", 19, 35),
-        ("hemet-f34", 15, 27),
-        ("inceptionnet", 39, 89),
-        ("hemet-i789", 33, 74),
+        ("squeezenet", 19, 31),
+        ("hemet-f34", 15, 25),
+        ("inceptionnet", 39, 80),
+        ("hemet-i789", 33, 68),
     ],
 )
 def test_the_depths_of_hemets_networks(model, merged, unmerged):

@@ -12,13 +12,14 @@ model:
   widths: [{values: [8, 16, 32]}, {values: [16, 32, 64]}, {values: [32, 64, 128]}, 128]
   pool: {values: [none, avg]}
   dropblock: 0
-  alpha: {values: [0, 0.3]}
+  alpha: {values: [0.3, 1]}
   init: torch
 train:
   epochs: 30
   batch_size: 64
+  optimizer: adamw
   schedule: onecycle
-  lr: {min: 0.04, max: 0.2, log: true}
+  lr: {min: 0.004, max: 0.012, log: true}
   clip_norm: 5
 objectives: [val_accuracy, he_depth, he_seconds]
 constraints:

@@ -11,7 +11,7 @@ def _names(text: str) -> frozenset[str]:
 
 _WEIGHTED = _names("conv1d conv2d conv3d linear")
 _TRANSPOSED = _names("conv_transpose1d conv_transpose2d conv_transpose3d")
-PRODUCTS = _WEIGHTED | _TRANSPOSED | _names("mul multiply matmul mm bmm einsum")
+PRODUCTS = _WEIGHTED | _TRANSPOSED | _names("mul multiply matmul mm bmm einsum bilinear")
 _DIVISIONS = _names("div divide truediv true_divide")
 _AFFINE = _names("""
     input add sub subtract neg sum mean batch_norm dropout dropout1d dropout2d dropout3d
@@ -19,6 +19,8 @@ _AFFINE = _names("""
     cat concat concatenate stack split chunk unbind getitem setitem narrow select pad roll flip
     view view_as reshape reshape_as flatten unflatten squeeze unsqueeze expand expand_as repeat
     permute transpose movedim t T mT unfold pixel_shuffle pixel_unshuffle channel_shuffle
+    negative pos cumsum masked_fill alpha_dropout interpolate repeat_interleave tile
+    swapaxes swapdims index_select tensor_split
     to type_as float double contiguous clone detach
 """)
 _CONSTANTS = _names("ones_like zeros_like full_like new_ones new_zeros new_full")
@@ -69,7 +71,7 @@ def _degrees(graph: Graph, preserving: frozenset[str]) -> dict[Node, int | None]
 def _degree(node: Node, inputs: list[int]) -> int | None:
     if node.op == "batch_norm" and node.kwargs.get("training"):
         return None  # without running statistics it divides by those of its input
-    if node.op in _AFFINE:
+    if node.op in _AFFINE or (node.op == "addmm" and len(inputs) == 1):
         return max(inputs, default=1)
     if node.op in PRODUCTS:
         return sum(inputs)

@@ -22,6 +22,9 @@ _OPERATOR_VARIANTS = {
     **{f"r{name}": name for name in ("add", "sub", "mul", "matmul")},
 }
 _KEEPS_SHAPE = frozenset(("batch_norm", "instance_norm", "relu"))
+# Their second argument only lends its shape or its type.
+_LIKE_ANOTHER = frozenset(("to", "type_as", "expand_as", "view_as", "reshape_as"))
+_OPERAND_KEYWORDS = (("input",), ("other", "mat2", "exponent"))
 _BROADCASTS = frozenset(("add", "sub", "mul"))
 _PLAIN_TYPES = frozenset((int, float, bool, str, type(None)))
 _MAX_REMEMBERED_RESULTS = 200_000
@@ -53,6 +56,7 @@ class Node:
 
 @dataclass
 class Graph:
+    device: torch.device  # what the input claims, so that constants made for it have values
     nodes: list[Node] = field(default_factory=list)
     outputs: list[Node] = field(default_factory=list)
     open_layers: list[str] = field(default_factory=list)
@@ -78,12 +82,11 @@ def trace(
     module: nn.Module, input_shape: Sequence[int], layers: Mapping[str, nn.Module] | None = None
 ) -> Graph:
     """Trace `module` in eval mode. Each node names which of `layers` it ran in."""
-    graph = Graph()
-    weights = (each for each in module.parameters() if each.is_floating_point())
-    dtype = next((each.dtype for each in weights), torch.float32)
+    like = input_like(module)
+    graph, dtype = Graph(like.device), like.dtype
     source = Node("input", (), {}, [], (1, *input_shape), None)
     try:
-        with _inference(module), _naming(layers or {}, graph):
+        with inference(module), _naming(layers or {}, graph):
             result = module(_placeholder(graph, source, dtype))
     except (RuntimeError, ValueError, IndexError) as error:
         shape = "×".join(map(str, input_shape))
@@ -93,6 +96,11 @@ def trace(
         ) from error
     graph.outputs = [each.node for each in tree_leaves(result) if isinstance(each, _Placeholder)]
     return graph
+
+
+def input_like(module: nn.Module) -> Tensor:
+    """A tensor of the type and on the device that the module's input should be."""
+    return next((x for x in module.parameters() if x.is_floating_point()), torch.empty(0))
 
 
 def _placeholder(graph: Graph, node: Node, dtype: torch.dtype) -> _Placeholder:
@@ -105,10 +113,18 @@ def _placeholder(graph: Graph, node: Node, dtype: torch.dtype) -> _Placeholder:
 def _record(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = getattr(func, "__name__", "")
     if name == "__get__":  # a property: `shape`, or one that gives a tensor, such as `mT`
-        if not isinstance(value := func(*args), Tensor):
-            return value
         name = func.__self__.__name__  # type: ignore[attr-defined]
+        if not isinstance(value := func(*args), Tensor):
+            return args[0].graph.device if name == "device" else value
     op = _OPERATOR_VARIANTS.get(name.strip("_"), name.strip("_"))
+    for position, keywords in enumerate(_OPERAND_KEYWORDS) if kwargs else ():
+        if len(args) == position and (given := kwargs.keys() & keywords):
+            args += ((kwargs := dict(kwargs)).pop(*given),)
+    if op in _LIKE_ANOTHER and isinstance(lender := args[-1], _Placeholder) and len(args) == 2:
+        stand_in = torch.zeros((), dtype=lender.dtype, device=lender.graph.device)
+        args = (args[0], stand_in.expand(lender.shape))
+        if not isinstance(args[0], _Placeholder):
+            return func(*args, **kwargs)
     traced: list[_Placeholder] = []
 
     def to_node(value: Tensor) -> Any:
@@ -145,6 +161,9 @@ def _result_shapes(op: str, func: Callable[..., Any], args: Any, kwargs: Any) ->
     """The result on the meta device. Its kernels are slow Python, so most calls avoid them."""
     if op in _KEEPS_SHAPE and args:
         return args[0]
+    if op == "to":  # a placeholder cannot move, so only a change of type counts
+        types = [getattr(each, "dtype", each) for each in (*args, *kwargs.values())]
+        return _plain_meta(args[0]).to([x for x in types if isinstance(x, torch.dtype)][-1])
     if op in _BROADCASTS and len(args) == 2 and isinstance(args[0], _Placeholder):
         other = tuple(getattr(args[1], "shape", ()))
         if other in (args[0].shape, (), (1,)):
@@ -178,7 +197,7 @@ def _map_tensors(change: Callable[[Tensor], Any], value: Any) -> Any:
 
 
 @contextmanager
-def _inference(module: nn.Module) -> Iterator[None]:
+def inference(module: nn.Module) -> Iterator[None]:
     training = [each for each in module.modules() if each.training]
     for each in training:
         each.training = False

@@ -1,6 +1,7 @@
 """Encrypted inference with CKKS, for any network that only adds and multiplies.
 
-The names in `__all__` are the public interface. Every submodule is internal.
+The names in `__all__` are the public interface. Every submodule is internal. So are those classes'
+members with an underscore, which the rest of polynas does use.
 """
 
 import importlib

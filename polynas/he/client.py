@@ -65,6 +65,8 @@ class Client:
 
     def encrypt(self, inputs: ArrayLike) -> bytes:
         """Encrypt a batch of the network's inputs."""
+        if hasattr(inputs, "detach"):  # a tensor, which this module must not import
+            inputs = inputs.detach().cpu().double().numpy()
         port, batch = self._interface.input, np.asarray(inputs, dtype=float)
         if batch.shape[1:] != port.shape or not len(batch):
             raise InputError(

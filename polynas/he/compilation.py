@@ -1,6 +1,5 @@
 """Compiles a trained module: traces it, records its ranges, and chooses the parameters."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
-from polynas.cost.trace import trace
+from polynas.cost.trace import inference, input_like, trace
 from polynas.errors import InputError
 from polynas.he.compiler.circuit import Step, evaluate, steps_to
 from polynas.he.compiler.lowering import UnencryptableError, lower
@@ -42,17 +42,18 @@ def compile_with(
 ) -> Program:
     """`compile`, with what a bundle adds and what benchmarks vary."""
     batch = as_batch(examples)
-    exact = copy.deepcopy(module).cpu().double().eval()
     if parameters is None:
-        require_encryptable(exact, batch.shape[1:])
-    graph = trace(exact, batch.shape[1:], dict(exact.named_modules()))
+        require_encryptable(module, batch.shape[1:])
+    graph = trace(module, batch.shape[1:], dict(module.named_modules()))
     steps = steps_to(lower(graph, weightless=False, merge=merge))
+    if parameters is None:
+        _require_shallow(steps[-1].depth)
     parameters = parameters or Parameters.choose(steps[-1].depth)
 
     largest = float(plain_outputs(module, batch).abs().max())
     if not np.isfinite(largest):
         raise InputError("the network's output is not finite on these examples.")
-    sizes = _typical_sizes(steps, exact, batch[:_EXAMPLES_FOR_INNER_RANGES])
+    sizes = _typical_sizes(steps, module, batch[:_EXAMPLES_FOR_INNER_RANGES])
     sizes[steps[-1]] = max(sizes[steps[-1]], largest * _HEADROOM / parameters.largest_result)
     units = normalise(steps, sizes)
     if units[steps[-1]] * parameters.largest_result < largest * _LEAST_HEADROOM:
@@ -77,7 +78,11 @@ def compile_with(
 
 def require_encryptable(module: nn.Module, input_shape: Sequence[int]) -> None:
     graph = trace(module, input_shape, dict(module.named_modules()))
-    if (depth := lower(graph, weightless=True).depth) > MAX_DEPTH:
+    _require_shallow(lower(graph, weightless=True).depth)
+
+
+def _require_shallow(depth: int) -> None:
+    if depth > MAX_DEPTH:
         raise UnencryptableError(
             f"the network is too deep to run: it needs {depth} levels, and SEAL has "
             f"{MAX_DEPTH} at 128-bit security. Use fewer blocks, or blocks of lower degree."
@@ -85,27 +90,30 @@ def require_encryptable(module: nn.Module, input_shape: Sequence[int]) -> None:
 
 
 def as_batch(inputs: Tensor | ArrayLike) -> Tensor:
-    batch = torch.as_tensor(inputs if isinstance(inputs, Tensor) else np.asarray(inputs))
+    try:
+        batch = inputs if isinstance(inputs, Tensor) else torch.tensor(np.asarray(inputs, float))
+    except (TypeError, ValueError):
+        raise InputError(f"expected one tensor of inputs, not a {type(inputs).__name__}.") from None
     if batch.ndim < 2 or not batch.numel():
         raise InputError(f"expected a batch of inputs, not a tensor of shape {tuple(batch.shape)}.")
     return batch.detach().cpu()
 
 
-@torch.no_grad()
 def plain_outputs(module: nn.Module, batch: Tensor) -> Tensor:
-    network = copy.deepcopy(module).eval()
-    like = next((x for x in network.parameters() if x.is_floating_point()), torch.empty(0))
-    parts = (network(part.to(like, copy=True)) for part in batch.split(_BATCH))
+    with inference(module):
+        inputs = (part.to(input_like(module), copy=True) for part in batch.split(_BATCH))
+        parts = [tree_leaves(module(each))[0] for each in inputs]
     return torch.cat([each.cpu().flatten() for each in parts]).reshape(len(batch), -1)
 
 
-def _typical_sizes(steps: list[Step], exact: nn.Module, batch: Tensor) -> dict[Step, float]:
+def _typical_sizes(steps: list[Step], module: nn.Module, batch: Tensor) -> dict[Step, float]:
     """Each step's root mean square. It also proves that the circuit computes the network."""
-    sizes = []
+    sizes, tolerance = [], torch.finfo(input_like(module).dtype).eps ** (1 / 3)
     for image in batch.double():
         values = evaluate(steps, image.numpy())
-        expected = plain_outputs(exact, image[None]).numpy().ravel()
-        if np.abs(values[steps[-1]].ravel() - expected).max() > 1e-6 * (1 + np.abs(expected).max()):
+        expected = plain_outputs(module, image[None]).double().numpy().ravel()
+        error = np.abs(values[steps[-1]].ravel() - expected).max()
+        if error > tolerance * (1 + np.abs(expected).max()):
             raise UnencryptableError(
                 "the traced network does not give the module's own output. Does it write in "
                 "place to a slice or a view, round, or draw random numbers in eval mode?"

@@ -20,7 +20,7 @@ from polynas.files import make_folder
 from polynas.he.calibration import measure_operations
 from polynas.he.compilation import compile_with, require_encryptable
 from polynas.he.compiler.plan import Kind, Operation
-from polynas.he.interface import CLIENT_FILE
+from polynas.he.interface import CLIENT_FILE, Interface
 from polynas.he.program import Program
 from polynas.he.runtime.seal import require_seal
 from polynas.he.verification import verify
@@ -36,6 +36,11 @@ def compile_bundle(folder: Path, data: str | None, out: Path, *, trust_builder: 
     bundle, network, dataset = _open(folder, data, trust_builder, terminal)
     make_folder(out)
     program = _compile(bundle, network, dataset)
+    if (out / CLIENT_FILE).exists() and Interface.read(out) != program._interface:
+        raise InputError(
+            f"{out} holds another compiled model, whose clients' keys would be no good for this "
+            "one. Remove it, or choose another --out."
+        )
     program.save(out)
     terminal.say(
         f"Depth {program.depth}, ring degree {program.ring_degree}, {program.modulus_bits} modulus "

@@ -26,7 +26,7 @@ _SWAPS = {
     "softmax": "Return the logits, and apply it after decrypting.",
     "div": "Divide by constants only.",
 }
-_ANY_SWAP = "Use a polynomial such as ax² + bx + c."
+_ANY_SWAP = "Write it with + and *; for an activation, use ax² + bx + c."
 
 
 class UnencryptableError(InputError):
@@ -37,7 +37,12 @@ def lower(graph: Graph, *, weightless: bool, merge: bool = True) -> Step:
     """The step that gives the graph's output. A weightless circuit is only good for costing."""
     if (obstacle := first_non_polynomial(graph)) is not None:
         swap = next((text for name, text in _SWAPS.items() if name in obstacle.op), _ANY_SWAP)
-        raise _refusal(obstacle, f"it does more than add and multiply. {swap}")
+        raise _refusal(obstacle, f"it is not a known sum or product. {swap}")
+    if not graph.outputs:
+        raise UnencryptableError(
+            "the network's output does not come from its input. To fill a new tensor, make it with "
+            "x.new_zeros."
+        )
     if len(graph.outputs) != 1:
         raise UnencryptableError(f"the network must return one tensor, not {len(graph.outputs)}.")
     return _Lowering(graph, weightless=weightless, merge=merge).run()
@@ -66,13 +71,16 @@ class _Lowering:
                     self._visit(node)
             if not isinstance(result := self._results[output], Operand):
                 raise UnencryptableError("the network's output does not depend on its input.")
-            return self._do.builder.compute(self._do.upright(result))
+            # The client can reshape it, but only a map can reorder it.
+            value = result.value if result.order is None else self._do.upright(result)
+            return self._do.builder.compute(value)
         except TooIrregularError as error:
             raise _refusal(node, str(error)) from None
 
     def _visit(self, node: Node) -> None:
         encrypted = [x for x in node.inputs if not isinstance(self._results.get(x), Tensor)]
-        if not encrypted or node.op.endswith("_like") or node.op.startswith("new_"):
+        needs_only_a_shape = node.op.endswith("_like") or node.op.startswith("new_")
+        if not encrypted or needs_only_a_shape or (node.op == "pow" and node.args[1] == 0):
             self._results[node] = self._constant(node)
         elif len(encrypted) == 2 and node.op in _TIMES:
             self._multiply(node)
@@ -102,7 +110,7 @@ class _Lowering:
 
     def _constant(self, node: Node) -> Tensor:
         if self._do.weightless:
-            return torch.empty(node.shape, device="meta")
+            return torch.ones(node.shape, device=self._graph.device)
         stand_ins = {
             each: known if isinstance(known := self._results[each], Tensor) else _zeros(each)
             for each in node.inputs

@@ -23,6 +23,11 @@ class Scale:
     def __call__(self, values: Floats) -> Floats:
         return values if self.factors is None else values * self.factors[:, None, None]
 
+    def after(self, inner: "Scale") -> "Scale":
+        if self.factors is None or inner.factors is None:
+            return inner if self.factors is None else self
+        return Scale(self.factors * inner.factors)
+
     def each_channel(self, channels: int) -> Floats:
         return np.broadcast_to(1.0 if self.factors is None else self.factors, channels)
 
@@ -110,8 +115,8 @@ def compose(outer: Map, inner: Map) -> Map:
     if outer is IDENTITY or inner is IDENTITY:
         return inner if outer is IDENTITY else outer
     match outer, inner:
-        case Scale(np.ndarray() as first), Scale(np.ndarray() as second):
-            return Scale(first * second)
+        case Scale() as second, Scale() as first:
+            return second.after(first)
         case Scale(np.ndarray() as factors), Stencil(kernel=np.ndarray() as kernel) as stencil:
             return replace(stencil, kernel=kernel * factors[:, None])
         case Stencil(kernel=np.ndarray() as kernel) as stencil, Scale(np.ndarray() as factors):

@@ -119,12 +119,19 @@ class Builder:
         return self._linear(value.shape, computed, depth), IDENTITY
 
     def _expand(self, value: Value) -> _Sum:
-        if value.step is not None:
-            return _Sum([Term(value.step, IDENTITY)], NO_BIAS)
-        terms, bias = list(value.terms), value.bias
-        for part, scale in value.scaled:
-            more, shift = self._expand(part).through(scale)
-            terms, bias = terms + more, bias + shift
+        """In terms of steps alone. Newest first, so that a value met twice is opened once."""
+        terms: list[Term] = []
+        bias, scales = NO_BIAS, {value: [IDENTITY]}
+        while scales:
+            newest = max(scales, key=lambda each: each.serial)
+            for scale in _added_up(scales.pop(newest)):
+                if newest.step is not None:
+                    terms.append(Term(newest.step, scale))
+                    continue
+                more, shift = _Sum(newest.terms, newest.bias).through(scale)
+                terms, bias = terms + more, bias if newest.bias is NO_BIAS else bias + shift
+                for part, inner in newest.scaled:
+                    scales.setdefault(part, []).append(scale.after(inner))
         return _Sum(terms, bias)
 
     def _linear(self, shape: Shape, formula: _Sum, depth: int) -> Step:
@@ -155,6 +162,13 @@ class Builder:
         scaled = _Sum([Term(sources[side], scale)], NO_BIAS)
         sources[side] = self._linear(product.shape, scaled, product.depth - 1)
         return Product(product.shape, product.depth, sources)
+
+
+def _added_up(scales: list[Scale]) -> list[Scale]:
+    if len(scales) == 1 or scales == [IDENTITY] * 2:  # x + x takes no level, and 2x might
+        return scales
+    factors = [1.0 if each.factors is None else each.factors for each in scales]
+    return [Scale(np.atleast_1d(sum(factors)))]
 
 
 def _least_depth(formula: _Sum, merge: bool) -> int:

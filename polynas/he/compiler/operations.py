@@ -39,8 +39,11 @@ def _permute(do: Arithmetic, node: Node, x: Operand, *args: Any, **kwargs: Any) 
 def _copy(do: Arithmetic, node: Node, *args: Any, **kwargs: Any) -> Operand | None:
     """Slices, concatenations and the like: run on numbered tensors, they show what goes where."""
     operands = _operands_in((args, kwargs))
-    if any(isinstance(each, Tensor) and each.is_meta for each in tree_leaves((args, kwargs))):
-        return None
+    if any(
+        isinstance(x, Tensor) and x.is_meta and not x.is_floating_point()
+        for x in tree_leaves((args, kwargs))
+    ):
+        return None  # an index that has no values
 
     def result(numbered: Operand | None) -> Floats:
         def stand_in(x: Operand) -> Tensor:
@@ -82,12 +85,12 @@ def _divide(do: Arithmetic, node: Node, input: Operand, other: Any, **_: Any) ->
     return do.scaled(input, 1 / do.numbers(other))
 
 
-def _power(do: Arithmetic, node: Node, input: Operand, exponent: float = 2) -> Operand | None:
+def _power(do: Arithmetic, node: Node, input: Operand, exponent: float = 2) -> Operand:
     squares = [input]
     for _ in range(int(exponent).bit_length() - 1):
         squares.append(do.times([squares[-1]] * 2, node.shape))
     factors = [each for bit, each in enumerate(squares) if int(exponent) >> bit & 1]
-    return do.times(factors, node.shape) if factors else None
+    return do.times(factors, node.shape)
 
 
 def _batch_norm(
@@ -124,6 +127,7 @@ def _convolve(
     if _operands_in((weight, bias)) or (input.shape[0], len(input.shape)) != (1, weight.ndim):
         return None
     (inputs, *sizes), outputs, axes = views.image_shape(input.shape), len(weight), weight.ndim - 2
+    views.require_compact(views.image_shape(input.shape), views.image_shape(node.shape))
     taps = [np.ones((1, 1), np.int64)] * (2 - axes)
     for axis in range(-axes, 0):
         options = [_along(each, axis) for each in (stride, padding, dilation)]
@@ -153,16 +157,17 @@ def _taps(size: int, kernel: int, stride: int, padding: int | str, dilation: int
 
 
 def _pool(do: Arithmetic, node: Node, input: Operand, *args: Any, **kwargs: Any) -> Operand | None:
-    if input.shape[0] != 1 or len(input.shape) != int(node.op[-2]) + 2:
+    if input.shape[0] != 1 or len(input.shape) not in (3, 4) or node.shape[:2] != input.shape[:2]:
         return None
-    channels, height, width = views.image_shape(input.shape)
+    channels, height, width = source = views.image_shape(input.shape)
+    views.require_compact(source, views.image_shape(node.shape))
 
     def pooled(planes: Floats) -> Floats:
         batch = torch.tensor(planes).reshape(-1, 1, *input.shape[2:])
         result: Floats = node.call((batch, *args), kwargs).numpy()
         return result.reshape(len(planes), *views.image_shape(node.shape)[1:])
 
-    # An average over a window is an average over rows times one over columns.
+    # An average over a window, like an interpolation, is one over rows times one over columns.
     by_row = pooled(np.eye(height)[:, :, None] * np.ones(width))[:, :, 0].T
     by_col = pooled(np.eye(width)[:, None, :] * np.ones((height, 1)))[:, 0, :].T
     matrices = np.eye(channels, dtype=bool), by_row / by_row[0].sum(), by_col
@@ -250,26 +255,30 @@ def _call(node: Node, stand_in: Callable[[Operand], Tensor], args: Any, kwargs: 
     def plain(value: Any) -> Any:
         if isinstance(value, Operand):
             return stand_in(value)
-        return value.double() if isinstance(value, Tensor) and value.is_floating_point() else value
+        if not isinstance(value, Tensor):
+            return value
+        known = torch.zeros(value.shape) if value.is_meta else value.cpu()
+        return known.double() if known.is_floating_point() else known
 
     return node.call(*tree_map(plain, (args, kwargs)))
 
 
 _NAMES: dict[Rule, str] = {
     _unchanged: "to type_as float double contiguous clone detach dropout dropout1d dropout2d"
-    " dropout3d",
+    " dropout3d alpha_dropout pos",
     _reshape: "view view_as reshape reshape_as flatten unflatten squeeze unsqueeze",
-    _permute: "permute transpose movedim t T mT",
+    _permute: "permute transpose swapaxes swapdims movedim t T mT",
     _copy: "cat concat concatenate stack split chunk unbind getitem setitem narrow select pad roll"
-    " flip expand repeat unfold pixel_shuffle pixel_unshuffle channel_shuffle",
+    " flip expand expand_as repeat repeat_interleave tile unfold index_select tensor_split"
+    " masked_fill pixel_shuffle pixel_unshuffle channel_shuffle",
     _add: "add sub subtract",
-    _negate: "neg",
+    _negate: "neg negative",
     _scale: "mul multiply",
     _divide: "div divide truediv true_divide",
     _power: "pow square",
     _batch_norm: "batch_norm",
     _convolve: "conv1d conv2d",
-    _pool: "avg_pool1d avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d",
+    _pool: "avg_pool1d avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d interpolate",
     _sum: "sum mean",
     _linear: "linear",
     _matmul: "matmul mm bmm",

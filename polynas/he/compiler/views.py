@@ -14,6 +14,7 @@ from polynas.errors import InputError
 from polynas.he.compiler.maps import Floats, Integers, Shape, Stencil
 
 _LARGEST_MATRIX = 2**25
+_LARGEST_AXIS = 2048
 
 
 class TooIrregularError(InputError):
@@ -28,6 +29,16 @@ def image_shape(traced: Sequence[int]) -> Shape:
     return (sizes[0], 1, sizes[1]) if len(sizes) == 2 else (math.prod(sizes), 1, 1)
 
 
+def require_compact(source: Shape, target: Shape) -> None:
+    """A map has a matrix for each axis, and finding a pool's takes one more axis."""
+    channels, rows, cols = (first * second for first, second in zip(source, target, strict=True))
+    if (
+        max(channels, rows * source[2], cols * source[1]) > 4 * _LARGEST_MATRIX
+        or max(rows, cols) > _LARGEST_AXIS**2
+    ):
+        raise TooIrregularError(f"{'×'.join(map(str, source))} is too long along one axis.")
+
+
 def require_small(source: Shape, target: Shape) -> None:
     if math.prod(source) * math.prod(target) > _LARGEST_MATRIX:
         raise TooIrregularError(
@@ -39,6 +50,7 @@ def require_small(source: Shape, target: Shape) -> None:
 def selection(index: Integers, source: Shape, *, weightless: bool) -> Stencil:
     """The map that copies what `index` names."""
     target = image_shape(index.shape)
+    require_compact(source, target)
     index = index.reshape(target)
     # If each axis is picked from on its own, any line through a copied value shows how.
     c, h, w = np.unravel_index(index.argmax(), target)
@@ -69,6 +81,7 @@ def summation(
     target = [size if kept else 1 for size, kept in zip(source, is_kept, strict=True)]
     if math.prod(target) != len(groups):
         return None
+    require_compact(source, (target[0], target[1], target[2]))
     channels, rows, cols = (
         np.eye(size) if kept else np.ones((1, size))
         for size, kept in zip(source, is_kept, strict=True)
@@ -100,6 +113,7 @@ def contraction(
     )
     if not mixes_channels:
         return None
+    require_compact(source, (len(leaders) * outputs, *source[1:]))
     mixing = np.zeros((len(leaders), outputs, source[0]))
     links = np.zeros(mixing.shape, bool)
     for number, row in enumerate(leaders):
@@ -116,6 +130,7 @@ def contraction(
 def mask(factors: Floats, *, weightless: bool) -> Stencil:
     """A factor for every single value."""
     channels, height, width = factors.shape
+    require_compact((channels, height, width), (channels, height, width))
     rows, cols = (np.diag(np.arange(1, size + 1)) for size in (height, width))
     kernel = None if weightless else factors.transpose(1, 2, 0)[..., None] * np.eye(channels)
     return Stencil(np.eye(channels, dtype=bool), rows, cols, kernel, is_weighted=False)

@@ -1,5 +1,7 @@
 """Small networks with random weights, and users' own modules, for the compiler's tests."""
 
+import functools
+
 import torch
 from torch import nn
 from torch.nn import functional
@@ -89,6 +91,18 @@ OWN = {
     "matrix first": (1, lambda m, x: m.matrix @ x.flatten(2)),
     "einsum": (1, lambda m, x: torch.einsum("bchw,dc->bdhw", x, m.matrix)),
     "sum of channels": (2, lambda m, x: (x * x).sum(1, keepdim=True).flatten(2).mean(-1)),
+    "keywords": (
+        2,
+        lambda m, x: torch.pow(torch.flatten(input=m.conv(x), start_dim=1), exponent=2),
+    ),
+    "device": (2, lambda m, x: m.conv(x.to(x.device)) * (x + torch.ones(6, device=x.device))),
+    "expand_as": (2, lambda m, x: x * m.channels(x.mean((2, 3))).view(-1, 4, 1, 1).expand_as(x)),
+    "type_as": (1, lambda m, x: m.mask.type_as(x).expand_as(x) * x),
+    "power series": (3, lambda m, x: sum(m.matrix[0, n] * x**n for n in range(3)) * x),
+    "ones beside": (1, lambda m, x: torch.cat([x, torch.ones_like(x)], 1)),
+    "upsampling": (1, lambda m, x: functional.interpolate(m.conv(x), (9, 12), mode="bilinear")),
+    "long sum": (1, lambda m, x: sum(0.5 * x for _ in range(1100))),
+    "doubling": (1, lambda m, x: functools.reduce(lambda y, _: y + 0.1 * y, range(40), x)),
     "in place": (5, _in_place),
     "attention": (3, _attention),
 }

@@ -148,6 +148,16 @@ def test_what_cannot_be_encrypted_is_named_with_its_swap(layer, message):
     assert (costs.he_depth, costs.he_seconds, costs.he_runnable) == (None, None, None)
 
 
+def test_an_axis_too_long_to_encrypt_is_still_measured():
+    costs = polynas.measure(nn.Conv1d(1, 2, 9), (1, 160_000))
+    assert (costs.flops, costs.he_depth) == (2 * 9 * 159_992, None)
+
+
+def test_a_float32_module_with_loose_tensors_and_a_wrapped_output_compiles():
+    module = Own(lambda m, x: {"logits": m.conv(x.float()) @ torch.eye(6)})
+    assert polynas.he.compile(module, torch.randn(2, 4, 6, 6)).depth <= 2
+
+
 def test_a_write_through_a_view_is_caught_and_not_miscompiled():
     def through_a_view(m, x):
         y = m.conv(x)

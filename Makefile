@@ -23,5 +23,5 @@ lint: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable ".[dev,he]"
+	$(BIN)/python -m pip install --editable ".[cluster,dev,he]"
 	touch $@

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from polynas.config.families.base import InputShape
@@ -33,8 +33,7 @@ class Bundle:
     metrics: Metrics
 
     def save(self, folder: Path, network: nn.Module) -> None:
-        with atomically(folder / WEIGHTS_FILE) as scratch:
-            save_file(portable(network.state_dict()), scratch)
+        save_tensors(folder / WEIGHTS_FILE, portable(network.state_dict()))
         # Last, since it is what marks the folder as a bundle.
         description = {
             "format_version": FORMAT_VERSION,
@@ -97,6 +96,14 @@ class Bundle:
 
 def is_bundle(folder: Path) -> bool:
     return (folder / CONFIG_FILE).is_file()
+
+
+def save_tensors(
+    file: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None
+) -> None:
+    # Written by Python, so that a full disk is an OSError like any other.
+    with atomically(file) as scratch:
+        scratch.write_bytes(save(tensors, metadata))
 
 
 def portable(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

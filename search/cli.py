@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is instant."""
 
+import errno
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +12,18 @@ from typer import Argument, Option
 import polynas
 from polynas.errors import RunError
 from search import cli_he
-from search.options import Address, AsJson, Assignments, Data, Gpus, Mlflow, Model, TrustBuilder
+from search.options import (
+    Address,
+    AsJson,
+    Assignments,
+    Data,
+    Gpus,
+    GpusPerTrial,
+    Mlflow,
+    Model,
+    StudyDb,
+    TrustBuilder,
+)
 from search.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -36,6 +49,7 @@ def _root(
 def run(
     space: Annotated[str, Option(metavar="FILE", help="The search space.")],
     gpus: Gpus = None,
+    gpus_per_trial: GpusPerTrial = 1,
     trials: Annotated[
         int | None, Option(help="Trials in all, without baselines. Default: search.trials.")
     ] = None,
@@ -51,6 +65,11 @@ def run(
         Path | None, Option(metavar="RUN", help="An earlier search for the sampler to learn from.")
     ] = None,
     address: Address = None,
+    study_db: StudyDb = None,
+    artifacts: Annotated[
+        str | None,
+        Option(metavar="DIR|URL", help="A shared folder or s3:// URL for checkpoints and bundles."),
+    ] = None,
     mlflow: Mlflow = None,
 ) -> None:
     """Search a space. The same command again continues the search."""
@@ -59,6 +78,7 @@ def run(
     run_search(
         space,
         gpus=gpus,
+        gpus_per_trial=gpus_per_trial,
         trials=trials,
         time=time,
         data=data,
@@ -66,6 +86,8 @@ def run(
         out=out,
         warm_start=warm_start,
         address=address,
+        study_db=study_db,
+        artifacts=artifacts,
         mlflow=mlflow,
     )
 
@@ -78,7 +100,9 @@ def finalize(
     epochs: Annotated[int | None, Option(help="Default: the data set's full schedule.")] = None,
     assignments: Assignments = None,
     gpus: Gpus = None,
+    gpus_per_trial: GpusPerTrial = 1,
     address: Address = None,
+    study_db: StudyDb = None,
     mlflow: Mlflow = None,
 ) -> None:
     """Retrain a spread of the front and the baselines in full, and test them."""
@@ -91,7 +115,8 @@ def finalize(
         seeds=seeds,
         epochs=epochs,
         assignments=assignments or (),
-        cluster=Cluster.find(address, gpus),
+        cluster=Cluster.find(address, gpus, gpus_per_trial),
+        study_db=study_db,
         mlflow=mlflow,
     )
 
@@ -153,6 +178,7 @@ def baselines(data: Data = None, as_json: AsJson = False) -> None:
 
 def main(only: str | None = None) -> None:
     """Run the command line, or the one command `only`."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if only is None:
             app(prog_name="polynas")
@@ -161,6 +187,8 @@ def main(only: str | None = None) -> None:
     except polynas.InputError as error:
         _fail(error, 2)
     except (RunError, OSError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            error = RunError("the disk is full. Make room, and the same command continues.")
         _fail(error, 1)
 
 

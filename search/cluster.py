@@ -1,9 +1,9 @@
-"""Finds or starts a Ray cluster, and decides how much of it a search uses."""
+"""Finds or starts a Ray cluster."""
 
 import os
 import socket
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +13,12 @@ import ray
 import torch
 from ray._private import node, ray_constants, utils
 
+from polynas.config.train import TrainConfig
 from polynas.errors import InputError
 from polynas.files import cache_root
-from search.text import counted
+from search.text import without_password
+from search.workforce import Workforce, require_gpus
+from workers.engines import require_engine
 
 _PRIVATE_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -30,25 +33,22 @@ _OUR_ROOT = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
-class Workforce:
-    slots: int  # trials at once
-    use_gpu: bool
-    cpus_per_trial: float
-
-    def __str__(self) -> str:
-        return counted(self.slots, "GPU" if self.use_gpu else "CPU core")
-
-
-@dataclass(frozen=True)
 class Cluster:
     address: str | None  # None for a private one
     gpus: int | None  # as asked for
+    gpus_per_trial: float = 1
 
     @classmethod
-    def find(cls, address: str | None, gpus: int | None) -> "Cluster":
+    def find(cls, address: str | None, gpus: int | None, gpus_per_trial: float = 1) -> "Cluster":
         """Quick, so that a request that cannot be met fails before any real work."""
         if gpus is not None and gpus < 0:
             raise InputError(f"--gpus must be 0 or more, not {gpus}.")
+        if not (0.01 <= gpus_per_trial <= 1 or (gpus_per_trial > 1 and gpus_per_trial % 1 == 0)):
+            raise InputError(
+                f"--gpus-per-trial must be 0.01 to 1, or whole, not {gpus_per_trial:g}."
+            )
+        if gpus and gpus_per_trial > gpus:
+            raise InputError(f"--gpus-per-trial {gpus_per_trial:g} is more than --gpus {gpus}.")
         address = address or os.environ.get("RAY_ADDRESS")
         if ray.is_initialized():
             address = str(ray.get_runtime_context().gcs_address)
@@ -64,26 +64,34 @@ class Cluster:
         elif not _answers(str(address)):
             raise InputError(f"--address {address}: no Ray cluster answers there. Give HOST:PORT.")
         if address is None and gpus:
-            _require_gpus(gpus, torch.cuda.device_count(), "this machine")
-        return cls(address, gpus)
+            require_gpus(gpus, torch.cuda.device_count(), "this machine")
+        return cls(address, gpus, gpus_per_trial)
 
     def __str__(self) -> str:
         return f"the Ray cluster at {self.address}" if self.address else "a private Ray cluster"
+
+    def require_fit(self, recipes: Iterable[TrainConfig]) -> None:
+        """Refuse what several ranks could not train."""
+        for train in recipes if (ranks := int(self.gpus_per_trial)) > 1 else ():
+            require_engine("deepspeed")
+            if train.engine == "torch":
+                raise InputError(f"{ranks} ranks need DeepSpeed. Leave out train.engine.")
+            if train.batch_size < 2 * ranks:
+                raise InputError(f"{ranks} ranks need a train.batch_size of {2 * ranks} or more.")
 
     @contextmanager
     def connected(self) -> Iterator[Workforce]:
         with ExitStack() as stack:
             if not ray.is_initialized():
-                self._connect(stack)
-            resources = ray.cluster_resources()
-            cpus, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
-            _require_gpus(self.gpus or 0, gpus, str(self))
-            gpus = gpus if self.gpus is None else self.gpus
-            if gpus == cpus == 0:
-                raise InputError(f"{self} has neither CPUs nor GPUs to train on.")
-            yield Workforce(gpus or cpus, gpus > 0, 1 if cpus >= gpus else 0)
+                # Ray's own handler would exit without a word.
+                with patch.object(utils, "set_sigterm_handler"):
+                    self._connect(stack)
+            yield Workforce(str(self), self.gpus, self.gpus_per_trial)
 
     def _connect(self, stack: ExitStack) -> None:
+        # Ray records the command line, in its logs and on its dashboard.
+        command = without_password(utils.get_entrypoint_name())
+        stack.enter_context(patch.object(utils, "get_entrypoint_name", return_value=command))
         # Ray puts the current folder first on its workers' path, where a user's workers.py
         # would hide our package.
         if self.address is not None:
@@ -112,16 +120,6 @@ class Cluster:
                 object_store_memory=_OBJECT_STORE_BYTES,
                 _temp_dir=temp.name,
             )
-
-
-def _require_gpus(wanted: int, available: int, where: str) -> None:
-    if wanted <= available:
-        return
-    advice = f"Use --gpus {available}" if available else "Leave out --gpus to use its CPU cores"
-    raise InputError(
-        f"--gpus {wanted}: {where} has {counted(available, 'GPU')}. "
-        f"{advice}, or join a larger cluster with --address."
-    )
 
 
 def _answers(address: str) -> bool:

@@ -13,6 +13,8 @@ from search.store import Store
 from search.strategy.stopping import should_stop
 from workers.results import Report
 
+_CLOCK_PRECISION = 5  # seconds of the budget that a crash may forget
+
 
 class Coordinator(TrialQueue):
     def __init__(
@@ -22,9 +24,10 @@ class Coordinator(TrialQueue):
         on_change: Callable[[Record], None],
         earlier: Sequence[Record] = (),
         started: float | None = None,
+        warn: Callable[[str], None] = print,
     ) -> None:
         """`earlier` is a warm start's trials. `started` is this launch's `time.monotonic()`."""
-        super().__init__(store, on_change)
+        super().__init__(store, on_change, warn)
         self._space = space
         self._proposer = Proposer(space, store.records, earlier)
         tried = {each.candidate.baseline for each in store.records}
@@ -50,17 +53,20 @@ class Coordinator(TrialQueue):
         return super().must_end or self.is_out_of_time
 
     def report(self, number: int, report: Report) -> Record:
-        latest = self._store.records[number].changed(**report)
+        latest = self._store.records[number].reported(report)
         may_stop = self._space.stops_early and latest.status == "running" and not latest.is_baseline
         if may_stop and should_stop(latest.curve(self._space.goals), self._proposer.curves):
             report = Report(status="stopped", history=report["history"], error=None)
-        self._store.seconds = time.monotonic() - self._origin
+        if (seconds := time.monotonic() - self._origin) > self._store.seconds + _CLOCK_PRECISION:
+            self._store.note_seconds(seconds)
         return super().report(number, report)
 
     def close(self) -> None:
         """Pause what the deadline cut short. A larger budget continues it."""
+        self._store.note_seconds(
+            max(self._store.seconds, min(time.monotonic(), self.deadline) - self._origin)
+        )
         if self.is_out_of_time:
-            self._store.seconds = max(self._store.seconds, self.deadline - self._origin)
             for record in [each for each in self._store.records if each.status == "running"]:
                 self._mark(record, "stopped", OUT_OF_TIME)
 

@@ -8,12 +8,15 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from polynas.errors import InputError
+from search.artifacts import locate_artifacts
 from search.cluster import Cluster
-from search.folder import RunFolder, tabulate
+from search.database import Database
+from search.folder import RunFolder
 from search.records import Record
 from search.space.space import Space
 from search.space.survey import require_feasible
 from search.store import Store, read_run
+from search.table import tabulate
 from search.terminal import Terminal, load_showing_progress, noise_to
 from search.text import counted, short_path
 
@@ -35,6 +38,7 @@ def run_search(
     space: str | Path | Mapping[str, Any],
     *,
     gpus: int | None = None,
+    gpus_per_trial: float = 1,
     trials: int | None = None,
     time: str | float | None = None,
     data: str | Path | None = None,
@@ -42,6 +46,8 @@ def run_search(
     out: str | Path | None = None,
     warm_start: str | Path | None = None,
     address: str | None = None,
+    study_db: str | None = None,
+    artifacts: str | Path | None = None,
     mlflow: str | None = None,
 ) -> SearchResult:
     """Run or continue a search. The arguments are the flags of `polynas run`.
@@ -51,11 +57,13 @@ def run_search(
     if the search cannot go on.
     """
     started = monotonic()
-    cluster = Cluster.find(address, gpus)
+    cluster = Cluster.find(address, gpus, gpus_per_trial)
     loaded = Space.load(space, data, set, trials=trials, time=time)
-    require_feasible(loaded)
+    cluster.require_fit([require_feasible(loaded).config.train])
     folder = RunFolder.choose(out, loaded.name)
     folder.require_ours()
+    database = Database.of(folder, study_db, loaded.name)
+    artifacts = None if artifacts is None else locate_artifacts(str(artifacts))
     earlier = [] if warm_start is None else _earlier_trials(Path(warm_start), loaded)
     terminal = Terminal()
     terminal.say(f"Space: {loaded.document.source}")
@@ -68,10 +76,12 @@ def run_search(
     from search.tracking import DEFAULT_URI
 
     with (
+        database.locked(),
         folder.locked(),
-        closing(Store(folder.database, loaded, digest)) as store,
+        closing(Store(database, loaded, digest, artifacts=artifacts)) as store,
         noise_to(folder.log) as terminal,
     ):
+        database.note_in(folder)
         so_far = f", continuing after {len(store.records)} trials" if store.records else ""
         terminal.say(f"Run folder: {short_path(folder.path)}{so_far}")
         if earlier:

@@ -13,15 +13,18 @@ from polynas.config.train import TrainConfig
 from polynas.config.values import require_known_keys
 from polynas.errors import InputError
 from search import tracking
+from search.artifacts import Keeper
 from search.cluster import Cluster
+from search.database import Database
+from search.dispatch import require_success, train_on
 from search.display import Progress, trial_line
-from search.folder import RunFolder, write_csv
-from search.launch import require_success, train_on
+from search.folder import RunFolder
 from search.queue import TrialQueue
 from search.records import Record, log_costs, pareto_front
 from search.space.goals import Goals
 from search.space.space import Candidate, Space
 from search.store import Store, read_run
+from search.table import write_csv
 from search.terminal import Terminal, load_showing_progress, make_table, noise_to
 from search.text import compact, counted, mean_and_spread, short_path, with_spread
 
@@ -30,9 +33,13 @@ _SOURCE = "source_trial"
 
 class _Plan(TrialQueue):
     def __init__(
-        self, planned: Sequence[Candidate], store: Store, on_change: Callable[[Record], None]
+        self,
+        planned: Sequence[Candidate],
+        store: Store,
+        on_change: Callable[[Record], None],
+        warn: Callable[[str], None],
     ) -> None:
-        super().__init__(store, on_change)
+        super().__init__(store, on_change, warn)
         wanted = {each.key: each for each in planned}
         self._waiting = deque(n for n in self._waiting if store.records[n].candidate.key in wanted)
         self._retries = deque(each for each in self._retries if each.key in wanted)
@@ -55,10 +62,11 @@ def finalize(
     epochs: int | None,
     assignments: Sequence[str],
     cluster: Cluster,
+    study_db: str | None,
     mlflow: str | None,
 ) -> None:
     folder = RunFolder(run.expanduser().resolve())
-    document, records = read_run(folder)
+    document, records = read_run(folder, study_db)
     space = Space(document)
     front = [each for each in pareto_front(records, space.goals) if not each.is_baseline]
     baselines = {each.candidate.baseline: each for each in records if each.is_baseline}
@@ -73,9 +81,11 @@ def finalize(
     dataset = load_showing_progress(space.task, Terminal())
     if len(dataset.splits.test) == 0:
         raise InputError(f"{space.task.label} has too few samples for a test split.")
+    cluster.require_fit(each.config.train for each in planned)
     with (
         folder.locked(),
-        closing(Store(folder.database, space, dataset.decoded.digest, is_final=True)) as store,
+        (database := Database.of(folder, study_db)).locked(),
+        closing(Store(database, space, dataset.decoded.digest, is_final=True)) as store,
         noise_to(folder.log) as terminal,
     ):
         terminal.say(
@@ -134,24 +144,26 @@ def _train(
     terminal: Terminal,
     mlflow: str | None,
 ) -> None:
-    progress = Progress()
+    progress, keeper = Progress(), Keeper(folder.final, store.artifacts, store.search_id)
 
     def on_change(record: Record) -> None:
         progress.show(store.records, (), plan.unstarted)
         tracker.show(store.records, ())
         if record.status != "running":
-            folder.final.drop_checkpoints(store.records)
+            keeper.keep(store.records, store.records)
             source = record.candidate.searched[_SOURCE]
             terminal.say(
                 trial_line(record, f"trial {source}, seed {record.candidate.config.train.seed}")
             )
 
-    plan = _Plan(planned, store, on_change)
+    plan = _Plan(planned, store, on_change, terminal.warn)
     client = tracking.connect(mlflow or tracking.DEFAULT_URI)
     tracker = tracking.Tracker(client, store.search_id, f"{space.name}-final", space.to_tree())
     tracker.show(store.records, ())
     with tracker.until_ended(terminal, folder):
-        train_on(cluster, plan, space, store, folder.final, terminal, progress)
+        train_on(cluster, plan, space, store, keeper, terminal, progress)
+        keeper.keep(store.records, store.records)
+        keeper.require_all_kept()
         require_success(plan, store.records, folder)
 
 

@@ -17,6 +17,16 @@ Assignments = Annotated[
 Gpus = Annotated[
     int | None, Option(help="GPUs to use; 0 for the CPU. Default: all, else the CPU cores.")
 ]
+GpusPerTrial = Annotated[
+    float, Option(help="0.25 packs four trials on a GPU; 2 trains one on two. Without GPUs: cores.")
+]
+StudyDb = Annotated[
+    str | None,
+    Option(
+        metavar="URL",
+        help="A PostgreSQL database for the study. Default: a file in the run folder.",
+    ),
+]
 Address = Annotated[
     str | None,
     Option(help="A Ray cluster to join. Default: one on this machine, else a private one."),

@@ -10,7 +10,7 @@ import moocore
 from search.space.goals import ACCURACY, Goals, Metrics
 from search.space.space import Candidate
 from search.strategy.curves import Curve, State
-from workers.results import Epoch, Status
+from workers.results import Epoch, Report, Status
 
 OUT_OF_TIME = "out of time"  # the error of a stopped trial that a larger budget continues
 _CURVE_STATES: dict[Status, State] = {
@@ -60,15 +60,13 @@ class Record:
         tested = {} if self.test_accuracy is None else {"test_accuracy": self.test_accuracy}
         return {ACCURACY: self.accuracy, **tested, **self.candidate.cost_metrics}
 
-    def changed(
-        self,
-        status: Status,
-        history: Iterable[Epoch],
-        error: str | None,
-        test_accuracy: float | None = None,
-    ) -> "Record":
+    def reported(self, report: Report) -> "Record":
         return dataclasses.replace(
-            self, status=status, history=tuple(history), error=error, test_accuracy=test_accuracy
+            self,
+            status=report["status"],
+            history=tuple(report["history"]),
+            error=report["error"],
+            test_accuracy=report.get("test_accuracy"),
         )
 
     def curve(self, goals: Goals | None = None) -> Curve:

@@ -7,16 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
-from sqlalchemy import URL
-from sqlalchemy.exc import DatabaseError
 
 from polynas.config.document import Document, leaves
 from polynas.config.resolve import Config
 from polynas.cost.latency import latency_device
 from polynas.errors import InputError
 from polynas.metrics import Costs
+from search.database import Database
 from search.folder import RunFolder
 from search.records import Record
 from search.space.distributions import distributions_of
@@ -36,19 +34,30 @@ class Store:
     """The trials of a search or, with `is_final`, the retrainings that follow it."""
 
     def __init__(
-        self, file: Path, space: Space, data_digest: str, *, is_final: bool = False
+        self,
+        database: Database,
+        space: Space,
+        data_digest: str,
+        *,
+        artifacts: str | None = None,
+        is_final: bool = False,
     ) -> None:
+        self._database = database
         self._space = space
         self.data_digest = data_digest
         self.is_final = is_final
         self._distributions = distributions_of(space.template)
-        self._storage = _open(file)
+        self._storage = database.open()
         self._study = self._load(_STUDY, space.goals.directions)
-        self.search_id = self._claim(file.parent, data_digest)
+        with database.writing():
+            described = self._claim(data_digest, artifacts)
+        self.search_id = str(described["id"])
+        self.artifacts: str | None = described["artifacts"]
         if is_final:
             self._study = self._load(_FINAL_STUDY, ["maximize"])
             self.search_id += "-final"
-        self._seconds: float = self._study.user_attrs.get("seconds", 0.0)
+        self.seconds: float = self._study.user_attrs.get("seconds", 0.0)
+        """On the clock, over all launches."""
         trials = self._study.get_trials(deepcopy=False)
         self._trial_ids = [trial._trial_id for trial in trials]
         self.records = [_record(trial) for trial in trials]
@@ -56,15 +65,10 @@ class Store:
             if not trial.state.is_finished():
                 self._settle(record)  # a driver may have died between its two writes
 
-    @property
-    def seconds(self) -> float:
-        """On the clock, over all launches."""
-        return self._seconds
-
-    @seconds.setter
-    def seconds(self, seconds: float) -> None:
-        self._study.set_user_attr("seconds", seconds)
-        self._seconds = seconds
+    def note_seconds(self, seconds: float) -> None:
+        with self._database.writing():
+            self._study.set_user_attr("seconds", seconds)
+        self.seconds = seconds
 
     def add(self, candidate: Candidate, sampler_state: dict[str, int]) -> Record:
         record = Record(len(self.records), candidate, time.time(), sampler_state)
@@ -83,14 +87,16 @@ class Store:
                 "sampler_state": sampler_state,
             },
         )
-        self._trial_ids.append(self._storage.create_new_trial(self._study._study_id, trial))
+        with self._database.writing():
+            self._trial_ids.append(self._storage.create_new_trial(self._study._study_id, trial))
         self.records.append(record)
         return record
 
     def update(self, number: int, report: Report) -> Record:
-        record = self.records[number].changed(**report)
-        self._storage.set_trial_user_attr(self._trial_ids[number], "report", dict(report))
-        self._settle(record)
+        record = self.records[number].reported(report)
+        with self._database.writing():
+            self._storage.set_trial_user_attr(self._trial_ids[number], "report", dict(report))
+            self._settle(record)
         self.records[number] = record
         return record
 
@@ -99,9 +105,11 @@ class Store:
         self._storage.engine.dispose()
 
     def _load(self, name: str, directions: Any) -> optuna.Study:
-        return optuna.create_study(
-            storage=self._storage, study_name=name, directions=directions, load_if_exists=True
-        )
+        name = self._database.prefix + name
+        with self._database.writing():
+            return optuna.create_study(
+                storage=self._storage, study_name=name, directions=directions, load_if_exists=True
+            )
 
     def _settle(self, record: Record) -> None:
         """Give a finished trial Optuna's own state and values, for Optuna's own tools."""
@@ -116,43 +124,48 @@ class Store:
             self._trial_ids[record.number], state, known if state == TrialState.COMPLETE else None
         )
 
-    def _claim(self, folder: Path, data_digest: str) -> str:
+    def _claim(self, data_digest: str, artifacts: str | None) -> dict[str, Any]:
         """Mark a new database as this search's, or make sure that an old one is."""
-        tree = self._space.to_tree()
-        stored = _description(self._study, folder)
+        tree, database = self._space.to_tree(), self._database
+        # On a server, it is the name that tells one search from another.
+        another = "another name" if database.prefix else "--out"
+        stored = _description(self._study, database)
         if stored is None:
             stored = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex, "data": data_digest}
         elif changes := _changes(stored["space"], tree):
             raise InputError(
-                f"{folder} holds a search of a different space:\n{changes}\n"
-                "Undo the change to continue it, or start another with --out."
+                f"{database} holds a search of a different space:\n{changes}\n"
+                f"Undo the change to continue it, or start another with {another}."
             )
         elif stored["data"] != data_digest:
             raise InputError(
-                f"{folder} holds a search on other data than is now in {self._space.task.label}. "
-                "Start another with --out."
+                f"{database} holds a search on other data than is now in {self._space.task.label}. "
+                f"Start another with {another}."
             )
         if self._space.measures_latency and not self.is_final:
             device = stored.setdefault("latency_device", latency_device())
             if device != latency_device():
                 raise InputError(
-                    f"{folder} has latencies from {device}, and this is {latency_device()}. "
-                    "Start another search with --out and --warm-start."
+                    f"{database} has latencies from {device}, and this is {latency_device()}. "
+                    f"Start another search with {another} and --warm-start."
                 )
+        if artifacts not in (None, stored.setdefault("artifacts", artifacts)):
+            kept = stored["artifacts"] or "its run folder"
+            raise InputError(f"this search keeps its artifacts in {kept}. Leave out --artifacts.")
         home = str(self._space.document.folder)  # where a user's builder may be
         self._study.set_user_attr("polynas", stored | {"space": tree, "home": home})
-        return str(stored["id"])
+        return stored
 
 
-def read_run(folder: RunFolder) -> tuple[Document, list[Record]]:
+def read_run(folder: RunFolder, study_db: str | None = None) -> tuple[Document, list[Record]]:
     """A search's space and trials, for a reader that does not continue it."""
     not_a_run = InputError(f"{folder.path} is not a run folder.")
-    if not folder.database.is_file():
+    if (database := Database.of(folder, study_db)).is_missing:
         raise not_a_run
-    storage = _open(folder.database)
+    storage = database.open()
     try:
-        study = optuna.load_study(study_name=_STUDY, storage=storage)
-        stored, trials = _description(study, folder.path), study.get_trials(deepcopy=False)
+        study = optuna.load_study(study_name=database.prefix + _STUDY, storage=storage)
+        stored, trials = _description(study, database), study.get_trials(deepcopy=False)
     except KeyError:
         raise not_a_run from None
     finally:
@@ -164,18 +177,10 @@ def read_run(folder: RunFolder) -> tuple[Document, list[Record]]:
     return document, [_record(trial) for trial in trials]
 
 
-def _open(file: Path) -> RDBStorage:
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        return RDBStorage(URL.create("sqlite", database=str(file)).render_as_string())
-    except DatabaseError as error:
-        raise InputError(f"{file} cannot be opened: {error.orig}.") from None
-
-
-def _description(study: optuna.Study, folder: Path) -> dict[str, Any] | None:
+def _description(study: optuna.Study, database: Database) -> dict[str, Any] | None:
     stored: dict[str, Any] | None = study.user_attrs.get("polynas")
     if stored is not None and stored["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{folder} was written by a newer polynas. Upgrade to open it.")
+        raise InputError(f"{database} was written by a newer polynas. Upgrade to open it.")
     return stored
 
 
@@ -199,4 +204,4 @@ def _record(trial: FrozenTrial) -> Record:
         stored["latency_ms"],
     )
     record = Record(trial.number, candidate, stored["started"], stored["sampler_state"])
-    return record.changed(**stored["report"]) if "report" in stored else record
+    return record.reported(stored["report"]) if "report" in stored else record

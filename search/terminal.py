@@ -32,6 +32,9 @@ class Terminal(Console):
         """Print without wrapping, so that paths and commands can be copied whole."""
         self.print(printable(line), style=style, soft_wrap=True)
 
+    def warn(self, line: str) -> None:
+        self.say(line, "yellow")
+
 
 def make_table(headers: Sequence[str], rows: Sequence[Sequence[str]], text: Sequence[str]) -> Table:
     """Columns hold numbers, except those named in `text`."""

@@ -56,7 +56,8 @@ def printable(text: str) -> str:
 
 
 def without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):\S*@", r"\1:***@", text)
+    in_address = re.sub(r"(://[^/:@\s]*):\S*@", r"\1:***@", text)
+    return re.sub(r"(?i)([?&]password=)[^&\s]+", r"\1***", in_address)
 
 
 def short_path(path: Path) -> str:

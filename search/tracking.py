@@ -20,7 +20,7 @@ from filelock import FileLock
 from polynas.config.document import leaves
 from polynas.cost.latency import latency_device
 from polynas.errors import InputError
-from polynas.files import cache_root, make_folder
+from polynas.files import atomically, cache_root, make_folder
 from search.folder import RunFolder
 from search.records import Record
 from search.terminal import Terminal
@@ -30,6 +30,8 @@ from search.text import short_path, without_password
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
+os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # it would print the password
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
@@ -40,9 +42,11 @@ _SEARCH_TAG = "polynas.search"
 _CURVES = ("train_loss", "val_accuracy", "lr")
 _RUN_STATES = {"running": "RUNNING", "complete": "FINISHED", "stopped": "KILLED"}
 _SECONDS_BETWEEN_PASSES = 3
+_SECONDS_TO_CLOSE_WHEN_INTERRUPTED = 4
 _MAX_PARAM_LENGTH = 6000
 
 _log = logging.getLogger(__name__)
+logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)  # it warns of every retry
 
 
 class _Shown(NamedTuple):
@@ -51,6 +55,7 @@ class _Shown(NamedTuple):
     status: str | None
     epochs: int
     on_front: bool
+    attempt: str  # when its first epoch ended, which changes if it has to start again
 
 
 def connect(uri: str) -> MlflowClient:
@@ -61,6 +66,11 @@ def connect(uri: str) -> MlflowClient:
     try:
         # Two processes that create one database at once both fail.
         with FileLock(cache_root() / "mlflow.lock"):
+            file = Path(uri.removeprefix("sqlite:///"))
+            if uri.startswith("sqlite:///") and "?" not in uri and not file.exists():
+                # It takes seconds to make, and MLflow cannot open one that a crash left half made.
+                with atomically(file) as scratch:
+                    MlflowClient(f"sqlite:///{scratch}")
             return MlflowClient(uri)
     except Exception as error:
         cause = str(error).strip().splitlines()[0].rstrip(".")
@@ -80,6 +90,8 @@ class Tracker:
         self._shown: dict[int, _Shown] = {}
         self._latest: tuple[Sequence[Record], Collection[int]] = ((), ())
         self._closing = threading.Event()
+        self._final_state = "FAILED"
+        self._is_behind = self._has_everything = False
         self._thread = threading.Thread(target=self._keep_up, name="mlflow", daemon=True)
         self._thread.start()
 
@@ -100,20 +112,22 @@ class Tracker:
         finally:
             if not self.close(state):
                 terminal.say(
-                    f"MLflow could not be updated; {short_path(folder.log)} says why. "
+                    f"MLflow is behind; see {short_path(folder.log)}. "
                     "The same command brings it up to date.",
                     "yellow",
                 )
 
     def close(self, state: str) -> bool:
         """End the parent run in MLflow's `state`. Return whether MLflow has everything."""
+        self._final_state = state
         self._closing.set()
-        self._thread.join()
-        return self._try_to_sync(state)
+        self._thread.join(_SECONDS_TO_CLOSE_WHEN_INTERRUPTED if state == "KILLED" else None)
+        return self._has_everything
 
     def _keep_up(self) -> None:
         while not self._closing.wait(_SECONDS_BETWEEN_PASSES):
             self._try_to_sync(None)
+        self._has_everything = self._try_to_sync(self._final_state)
 
     def _try_to_sync(self, final_state: str | None) -> bool:
         try:
@@ -124,9 +138,12 @@ class Tracker:
             if final_state is not None:
                 self._client.set_terminated(parent.info.run_id, final_state)
         except Exception as error:
-            _log.warning("MLflow is behind: %s", without_password(str(error)))
+            if not self._is_behind:  # an outage of days must not fill the log
+                _log.warning("MLflow is behind: %s", without_password(str(error)))
+            self._is_behind = True
             self._parent = None  # a write may have half arrived, so look again
             return False
+        self._is_behind = False
         return True
 
     def _find_runs(self) -> Run:
@@ -142,8 +159,9 @@ class Tracker:
             number = int(tags["trial"])
             self._run_ids[number] = run.info.run_id
             if "epochs" in tags:
-                is_on_front = tags.get("on_front") == "true"
-                self._shown[number] = _Shown(tags.get("status"), int(tags["epochs"]), is_on_front)
+                epochs, is_on_front = int(tags["epochs"]), tags.get("on_front") == "true"
+                attempt = tags.get("attempt", "")
+                self._shown[number] = _Shown(tags.get("status"), epochs, is_on_front, attempt)
         tags = {_SEARCH_TAG: self._search_id}
         parent = parent or self._client.create_run(experiment, tags=tags, run_name=self._name)
         self._client.update_run(parent.info.run_id, "RUNNING")
@@ -170,10 +188,14 @@ class Tracker:
                 return
 
     def _sync(self, record: Record, on_front: bool, parent: Run) -> None:
-        wanted = _Shown(record.status, len(record.history), on_front)
+        attempt = str(record.history[0]["time"]) if record.history else ""
+        wanted = _Shown(record.status, len(record.history), on_front, attempt)
         shown = self._shown.get(record.number)
         if shown == wanted:
             return
+        if shown is not None and shown.attempt not in ("", attempt):
+            self._client.delete_run(self._run_ids.pop(record.number))  # points cannot be taken back
+            shown = None
         if record.number not in self._run_ids:
             self._run_ids[record.number] = self._create_child(record, parent)
         run_id = self._run_ids[record.number]

@@ -10,38 +10,51 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import ray
 from ray import tune
 from ray.exceptions import OutOfMemoryError
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
-from search.cluster import Workforce
+from polynas.files import remove
 from search.queue import TrialQueue
 from search.records import Record
-from workers.trial import Job, Trial
+from workers.job import Job
+from workers.trial import Trial
 
 _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_MAX_PENDING_TRIALS_PG": "4096",  # or it would start one actor at a time
+    "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "1000000000",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new one prints tables even when told to be silent
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 
 
-def run_trials(queue: TrialQueue, make_job: Callable[[Record], Job], workforce: Workforce) -> None:
-    """Return when the queue has no more work. A signal raises KeyboardInterrupt."""
-    resources = {"cpu": workforce.cpus_per_trial, "gpu": int(workforce.use_gpu)}
-    # Tune would otherwise start one actor at a time.
-    environment = _TUNE_ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(workforce.slots)}
+def run_trials(
+    queue: TrialQueue,
+    make_job: Callable[[Record], Job],
+    bundles: list[dict[str, float]],
+    slots: Callable[[], int],
+) -> None:
+    """Return when the queue has no more work. A signal raises KeyboardInterrupt.
+
+    `bundles` are what each rank reserves, and `slots` is how many trials there is room for now.
+    """
+    # With several ranks the trial's own actor only directs them, and reserves nothing.
+    resources = tune.PlacementGroupFactory([{}, *bundles] if len(bundles) > 1 else bundles)
     with (
         tempfile.TemporaryDirectory(prefix="polynas-", ignore_cleanup_errors=True) as scratch,
-        patch.dict(os.environ, environment),
+        patch.dict(os.environ, _TUNE_ENVIRONMENT),
         _noting_signals() as interrupted,
     ):
-        bridge = _Bridge(queue, make_job, workforce.slots, interrupted)
+        bridge = _Bridge(queue, make_job, slots, interrupted)
         tune.Tuner(
             tune.with_resources(Trial, resources),
             tune_config=tune.TuneConfig(
@@ -72,7 +85,7 @@ class _Bridge:
         self,
         queue: TrialQueue,
         make_job: Callable[[Record], Job],
-        slots: int,
+        slots: Callable[[], int],
         interrupted: threading.Event,
     ) -> None:
         self.queue = queue
@@ -110,7 +123,8 @@ class _Searcher(Searcher):
     def suggest(self, trial_id: str) -> Any:
         bridge = self._bridge
         with bridge.keeping_faults():
-            has_room = len(bridge.live) < bridge.slots and not bridge.must_stop
+            # Even with no nodes left, one trial waits, so that Tune does not end.
+            has_room = len(bridge.live) < max(bridge.slots(), 1) and not bridge.must_stop
             if has_room and (record := bridge.queue.next_trial()) is not None:
                 bridge.live[trial_id] = record.number
                 return {"job": bridge.make_job(record)}
@@ -128,10 +142,20 @@ class _Listener(tune.Callback):
     def __init__(self, bridge: _Bridge) -> None:
         self._bridge = bridge
 
+    def on_step_end(self, iteration: int, trials: list[TuneTrial], **info: Any) -> None:
+        if not self._bridge.must_stop:
+            return
+        # Tune would wait for their epochs, which no one is left to report to.
+        for trial in trials:
+            if trial.trial_id in self._bridge.live and trial.temporary_state.ray_actor:
+                ray.kill(trial.temporary_state.ray_actor)
+
     def on_trial_complete(
         self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
     ) -> None:
         self._bridge.live.pop(trial.trial_id, None)
+        for folder in filter(None, (trial.local_path, trial.path)):
+            remove(Path(folder))
 
     def on_trial_error(
         self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
@@ -155,7 +179,11 @@ class _Stopper(tune.Stopper):
         """Tune asks this first about every result, so this is where reports arrive."""
         bridge = self._bridge
         with bridge.keeping_faults():
-            return bridge.queue.report(bridge.live[trial_id], result["report"]).status != "running"
+            # Taken out, since Tune keeps every trial's last result.
+            number, report = bridge.live[trial_id], result.pop("report")
+            if bridge.queue.is_waiting(number, report):
+                return False
+            return bridge.queue.report(number, report).status != "running"
         return True
 
     def stop_all(self) -> bool:

@@ -64,6 +64,16 @@ def training(model=TINY, data=None, checkpoint=None, device="cpu", is_final=Fals
     )
 
 
+def save_bundle(run, folder):
+    run.bundle().save(Path(folder), run.network)
+
+
+def checkpoint_after_an_epoch(run, file):
+    run.run_epoch()
+    run.checkpoint().save(Path(file))
+    run.close()
+
+
 def finish(run):
     while not run.is_finished:
         run.run_epoch()

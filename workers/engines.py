@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 
 from polynas.config.train import TrainConfig
 from polynas.errors import ConfigError
+from workers import team
 
 
 class Engine(Protocol):
@@ -53,19 +54,21 @@ class DeepSpeedEngine:
         os.environ.setdefault("DS_ACCELERATOR", "cuda" if on_gpu else "cpu")
         import deepspeed  # reads the variable above, and takes seconds
 
-        # Otherwise the first start on a CPU compiles, for over a minute, what one rank never uses.
+        # Otherwise the first start on a CPU compiles, for over a minute, a shortcut for ranks that
+        # share memory.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-        _join_group_of_one(on_gpu=on_gpu)
+        team.join_alone(on_gpu=on_gpu)
         self._engine, *_ = deepspeed.initialize(
             model=network,
             optimizer=optimizer,
             config={
-                "train_batch_size": train.batch_size,
+                "train_micro_batch_size_per_gpu": max(train.batch_size // team.size(), 1),
                 # DeepSpeed's default is to clip at 1, which the paper's recipe does not.
                 "gradient_clipping": train.clip_norm or 0.0,
                 # Its own bf16 mode casts BatchNorm too, and crashes it.
                 "torch_autocast": {"enabled": bf16, "dtype": "bfloat16"},
-                "zero_optimization": {"stage": 0},
+                "zero_optimization": {"stage": zero_stage(train)},
+                "zero_allow_untested_optimizer": True,
                 "steps_per_print": 2**62,
             },
         )
@@ -90,9 +93,15 @@ def require_engine(name: str) -> None:
 
 def engine_class(name: str, device: torch.device) -> type[TorchEngine | DeepSpeedEngine]:
     require_engine(name)
-    if name == "deepspeed" or (name == "auto" and device.type == "cuda" and _has_deepspeed()):
+    prefers_deepspeed = device.type == "cuda" and _has_deepspeed()
+    if name == "deepspeed" or team.size() > 1 or (name == "auto" and prefers_deepspeed):
         return DeepSpeedEngine
     return TorchEngine
+
+
+def zero_stage(train: TrainConfig) -> int:
+    """One rank has no one to share its optimiser's state with."""
+    return train.zero if team.size() > 1 else 0
 
 
 def make_optimizer(network: nn.Module, train: TrainConfig) -> Optimizer:
@@ -106,16 +115,3 @@ def make_optimizer(network: nn.Module, train: TrainConfig) -> Optimizer:
 
 def _has_deepspeed() -> bool:
     return importlib.util.find_spec("deepspeed") is not None
-
-
-def _join_group_of_one(*, on_gpu: bool) -> None:
-    """One group for the life of the process. An in-memory store needs no port."""
-    if torch.distributed.is_initialized():
-        return
-    os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1")
-    for interface in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
-        os.environ.setdefault(interface, "lo")
-    store = torch.distributed.HashStore()  # type: ignore[attr-defined]
-    torch.distributed.init_process_group(
-        "nccl" if on_gpu else "gloo", store=store, rank=0, world_size=1
-    )

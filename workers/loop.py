@@ -4,23 +4,26 @@ import dataclasses
 import math
 import time
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
+from torch import nn
 from torch.nn import functional
 
-from polynas.bundle import Bundle, Metrics
+from polynas.bundle import Bundle, Metrics, portable
 from polynas.config.families.base import InputShape
 from polynas.config.resolve import Config
 from polynas.data.batches import Batches, steps_per_epoch
 from polynas.data.source import Indices
 from polynas.data.splits import first_of_each_class
+from polynas.errors import InputError
 from polynas.metrics import measure
 from polynas.models import build_network
 from polynas.models.sckn import SCKN
-from workers.checkpoint import restore_checkpoint, save_checkpoint
-from workers.engines import Engine, engine_class, make_optimizer
+from workers import team
+from workers.checkpoint import Checkpoint, optimizer_tensors, restore_optimizer
+from workers.engines import Engine, engine_class, make_optimizer, zero_stage
 from workers.hardware import uses_bf16
 from workers.results import Epoch
 from workers.schedule import learning_rate
@@ -37,7 +40,8 @@ class DivergedError(ArithmeticError):
 class Training:
     """One config being trained. It continues from `checkpoint` if that file exists.
 
-    A final training learns from the validation samples too, and so has no validation.
+    A final training learns from the validation samples too, and so has no validation. Among
+    several ranks, each takes its share of every batch.
     """
 
     def __init__(
@@ -50,7 +54,6 @@ class Training:
     ) -> None:
         self.config = config
         self._batches = batches
-        self._checkpoint = checkpoint
         dataset, device = batches.dataset, batches.device
         size = dataset.preprocessing.crop
         self._input_shape = InputShape(len(dataset.preprocessing.mean), size, size)
@@ -60,31 +63,31 @@ class Training:
         if (limit := config.data.train_per_class) is not None:
             self.rows = first_of_each_class(self.rows, dataset.decoded.labels, limit)
 
+        if team.size() > max(min(config.train.batch_size, len(self.rows)) // 2, 1):
+            raise InputError(f"a batch is too small to give {team.size()} ranks two samples each.")
+
         self._seed(epoch=0)
         self.network = build_network(config.model, self._input_shape, len(dataset.classes))
         self.network.to(device)
         if isinstance(self.network, SCKN):
             images, _ = next(batches.in_order(self.rows, config.train.batch_size))
             self.network.start_from(images)
+        self._identity = f"{config.identity}-{dataset.decoded.digest}-{len(self._val)}"
+        if is_sharded := zero_stage(config.train) > 0:
+            self._identity += f"-{team.size()}"
+        saved = None if checkpoint is None else Checkpoint.read(checkpoint, self._identity)
+        if saved is not None:
+            self.network.load_state_dict(saved.weights)  # first, since ZeRO takes its own copy
+        self.history: list[Epoch] = [] if saved is None else saved.history
+
         self._optimizer = make_optimizer(self.network, config.train)
         self._bf16 = uses_bf16(config.train.precision, device)
-        # Only the training step is compiled: it always has one shape, and evaluation has several.
-        stepped: Any = self.network
-        if config.train.compile:
-            torch.compiler.reset()  # torch stops compiling a class after a few architectures
-            stepped = torch.compile(self.network, dynamic=False)
-        self._engine: Engine = engine_class(config.train.engine, device)(
-            stepped, self._optimizer, config.train, bf16=self._bf16
-        )
-        # After the engine: DeepSpeed cannot start from channels_last weights.
-        self._use_channels_last()
+        self._engine = self._start_engine()
+        if not is_sharded:  # ZeRO's weights are views of one flat buffer
+            self._use_channels_last()  # after the engine, since DeepSpeed cannot start from it
         torch.backends.cudnn.benchmark = True
-
-        self._identity = f"{config.identity}-{dataset.decoded.digest}-{len(self._val)}"
-        self.history: list[Epoch] = []
-        if checkpoint is not None:
-            saved = restore_checkpoint(checkpoint, self._identity, self.network, self._optimizer)
-            self.history = saved or []
+        if saved is not None:
+            restore_optimizer(self._optimizer, saved.optimizer[team.rank() if is_sharded else 0])
 
     @property
     def is_finished(self) -> bool:
@@ -106,11 +109,13 @@ class Training:
             time=time.time(),
         )
         self.history.append(epoch)
-        if self._checkpoint is not None:
-            save_checkpoint(
-                self._checkpoint, self._identity, self.network, self._optimizer, self.history
-            )
         return epoch
+
+    def checkpoint(self) -> Checkpoint:
+        """Every rank must ask, and only the first gets it whole."""
+        own = optimizer_tensors(self._optimizer)
+        shards = team.gathered(own) if zero_stage(self.config.train) else [own]
+        return Checkpoint(self._identity, self.history, portable(self.network.state_dict()), shards)
 
     @torch.no_grad()
     def accuracy(self, rows: Indices) -> float:
@@ -119,14 +124,14 @@ class Training:
         batch_size = self.config.train.batch_size
         batch_size *= _GPU_EVALUATION_BATCHES if device.type == "cuda" else 1
         correct = torch.zeros((), dtype=torch.int64, device=device)
-        for images, labels in self._batches.in_order(rows, batch_size):
+        for images, labels in self._batches.in_order(rows[_own_share()], batch_size):
             with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
                 logits = self.network(images)
             # A polynomial can overflow on an odd image, and argmax would still name a class.
             correct += ((logits.argmax(dim=1) == labels) & logits.isfinite().all(dim=1)).sum()
-        return int(correct) / len(rows)
+        return int(team.total(correct)) / len(rows)
 
-    def save_bundle(self, folder: Path, *, test: bool = False) -> Bundle:
+    def bundle(self, *, test: bool = False) -> Bundle:
         dataset = self._batches.dataset
         rows = dataset.splits.test
         tested = {"test_accuracy": self.accuracy(rows)} if test and len(rows) else {}
@@ -135,14 +140,21 @@ class Training:
             **tested,
             **dataclasses.asdict(measure(self.network, self._input_shape)),
         }
-        bundle = Bundle(
+        return Bundle(
             self.config, self._input_shape, dataset.preprocessing, dataset.classes, metrics
         )
-        bundle.save(folder, self.network)
-        return bundle
 
     def close(self) -> None:
         self._engine.close()
+
+    def _start_engine(self) -> Engine:
+        train, stepped = self.config.train, self.network
+        if train.compile:
+            # Only the training step: it always has one shape, and evaluation has several.
+            torch.compiler.reset()  # torch stops compiling a class after a few architectures
+            stepped = cast(nn.Module, torch.compile(stepped, dynamic=False))
+        kind = engine_class(train.engine, self._batches.device)
+        return kind(stepped, self._optimizer, train, bf16=self._bf16)
 
     def _train(self, number: int) -> float:
         train, device = self.config.train, self._batches.device
@@ -150,27 +162,37 @@ class Training:
         check_every = _GPU_STEPS_BETWEEN_CHECKS if device.type == "cuda" else 1
         total = torch.zeros((), device=device)
         self.network.train()
-        batches = self._batches.shuffled(self.rows, train.batch_size, train.augment)
+        batches = self._batches.shuffled(self.rows, train.batch_size, train.augment, _own_share())
+        if team.rank():
+            self._seed(number, team.rank())  # the same order for all, but its own augmentation
+        whole_batch = min(train.batch_size, len(self.rows))
         for step, (images, labels) in enumerate(batches, start=1):
             rate = learning_rate(train, (number - 1) * steps + step - 1, steps)
             self._optimizer.param_groups[0]["lr"] = rate
             logits = self._engine.forward(images).float()
             loss = functional.cross_entropy(logits, labels, label_smoothing=train.label_smoothing)
+            if team.size() > 1:  # the ranks' gradients are averaged, and their shares may differ
+                loss = loss * (len(labels) * team.size() / whole_batch)
             total += loss.detach()
-            if (step % check_every == 0 or step == steps) and not total.isfinite():
+            if (step % check_every == 0 or step == steps) and not team.total(total).isfinite():
                 raise DivergedError(f"the loss stopped being finite in epoch {number}, step {step}")
             self._engine.step(loss)
+        team.average_statistics(self.network)
         state = self.network.state_dict().values()
         if not torch.stack([tensor.isfinite().all() for tensor in state]).all():
             raise DivergedError(f"the weights stopped being finite in epoch {number}")
-        return float(total) / steps
+        return float(team.total(total)) / team.size() / steps
 
     def _use_channels_last(self) -> None:
         for weight in self.network.parameters():
             if weight.ndim == 4:
                 weight.data = weight.data.contiguous(memory_format=torch.channels_last)
 
-    def _seed(self, epoch: int) -> None:
+    def _seed(self, epoch: int, *rank: int) -> None:
         """Each epoch has its own seed, so a resumed training draws what it would have drawn."""
-        sequence = np.random.SeedSequence([self.config.train.seed, epoch])
+        sequence = np.random.SeedSequence([self.config.train.seed, epoch, *rank])
         torch.manual_seed(int(sequence.generate_state(1)[0]))
+
+
+def _own_share() -> slice:
+    return slice(team.rank(), None, team.size())

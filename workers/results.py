@@ -19,3 +19,4 @@ class Report(TypedDict):
     history: list[Epoch]
     error: str | None
     test_accuracy: NotRequired[float]
+    waiting_for: NotRequired[str]  # a fault of the storage; until it is gone, the rest is not final

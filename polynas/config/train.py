@@ -49,6 +49,7 @@ class TrainConfig(Section):
     precision: Annotated[Literal["auto", "fp32", "bf16"], BeforeValidator(_as_precision)] = "auto"
     compile: bool = False
     engine: Word[Literal["auto", "deepspeed", "torch"]] = "auto"
+    zero: Annotated[Integer, Field(ge=0, le=2)] = 0
     seed: Annotated[Integer, Field(ge=0, lt=2**32)] = 0
 
     def canonical(self, *, flippable: bool) -> Self:

@@ -14,6 +14,7 @@ Batch = tuple[Tensor, Tensor]
 
 _SHARE_OF_FREE_GPU_MEMORY = 0.2
 _UPLOAD_ROWS = 4096
+_WHOLE = slice(None)
 
 
 class Batches:
@@ -31,11 +32,19 @@ class Batches:
         self._labels = torch.from_numpy(dataset.decoded.labels).to(device)
         self._resident = self._upload() if self._fits_on_gpu() else None
 
-    def shuffled(self, rows: Indices, batch_size: int, augment: Collection[str]) -> Iterator[Batch]:
-        """One epoch. The remainder is left out: a tiny batch would upset BatchNorm."""
-        order = rows[torch.randperm(len(rows)).numpy()]
-        used = steps_per_epoch(len(rows), batch_size) * batch_size
-        return self._serve(order[:used], batch_size, augment)
+    def shuffled(
+        self, rows: Indices, batch_size: int, augment: Collection[str], share: slice = _WHOLE
+    ) -> Iterator[Batch]:
+        """One epoch, with `share` of each batch.
+
+        The remainder is left out: a tiny batch would upset BatchNorm.
+        """
+        order, steps = (
+            rows[torch.randperm(len(rows)).numpy()],
+            steps_per_epoch(len(rows), batch_size),
+        )
+        own = order[: steps * batch_size].reshape(steps, -1)[:, share]
+        return self._serve(own.flatten(), own.shape[1], augment)
 
     def in_order(self, rows: Indices, batch_size: int) -> Iterator[Batch]:
         return self._serve(rows, batch_size, ())

@@ -38,8 +38,9 @@ def train_model(opened: OpenedModel, out: Path) -> None:
                         f"{out} holds an unfinished training of another config or other data. "
                         "Repeat its command to continue it, or choose another --out."
                     )
-                _run_epochs(training, terminal)
-                metrics = training.save_bundle(out, test=True).metrics
+                _run_epochs(training, checkpoint, terminal)
+                bundle = training.bundle(test=True)
+                bundle.save(out, training.network)
         except DivergedError as error:
             checkpoint.unlink(missing_ok=True)
             advice = "Try a lower train.lr, or train.clip_norm=5."
@@ -52,16 +53,18 @@ def train_model(opened: OpenedModel, out: Path) -> None:
                 raise RunError("out of memory. Try a smaller train.batch_size.") from None
             raise
         checkpoint.unlink()
-        scores = (f"{key} {percent(x)}" for key, x in metrics.items() if key.endswith("accuracy"))
+        metrics = bundle.metrics.items()
+        scores = (f"{key} {percent(x)}" for key, x in metrics if key.endswith("accuracy"))
         terminal.say(f"{', '.join(scores)}. The bundle is {command(out)}.", "bold")
 
 
-def _run_epochs(training: Training, terminal: Terminal) -> None:
+def _run_epochs(training: Training, checkpoint: Path, terminal: Terminal) -> None:
     epochs = training.config.train.epochs
     if training.history:
         terminal.say(f"Continuing after epoch {len(training.history)}.")
     while not training.is_finished:
         epoch = training.run_epoch()
+        training.checkpoint().save(checkpoint)
         left = epoch["seconds"] * (epochs - epoch["epoch"])
         parts = (
             f"epoch {epoch['epoch']:>{len(str(epochs))}}/{epochs}",

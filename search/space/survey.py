@@ -56,14 +56,15 @@ def survey(space: Space) -> Survey:
     return found
 
 
-def require_feasible(space: Space) -> None:
+def require_feasible(space: Space) -> Candidate:
+    """Return one that is."""
     found = Survey(space)
     points = points_to_try(space, _DRAWS_BEFORE_GIVING_UP, random.Random(0))
     # Under a tight budget the low corner may fit where no random draw does.
     for point in itertools.chain([space.lowest_point()], points):
         found.visit(point)
         if found.feasible:
-            return
+            return found.feasible[0]
     if found.first_fault is not None and not found.built:
         raise found.first_fault
     [(objection, _)] = Counter(map(space.objection, found.built)).most_common(1)

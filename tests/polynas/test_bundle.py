@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 import polynas
-from tests.helpers import finish, training, write
+from tests.helpers import finish, save_bundle, training, write
 
 
 @pytest.fixture
 def bundle():
-    finish(training(data={"train_per_class": 4}, epochs=1)).save_bundle(Path("bundle"))
+    save_bundle(finish(training(data={"train_per_class": 4}, epochs=1)), Path("bundle"))
     return Path("bundle")
 
 
@@ -61,7 +61,7 @@ def test_a_bundle_imports_a_builder_only_when_trusted():
             return nn.Sequential(nn.Flatten(), nn.Linear(64, classes))
         """,
     )
-    finish(training({"family": "bundled:build"}, epochs=1)).save_bundle(Path("bundle"))
+    save_bundle(finish(training({"family": "bundled:build"}, epochs=1)), Path("bundle"))
     del sys.modules["bundled"]
     for opener in (polynas.load_model, polynas.build_model):
         with pytest.raises(polynas.InputError, match="--trust-builder"):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.helpers import image_folder, training, write
+from tests.helpers import checkpoint_after_an_epoch, image_folder, training, write
 
 SMALL = ("--data", "digits", "--set", "model.width_scale=0.06", "--set", "train.epochs=2")
 
@@ -86,7 +86,7 @@ def test_train_makes_a_bundle_that_outlives_its_data_and_is_never_overwritten(cl
 
 
 def test_train_keeps_another_trainings_checkpoint(cli):
-    training(checkpoint=Path("out/checkpoint.safetensors")).run_epoch()
+    checkpoint_after_an_epoch(training(), Path("out/checkpoint.safetensors"))
     code, _, err = cli("train", "pinet18", *SMALL, "--out", "out")
     assert code == 2
     assert "unfinished training of another config" in err

@@ -8,14 +8,19 @@ import optuna
 import pytest
 
 from polynas import InputError
+from search.cluster import Cluster
 from search.coordinator import Coordinator
+from search.database import Database
 from search.display import Progress, seed_means_table
 from search.final import spread_of
 from search.folder import RunFolder
+from search.launch import Launch
 from search.records import pareto_front
 from search.space.dimensions import all_points
 from search.space.space import Space
 from search.store import Store
+from search.terminal import Terminal
+from workers.storage import bundle_name, checkpoint_name
 
 SAMPLERS = ["auto", "tpe", "nsga2", "gp", "random", "grid"]
 MODEL = {
@@ -32,7 +37,7 @@ class Simulation:
     def __init__(self, sampler="random", trials=100, digest="digest", earlier=(), **tree):
         tree = {"data": "digits", "model": MODEL, "search": {"sampler": sampler}, **tree}
         self.space = Space.load(tree, trials=trials)
-        self.store = Store(Path("study.db").resolve(), self.space, digest)
+        self.store = Store(Database.in_file(Path("study.db").resolve()), self.space, digest)
         self.coordinator = Coordinator(self.space, self.store, lambda record: None, earlier)
         self.records = self.store.records
 
@@ -194,7 +199,7 @@ def test_the_clock_runs_over_launches_and_a_larger_budget_continues_what_it_cut_
 
     search = launch("1h")
     search.train(search.coordinator.next_trial(), 0.9, epochs=3)
-    search.store.seconds = 3600
+    search.store.note_seconds(3600)
     search = launch("60 min")
     assert not search.coordinator.has_work()
     search.coordinator.close()
@@ -263,19 +268,20 @@ def test_a_changed_search_is_refused_with_the_difference(change, message):
         Simulation(**change)
 
 
+@pytest.mark.slow
 def test_only_fronts_and_baselines_keep_their_models():
     wide = {"name": "=1+1", "model": {"widths": [64], "phi": "ibn"}}
     search, folder = Simulation("grid", baselines=[wide]), RunFolder(Path("run"))
     while record := search.coordinator.next_trial():
-        for file in (folder.bundle(record.number) / "weights", folder.checkpoint(record.number)):
-            file.parent.mkdir(parents=True)
+        for name in (f"{bundle_name(record.number)}/weights", checkpoint_name(record.number)):
+            (folder.path / name).parent.mkdir(parents=True)
         # The smallest networks are the best, and IBN beats what could be encrypted.
         costs = record.candidate.costs
         search.finish(record, 1 / costs.params + (0 if costs.he_compatible else 0.1))
-    folder.prune(search.records, search.space.goals)
+    launch = Launch(search.space, search.store, folder, Terminal(), earlier=(), started=0)
+    launch.run(Cluster(None, None), "sqlite:///mlflow.db")
     assert sorted(path.name for path in Path("run/models").iterdir()) == ["0", "1", "2"]
     assert not list(Path("run/checkpoints").iterdir())
-    folder.write_table(search.records, {1})
     baseline, best, *_ = csv.DictReader(folder.table.read_text().splitlines())
     assert (baseline["baseline"], baseline["on_front"]) == ("'=1+1", "false")
     assert (best["on_front"], best["model.he"], best["model.blocks"]) == ("true", "false", "1")

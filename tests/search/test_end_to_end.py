@@ -5,25 +5,19 @@ import ipaddress
 import json
 import re
 import shutil
-import signal
 import statistics
 import subprocess
-import sys
-import time
 from pathlib import Path
 
-import optuna
-import psutil
 import pytest
 
 import polynas
 import search
-from search import tracking
 from tests.helpers import write
+from tests.search.harness import RUN, assert_all_views_agree, mlflow_runs, table
 
 pytestmark = pytest.mark.slow
 
-RUN = [sys.executable, "-m", "search.run", "--space", "space.yaml", "--out", "run"]
 SPACE = """
     name: small
     data: digits
@@ -37,43 +31,6 @@ SPACE = """
     baselines: [{name: thin, base: rpolynet18, model: {widths: [4, 8], blocks: 1}}]
     search: {trials: 4, early_stopping: false}
 """
-
-
-def table(folder=Path()):
-    return list(csv.DictReader((folder / "run/trials.csv").read_text().splitlines()))
-
-
-def mlflow_runs(folder=Path()):
-    client = tracking.connect(f"sqlite:///{folder.resolve()}/mlflow.db")
-    [experiment] = [each for each in client.search_experiments() if each.name != "Default"]
-    runs = client.search_runs([experiment.experiment_id])
-    [parent] = [run for run in runs if "trial" not in run.data.tags]
-    children = sorted((r for r in runs if r is not parent), key=lambda r: int(r.data.tags["trial"]))
-    return client, parent, children
-
-
-def assert_all_views_agree(folder=Path()):
-    rows, (client, parent, runs) = table(folder), mlflow_runs(folder)
-    study = optuna.load_study(
-        study_name="search", storage=f"sqlite:///{folder.resolve()}/run/study.db"
-    )
-    assert parent.info.status == "FINISHED"
-    for row, run, trial in zip(rows, runs, study.trials, strict=True):
-        states = {"complete": ("FINISHED", "COMPLETE"), "stopped": ("KILLED", "PRUNED")}
-        assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
-        assert (run.data.tags["status"], run.data.tags["on_front"]) == (
-            row["status"],
-            row["on_front"],
-        )
-        assert (run.info.status, trial.state.name) == states.get(row["status"], ("FAILED", "FAIL"))
-        curve = client.get_metric_history(run.info.run_id, "train_loss")
-        assert sorted(point.step for point in curve) == list(range(1, int(row["epochs"]) + 1))
-        if row["status"] == "complete":
-            values = [float(row[name]) for name in ("val_accuracy", "params", "flops")]
-            assert [
-                run.data.metrics[name] for name in ("val_accuracy", "params", "flops")
-            ] == values
-            assert trial.values == values
 
 
 @pytest.fixture(scope="module")
@@ -145,50 +102,6 @@ def test_a_local_search_stays_on_loopback(searched):
     addresses = {ipaddress.ip_address(each.removeprefix("::ffff:")) for each in found}
     assert addresses
     assert [each for each in addresses if not each.is_loopback] == []
-
-
-def wait_for(condition, seconds=200):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def stop_mid_trial(command, how):
-    """Signal the driver once a trial is part-trained, and wait until all its processes end."""
-
-    def checkpoints():
-        return {
-            (file, file.stat().st_mtime_ns) for file in Path("run").glob("checkpoints/*/state*")
-        }
-
-    def is_alive(process):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-
-    before = checkpoints()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as driver:
-        try:
-            wait_for(lambda: driver.poll() is not None or checkpoints() - before)
-            children = psutil.Process(driver.pid).children(recursive=True)
-        finally:
-            driver.send_signal(how)
-        out = driver.communicate(timeout=100)[0]
-    wait_for(lambda: not any(map(is_alive, children)))
-    return driver.returncode, out
-
-
-def test_the_same_command_continues_after_a_kill_and_after_ctrl_c():
-    write("space.yaml", SPACE)
-    command = [*RUN, "--set", "train.epochs=8", "--trials"]
-    assert stop_mid_trial([*command, "1"], signal.SIGKILL)[0] == -signal.SIGKILL
-    drawn = table()[1]["train.lr"]
-    code, out = stop_mid_trial([*command, "1"], signal.SIGINT)
-    assert code == 130
-    assert "The same command continues" in out
-    subprocess.run([*command, "2"], check=True, timeout=400)
-    assert [(row["status"], row["epochs"]) for row in table()] == [("complete", "8")] * 3
-    assert table()[1]["train.lr"] == drawn
-    assert_all_views_agree()
 
 
 FAULTY = """
@@ -303,7 +216,10 @@ class TestInARunningCluster:
             assert min(tested) > 0.7
             assert f"{statistics.mean(tested):.3f} ± {statistics.stdev(tested):.3f}" in out
         assert Path("run/trials.csv").read_text() == before
-        assert "Choose from: train" in cli("finalize", "run", "--set", "data.image_size=9").err
+        assert (
+            "Choose from: train_per_class"
+            in cli("finalize", "run", "--set", "data.image_size=9").err
+        )
         assert "not a run folder" in cli("finalize", "absent").err
 
     def test_more_gpus_than_the_cluster_has_is_refused(self):

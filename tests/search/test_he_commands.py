@@ -11,7 +11,7 @@ from PIL import Image
 import polynas
 from polynas.data.batches import Batches
 from polynas.he.timing import calibration_file
-from tests.helpers import finish, load_data, training
+from tests.helpers import finish, load_data, save_bundle, training
 
 MODEL = {"decomposition": "ccp", "blocks": 1, "widths": [4], "he": True}
 
@@ -19,7 +19,7 @@ MODEL = {"decomposition": "ccp", "blocks": 1, "widths": [4], "he": True}
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
-    finish(training(MODEL, epochs=3, schedule="onecycle")).save_bundle(folder)
+    save_bundle(finish(training(MODEL, epochs=3, schedule="onecycle")), folder)
     return folder
 
 
@@ -70,7 +70,7 @@ def test_verify_prints_only_json(cli, bundle):
 
 
 def test_a_model_that_cannot_be_encrypted_is_refused_before_any_work(cli):
-    finish(training(epochs=1)).save_bundle(Path("plain"))
+    save_bundle(finish(training(epochs=1)), Path("plain"))
     outcome = cli("he", "compile", "plain", "--data", "nowhere", "--out", "model")
     assert outcome.code == 2
     assert "'blocks.0.phi.inst'" in outcome.err and "he: true" in outcome.err

@@ -15,7 +15,7 @@ from polynas.errors import CombinationError
 from search.space.dimensions import all_points, dimensions, parse_section
 from search.space.space import Space
 from search.space.survey import require_feasible, survey
-from tests.helpers import ROOT, TINY, image_folder, load_data, write
+from tests.helpers import ROOT, TINY, image_folder, load_data, save_bundle, write
 from workers.loop import Training
 
 SHIPPED = sorted(file.name for file in (ROOT / "spaces").glob("*.yaml"))
@@ -51,7 +51,7 @@ def test_draws_from_a_shipped_space_build_train_and_survive_saving(name, tmp_pat
         before = run.network.head.weight.clone()
         assert math.isfinite(run.run_epoch()["train_loss"])
         assert not torch.equal(run.network.head.weight, before)
-        run.save_bundle(tmp_path / "bundle")
+        save_bundle(run, tmp_path / "bundle")
         loaded = polynas.load_model(tmp_path / "bundle")
         torch.testing.assert_close(loaded.state_dict(), run.network.state_dict(), rtol=0, atol=0)
         assert polynas.measure(loaded, (3, 32, 32)) == space.completed(candidate).costs
@@ -223,7 +223,6 @@ def test_a_survey_counts_what_is_infeasible_and_why():
         ("search: {sampler: greedy}", "greedy needs modules to swap"),
         ("objectives: [val_accuracy, he_runnable]", "make it a constraint"),
         ("constraints: {he_runnable: false}", "expected true"),
-        ("constraints: {he_runnable: yes}", "he_runnable is empty"),
         ("baselines: [pinet18, pinet18]", "listed twice"),
         ("baselines: [{base: pinet18}]", "'name' is missing"),
         ("baselines:\n- name: a\n  model: {widht: 1}", r":5: baselines.0.model.widht"),

@@ -5,6 +5,7 @@ import pytest
 
 from polynas import InputError
 from search import tracking
+from search.database import Database
 from search.space.space import Space
 from search.store import Store
 from tests.helpers import TINY
@@ -34,7 +35,7 @@ def test_mlflow_catches_up_without_repeating_itself_and_keeps_searches_apart():
         tracker.show(store.records, front)
         assert tracker.close("FINISHED")
 
-    with closing(Store(Path("study.db").resolve(), space, "digest")) as store:
+    with closing(Store(Database.in_file(Path("study.db").resolve()), space, "digest")) as store:
         store.add(space.candidate_at({}), {})
         store.update(0, {"status": "running", "history": epochs(2), "error": None})
         launch("first", set())

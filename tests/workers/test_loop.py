@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from polynas.config.train import TrainConfig
-from tests.helpers import TINY, finish, load_data, training
+from tests.helpers import TINY, checkpoint_after_an_epoch, finish, load_data, training
 from workers import engines
 from workers.loop import DivergedError
 from workers.schedule import learning_rate
@@ -76,9 +76,7 @@ def test_a_resumed_training_ends_with_the_same_weights(optimizer, engine):
         pytest.importorskip("deepspeed")
     recipe = {"epochs": 3, "optimizer": optimizer, "engine": engine, "augment": ["crop"]}
     whole = finish(training(data=FEW, **recipe))
-    interrupted = training(data=FEW, checkpoint=Path("state"), **recipe)
-    interrupted.run_epoch()
-    interrupted.close()
+    checkpoint_after_an_epoch(training(data=FEW, **recipe), "state")
     resumed = training(data=FEW, checkpoint=Path("state"), **recipe)
     assert len(resumed.history) == 1
     torch.testing.assert_close(
@@ -88,7 +86,7 @@ def test_a_resumed_training_ends_with_the_same_weights(optimizer, engine):
 
 def test_a_damaged_or_foreign_checkpoint_is_not_used():
     state = Path("state")
-    training(data=FEW, checkpoint=state, seed=1).run_epoch()
+    checkpoint_after_an_epoch(training(data=FEW, seed=1), state)
     assert training(data=FEW, checkpoint=state, seed=2).history == []
     state.write_bytes(state.read_bytes()[:-100])
     assert training(data=FEW, checkpoint=state, seed=1).history == []

@@ -1,0 +1,64 @@
+# Eight A10G GPUs on AWS. This config has never been launched on AWS.
+#
+#   ray up cluster/config.yaml          # from the root of the checkout
+#   ray attach cluster/config.yaml
+#   python -m search.run --space spaces/rpoly.yaml --gpus 8
+#
+# The head has no GPU. It holds the run folder, which is the workers' shared storage. Workers start
+# when a search asks for them, and end ten minutes after it. The head runs until `ray down`.
+cluster_name: polynas
+max_workers: 2
+idle_timeout_minutes: 10
+auth_mode: token
+
+provider:
+  type: aws
+  region: us-west-2
+  # Without a security group here, Ray makes one that admits SSH and the cluster's own nodes.
+  cache_stopped_nodes: false
+
+auth:
+  ssh_user: ubuntu
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 0}  # it trains nothing
+    node_config:
+      InstanceType: m6i.2xlarge
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      BlockDeviceMappings: &disk
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 300, VolumeType: gp3, Encrypted: true}
+      MetadataOptions: &metadata {HttpTokens: required}
+  gpu:
+    min_workers: 0
+    max_workers: 2
+    resources: {CPU: 48, GPU: 4}
+    node_config:
+      InstanceType: g5.12xlarge
+      ImageId: *image
+      BlockDeviceMappings: *disk
+      MetadataOptions: *metadata
+      # For spot prices. A machine that is taken away costs each of its trials one epoch.
+      # InstanceMarketOptions: {MarketType: spot}
+
+file_mounts:
+  ~/polynas: .
+rsync_exclude: ["**/.git", "**/.venv"]
+rsync_filter: [.gitignore]
+
+setup_commands:
+  - python3 -c 'import ensurepip' || (sudo apt-get update && sudo apt-get install -y python3-venv)
+  - bash ~/polynas/cluster/setup.sh
+head_setup_commands: []
+worker_setup_commands: []
+
+head_start_ray_commands:
+  - ray stop
+  - >-
+    ulimit -n 65536; ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
+    --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379

@@ -1,0 +1,60 @@
+"""All that a worker is told. Torch stays out of here, for a process that only passes it on."""
+
+import functools
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import polynas
+from polynas.config.datasets import Task
+from polynas.config.resolve import Config
+from workers.results import Report
+from workers.storage import Storage
+
+
+class Runner(Protocol):
+    """Trains one job after another, in one process."""
+
+    def host(self, address: str) -> int:
+        """Open a meeting point for ranks at this machine's `address`, and return its port."""
+
+    def join(self, address: str, host: str, port: int, rank: int, job: "Job") -> None: ...
+
+    def advance(self, job: "Job") -> Report:
+        """Train an epoch. Every rank does this together."""
+
+    def flush(self, job: "Job") -> Report:
+        """Try again to store what `advance` could not. Only the first rank does this."""
+
+    def release(self) -> None:
+        """Let go of the current training."""
+
+
+@dataclass(frozen=True)
+class Job:
+    number: int
+    config: Config
+    task: Task
+    data_digest: str
+    code_digest: str
+    is_final: bool
+    storage: Storage
+    builder_folders: tuple[Path, ...]
+    use_gpu: bool
+    ranks: int
+
+    def make_runner(self) -> Runner:
+        from workers.runner import TrainingRunner
+
+        return TrainingRunner()
+
+
+@functools.cache
+def code_digest() -> str:
+    """Of the source that a worker runs. A version number would miss an edited checkout."""
+    digest = hashlib.sha256()
+    for package in (Path(polynas.__file__).parent, Path(__file__).parent):
+        for file in sorted(package.rglob("*.py")):
+            digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()[:12]

@@ -1,0 +1,138 @@
+"""Trains jobs an epoch at a time, and stores what each epoch leaves. It knows nothing of Ray."""
+
+import gc
+import tempfile
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE
+from polynas.data.batches import Batches
+from polynas.data.dataset import load
+from polynas.errors import InputError
+from polynas.models.custom import look_for_builders_in
+from workers import team
+from workers.hardware import is_out_of_memory, training_device
+from workers.job import Job, code_digest
+from workers.loop import DivergedError, Training
+from workers.results import Report
+from workers.storage import Folder, bundle_name, checkpoint_name
+
+
+class TrainingRunner:
+    """A fault of the config is a report, so the process lives on to train the next."""
+
+    def __init__(self) -> None:
+        torch.set_num_threads(1)  # a trial has one core; more threads would fight its neighbour
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._batches: Batches | None = None
+        self._training: Training | None = None
+        self._meeting_point: Any = None
+        self._report = Report(status="running", history=[], error=None)
+        self._unstored: list[Callable[[], None]] = []
+
+    def host(self, address: str) -> int:
+        self._meeting_point = team.host(address)
+        return int(self._meeting_point.port)
+
+    def join(self, address: str, host: str, port: int, rank: int, job: Job) -> None:
+        on_gpu = training_device(use_gpu=job.use_gpu).type == "cuda"
+        team.join(address, host, port, rank, job.ranks, on_gpu=on_gpu)
+
+    def advance(self, job: Job) -> Report:
+        report = self._report = Report(status="running", history=[], error=None)
+        try:
+            if self._training is None and (obstacle := self._fetch_checkpoint(job)):
+                return report | {"waiting_for": obstacle}
+            self._train(job, report)
+        except DivergedError as error:
+            report["status"], report["error"] = "diverged", str(error)
+        except Exception as error:
+            if team.lost_a_rank(error):
+                raise
+            traceback.print_exc()
+            report["status"] = "out_of_memory" if is_out_of_memory(error) else "failed"
+            report["error"] = f"{type(error).__name__}: {error}"
+        return self.flush(job)
+
+    def flush(self, job: Job) -> Report:
+        while self._unstored:
+            try:
+                self._unstored[0]()
+            except OSError as error:
+                return self._report | {"waiting_for": _obstacle("write to", job, error)}
+            self._unstored.pop(0)
+        return self._report
+
+    def release(self) -> None:
+        training, self._training, self._unstored = self._training, None, []
+        if training is not None:
+            training.close()
+        if self._scratch is not None:
+            self._scratch.cleanup()
+            self._scratch = None
+        if torch.cuda.is_initialized():
+            del training
+            gc.collect()  # a DeepSpeed engine is full of cycles, and holds GPU memory till now
+            torch.cuda.empty_cache()  # for the trials that share the card
+
+    def _train(self, job: Job, report: Report) -> None:
+        checkpoint = self._local(job, checkpoint_name(job.number))
+        if self._training is None:
+            look_for_builders_in(job.builder_folders)
+            batches = self._load_data(job)
+            self._training = Training(job.config, batches, checkpoint, is_final=job.is_final)
+        training = self._training
+        report["history"] = training.history
+        if not training.is_finished:
+            training.run_epoch()
+            state = training.checkpoint()
+            self._store(job, lambda: state.save(checkpoint), [checkpoint_name(job.number)])
+        if training.is_finished:
+            bundle, name = training.bundle(test=job.is_final), bundle_name(job.number)
+            files = [f"{name}/{each}" for each in (WEIGHTS_FILE, CONFIG_FILE)]
+            self._store(job, lambda: bundle.save(self._local(job, name), training.network), files)
+            if (accuracy := bundle.metrics.get("test_accuracy")) is not None:
+                report["test_accuracy"] = accuracy
+            report["status"] = "complete"
+
+    def _store(self, job: Job, write: Callable[[], None], names: list[str]) -> None:
+        def store() -> None:
+            write()
+            for name in names:
+                job.storage.upload(self._local(job, name), name)
+
+        if team.rank() == 0:
+            self._unstored.append(store)
+
+    def _fetch_checkpoint(self, job: Job) -> str | None:
+        name = checkpoint_name(job.number)
+        try:
+            job.storage.download(name, self._local(job, name))
+        except OSError as error:
+            return _obstacle("read from", job, error)
+        return None
+
+    def _local(self, job: Job, name: str) -> Path:
+        """A shared folder is written in place."""
+        if isinstance(job.storage, Folder):
+            return job.storage.path / name
+        self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="polynas-")
+        return Path(self._scratch.name, name)
+
+    def _load_data(self, job: Job) -> Batches:
+        if self._batches is None:
+            if job.code_digest != code_digest():
+                raise InputError("this worker has another version of polynas than the driver.")
+            dataset = load(job.task)
+            if dataset.decoded.digest != job.data_digest:
+                raise InputError(f"{job.task.label} has changed since the search began.")
+            self._batches = Batches(dataset, training_device(use_gpu=job.use_gpu))
+        return self._batches
+
+
+def _obstacle(verb: str, job: Job, error: OSError) -> str:
+    return f"cannot {verb} {job.storage}: {error.strerror or error}"

@@ -217,16 +217,17 @@ class TestOnTwoNodes:
         with pytest.raises(polynas.InputError, match="has 8 GPUs"):
             search.run_search(space, gpus=9, out="run")
 
-        with (
-            patch.object(
-                workforce, "request_resources", wraps=workforce.request_resources
-            ) as asked,
-            meanwhile(
-                lambda: wait_for(lambda: asked.called), lambda: nodes.add_node(num_gpus=4, **NODE)
-            ),
-        ):
-            result = search.run_search(space, gpus=8, out="run")
-        assert [len(each.kwargs["bundles"]) for each in asked.call_args_list] == [8, 0]
+        asked, request = [], workforce.request_resources
+
+        def autoscaler(bundles):
+            request(bundles=bundles)
+            asked.append(len(bundles))
+            if bundles:
+                nodes.add_node(num_gpus=4, **NODE)
+
+        monkeypatch.setattr(workforce, "request_resources", autoscaler)
+        result = search.run_search(space, gpus=8, time="3m", out="run")
+        assert asked == [8, 0]
         assert result.trials.status.tolist() == ["complete"] * 2
         out = capsys.readouterr().out
         assert "0 of 8 GPUs; waiting for more nodes" in out and "4 of 8 GPUs" in out

@@ -1,7 +1,7 @@
 """Encrypted latency, estimated and measured. The weights are random, which changes no time.
 
 `estimates` calibrates, and then runs five unlike networks. `merging` compares HEMET's networks
-with and without coefficient merging.
+with and without coefficient merging, and takes about 18 GiB.
 """
 
 import argparse
@@ -81,7 +81,7 @@ def _parameters(depth: int) -> Parameters:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("which", choices=["estimates", "merging"])
-    parser.add_argument("--width-scale", type=float, default=0.25)
+    parser.add_argument("--width-scale", type=float, default=0.125)
     flags = parser.parse_args()
     torch.set_num_threads(1)
     if flags.which == "estimates":

@@ -30,8 +30,10 @@ setup_commands:
 
 head_start_ray_commands:
   - ray stop
+  # With a list of addresses, Ray 2.61's newer autoscaler never starts a worker.
   - >-
-    ulimit -n 65536; ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
+    ulimit -n 65536; RAY_enable_autoscaler_v2=0
+    ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop

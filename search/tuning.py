@@ -16,7 +16,8 @@ from unittest.mock import patch
 
 import ray
 from ray import tune
-from ray.exceptions import OutOfMemoryError
+from ray.air.execution._internal import actor_manager
+from ray.exceptions import OutOfMemoryError, RayActorError
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
@@ -52,6 +53,8 @@ def run_trials(
     with (
         tempfile.TemporaryDirectory(prefix="polynas-", ignore_cleanup_errors=True) as scratch,
         patch.dict(os.environ, _TUNE_ENVIRONMENT),
+        # Otherwise Tune ends the whole search when Ray kills one worker for its memory.
+        patch.object(actor_manager, "RayActorError", (RayActorError, OutOfMemoryError)),
         _noting_signals() as interrupted,
     ):
         bridge = _Bridge(queue, make_job, slots, interrupted)

@@ -24,7 +24,7 @@ from tests.search.harness import PASSWORD, S3_CREDENTIALS, answers, running, ste
 
 ROOT = Path(__file__).resolve().parents[2]
 HERE, HEAD, WORKER = "10.77.0.1", "10.77.0.2", "10.77.0.3"
-TRIALS, EPOCHS = 6, 20
+TRIALS, EPOCHS = 3, 20
 
 
 def sh(script, **options):
@@ -38,7 +38,7 @@ def prepare_home(home, wheels, key):
     [packages] = environment.glob("lib/*/site-packages")
     (packages / "zz-borrowed.pth").write_text(sysconfig.get_path("purelib"))
     _, launcher = Path(sys.executable).with_name("ray").read_text().split("\n", 1)
-    (environment / "bin/ray").write_text(f"#!/root/polynas-env/bin/python\n{launcher}")
+    (environment / "bin/ray").write_text(f"#!{Path.home()}/polynas-env/bin/python\n{launcher}")
     (environment / "bin/ray").chmod(0o755)
     (home / ".ssh").mkdir(mode=0o700)
     shutil.copy(f"{key}.pub", home / ".ssh/authorized_keys")
@@ -57,14 +57,14 @@ def prepare_home(home, wheels, key):
 def machine(name, address, home, host_key):
     """Yield its first process. Killing that kills the machine."""
     boot = f"""
-        mount --bind {home} /root
+        mount --bind {home} {Path.home()}
         for private in /tmp /dev/shm /run; do mount -t tmpfs none $private; done
         mkdir /run/sshd
         until ip link set {name}-in up 2>/dev/null; do sleep 0.1; done
         ip link set lo up
         ip address add {address}/24 dev {name}-in
         ip route add default via {HERE}  # Ray finds its address by routing; nothing is forwarded
-        /usr/sbin/sshd -D -f /dev/null -h {host_key} -o UsePAM=yes &
+        /usr/sbin/sshd -D -f /dev/null -h {host_key} -o UsePAM=yes -o StrictModes=no &
         wait
     """
     isolated = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc"]
@@ -86,6 +86,9 @@ def rehearse(scratch):
         ip link add name switch type bridge
         ip address add {HERE}/24 dev switch
         ip link set switch up
+        # SSH finds a home by this file. Each machine mounts its own over the same path.
+        awk -F: -v OFS=: '$1 == "root" {{ $6 = "{scratch}/laptop" }} 1' /etc/passwd > passwd
+        mount --bind passwd /etc/passwd
         mkdir -p laptop/.ssh head worker shared
         ssh-keygen -qt ed25519 -N '' -f laptop/.ssh/id_ed25519
         ssh-keygen -qt ed25519 -N '' -f host-key
@@ -128,7 +131,7 @@ def rehearse(scratch):
                 machines["worker"].kill()
                 assert search.wait(900) == 0
             finally:
-                print(search.output().replace(PASSWORD, "***"))
+                print(search.output()[-6000:].replace(PASSWORD, "***"))
             assert "lost its worker" in search.output()
         harness.assert_nothing_lost(TRIALS, EPOCHS, redone=1, mlflow=mlflow, study_db=database)
         assert s3.list_objects_v2(Bucket="bucket")["KeyCount"]

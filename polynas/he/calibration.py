@@ -10,11 +10,11 @@ from scipy.optimize import nnls
 
 from polynas.cost.latency import latency_device
 from polynas.he.compiler.circuit import Input, Linear, Term
+from polynas.he.compiler.maps import Stencil
 from polynas.he.compiler.merging import NO_BIAS
 from polynas.he.compiler.packing import Layout
 from polynas.he.compiler.parameters import MAX_DEPTH, MODULUS_BITS, Parameters, ring_for
 from polynas.he.compiler.plan import Kind
-from polynas.he.compiler.views import mask
 from polynas.he.runtime.arithmetic import Arithmetic
 from polynas.he.runtime.plaintexts import DiagonalReader
 from polynas.he.runtime.seal import Ciphertext, Scheme, Secret, Slots
@@ -61,15 +61,15 @@ def _operations(arithmetic: Arithmetic, x: Ciphertext) -> Timed:
     slots = arithmetic.scheme.slots
     layout = Layout((slots // 1024, 32, 32), (32, 32), (1, 1), slots)
     source = Input(layout.shape)
-    factors = np.random.default_rng(0).normal(size=layout.shape)
-    step = Linear(layout.shape, 1, [Term(source, mask(factors, weightless=False))], NO_BIAS)
+    weights = np.random.default_rng(0).normal(size=(layout.shape[0],) * 2)
+    stencil = Stencil.separable(weights, np.eye(32), np.eye(32), weightless=False)
+    step = Linear(layout.shape, 1, [Term(source, stencil)], NO_BIAS)
     reader = DiagonalReader(step, source, {source: layout, step: layout})
 
     def values() -> Slots:
         return arithmetic.for_pair(reader.values(0, 0, 0, 0), reader.values(0, 0, 0, 0), 0)
 
     total = arithmetic.add_product(None, x, values())
-    arithmetic.paired(x, x)  # the first call encodes its constant
     return {
         "plaintext": lambda: arithmetic.add_product(total, x, values()),
         "pair": lambda: arithmetic.paired(x, x),
@@ -80,6 +80,7 @@ def _operations(arithmetic: Arithmetic, x: Ciphertext) -> Timed:
 
 
 def _seconds(operation: Callable[[], object], calls: int) -> float:
+    operation()  # a program repeats each operation, so its tables are in the cache
     started = time.perf_counter()
     for _ in range(calls):
         operation()

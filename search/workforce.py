@@ -111,9 +111,8 @@ def require_gpus(wanted: int, available: float, where: str) -> None:
 
 def _can_grow() -> bool:
     """Only an autoscaler gives nodes a type."""
-    return any(
-        each.node_type_name for each in global_worker.gcs_client.get_all_node_info().values()
-    )
+    nodes = global_worker.gcs_client.get_all_node_info()  # type: ignore[attr-defined]
+    return any(each.node_type_name for each in nodes.values())
 
 
 def _most_gpus(can_grow: bool) -> float:

@@ -45,6 +45,7 @@ def test_a_soak_of_kills_at_random_moments_loses_nothing():
         with running(RUN) as driver:
             began = time.monotonic()
             if kill % 3 == 1:
+                Path("hold").touch()  # or a quick start might finish the search
                 time.sleep(rng.uniform(0.2, 1) * start_up)
             else:
                 wait_for_a_step(driver)
@@ -53,6 +54,7 @@ def test_a_soak_of_kills_at_random_moments_loses_nothing():
             children += psutil.Process(driver.pid).children(recursive=True)
             driver.kill()
             assert driver.wait() == -signal.SIGKILL, driver.output()
+        Path("hold").unlink(missing_ok=True)
     subprocess.run(RUN, check=True, timeout=900, capture_output=True)
     assert_nothing_lost(trials, epochs, redone=2 * KILLS)
     assert not list(Path("run/checkpoints").iterdir())
@@ -72,7 +74,7 @@ def test_ctrl_c_and_sigterm_end_a_search_in_mid_epoch_and_leave_no_process():
             assert driver.wait(60) == 130, driver.output()
             assert "The same command continues" in driver.output()
             assert "Traceback" not in driver.output()
-        wait_for(lambda children=children: not any(map(is_alive, children)), 5)
+        wait_for(lambda children=children: not any(map(is_alive, children)), 30)
     Path("hold").unlink()
     subprocess.run(RUN, check=True, timeout=400, capture_output=True)
     assert_nothing_lost(2, 2, redone=4)

@@ -13,7 +13,7 @@ from polynas.config.families.custom import CustomConfig
 from polynas.config.resolve import Config
 from polynas.data.preprocessing import Preprocessing
 from polynas.errors import InputError
-from polynas.files import atomically, write_text
+from polynas.files import write_bytes, write_text
 from polynas.metrics import costs_of
 from polynas.models import build_network
 
@@ -102,8 +102,7 @@ def save_tensors(
     file: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None
 ) -> None:
     # Written by Python, so that a full disk is an OSError like any other.
-    with atomically(file) as scratch:
-        scratch.write_bytes(save(tensors, metadata))
+    write_bytes(file, save(tensors, metadata))
 
 
 def portable(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -28,9 +28,13 @@ def atomically(target: Path) -> Iterator[Path]:
         remove(scratch)
 
 
-def write_text(target: Path, text: str) -> None:
+def write_bytes(target: Path, data: bytes) -> None:
     with atomically(target) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="")
+        scratch.write_bytes(data)
+
+
+def write_text(target: Path, text: str) -> None:
+    write_bytes(target, text.encode())
 
 
 def remove(path: Path) -> None:

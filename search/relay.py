@@ -9,7 +9,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from polynas.files import atomically
+from polynas.files import write_bytes
 from workers.storage import Folder
 
 
@@ -24,7 +24,7 @@ class _Desk:
         return file.read_bytes() if file.is_file() else None
 
     def write(self, name: str, data: bytes) -> None:
-        _write(self._folder.path / name, data)
+        write_bytes(self._folder.path / name, data)
 
     def children(self, folder: str) -> list[str]:
         return self._folder.children(folder)
@@ -43,7 +43,7 @@ class Relay:
 
     def download(self, name: str, file: Path) -> bool:
         if (data := self._ask("read", name)) is not None:
-            _write(file, data)
+            write_bytes(file, data)
         return data is not None
 
     def upload(self, file: Path, name: str) -> None:
@@ -71,8 +71,3 @@ def relay_to(path: Path) -> Iterator[Relay]:
         yield Relay(path, desk)
     finally:
         ray.kill(desk)  # type: ignore[arg-type]
-
-
-def _write(file: Path, data: bytes) -> None:
-    with atomically(file) as scratch:
-        scratch.write_bytes(data)

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from polynas.errors import InputError
-from polynas.files import atomically, make_folder
+from polynas.files import make_folder, write_bytes
 from polynas.he.compiler.circuit import Input, Linear, Product, Step, Term
 from polynas.he.compiler.maps import IDENTITY, Map, Scale, Stencil
 from polynas.he.compiler.plan import Plan
@@ -52,8 +52,7 @@ class Program:
     def save(self, folder: str | Path) -> None:
         folder = Path(folder).expanduser()
         make_folder(folder)
-        with atomically(folder / PROGRAM_FILE) as scratch:
-            scratch.write_bytes(envelope_of(self._plan).to_bytes())
+        write_bytes(folder / PROGRAM_FILE, envelope_of(self._plan).to_bytes())
         self._interface.save(folder)
 
     @classmethod

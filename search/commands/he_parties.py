@@ -10,7 +10,7 @@ import numpy as np
 
 from polynas.data.preprocessing import Preprocessing
 from polynas.errors import InputError, RunError
-from polynas.files import atomically, make_folder
+from polynas.files import make_folder, write_bytes
 from polynas.he.client import PUBLIC_FOLDER, Client
 from polynas.he.compiler.maps import Floats
 from polynas.he.envelope import Envelope, Kind, read_bytes
@@ -33,7 +33,8 @@ def encrypt_files(files: Sequence[Path], keys: Path, out: Path) -> None:
     client = Client(keys)
     _require_replaceable(out, "encrypted input")
     inputs = np.concatenate([_read_inputs(each, client._interface) for each in files])
-    size = size_in_bytes(_write(out, client.encrypt(inputs)))
+    write_bytes(out, encrypted := client.encrypt(inputs))
+    size = size_in_bytes(len(encrypted))
     Terminal().say(f"Encrypted {counted(len(inputs), 'input')} to {short_path(out)} ({size}).")
 
 
@@ -46,7 +47,7 @@ def serve(model: Path, ciphertexts: Path, keys: Path, out: Path, workers: int | 
         server = Server(model, keys)
     with progress_bar(terminal, "Running encrypted") as show:
         result, outcomes = server._run(encrypted, str(ciphertexts), workers, show)
-    _write(out, result)
+    write_bytes(out, result)
     each = compact(statistics.median(outcome.seconds for outcome in outcomes))
     terminal.say(f"Ran {counted(len(outcomes), 'input')} at {each} s each, into {short_path(out)}.")
 
@@ -111,8 +112,3 @@ def _require_replaceable(out: Path, kind: Kind) -> None:
             Envelope.read(out, kind)
         except InputError:
             raise InputError(f"{out} exists and is no {kind}. Choose another --out.") from None
-
-
-def _write(out: Path, data: bytes) -> int:
-    with atomically(out) as scratch:
-        return scratch.write_bytes(data)

@@ -1,5 +1,7 @@
 """The points that have been costed exactly, and a quick guess at the costs of others."""
 
+import math
+import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -40,10 +42,16 @@ class Catalogue:
         distinct = {frozenset(point.items()): point for point in points}
         return [point for key, point in distinct.items() if key not in self._known]
 
-    def add(self, points: Iterable[Point]) -> list[Entry]:
-        """Cost those of `points` that are new, and return the ones that can be built."""
-        new, added = self.unknown(points), []
+    def add(self, points: Iterable[Point], deadline: float = math.inf) -> list[Entry]:
+        """Cost those of `points` that are new, and return the ones that can be built.
+
+        It leaves the rest once it has a feasible one and `time.thread_time()` is past `deadline`.
+        """
+        new = self.unknown(points)
+        added: list[Entry] = []
         for point, row in zip(new, self._encoder.encode(new), strict=True):
+            if time.thread_time() > deadline and any(x.appraisal.excess <= 0 for x in added):
+                break
             self._known.add(frozenset(point.items()))
             if (appraisal := self._appraise(point)) is not None:
                 added.append(Entry(point, row, appraisal))

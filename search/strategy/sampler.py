@@ -1,6 +1,7 @@
 """The cost-aware sampler: costs are computed, and only accuracy is learned."""
 
 import random
+import time
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -28,6 +29,7 @@ _FRESH = 150
 _FRESH_WHEN_STALLED = 30  # few, or the best of them is a near copy of the front again
 _MUTATIONS = 350
 _COSTED = 16  # for each suggestion; tracing a network takes tens of milliseconds
+_SECONDS = 1.0  # of CPU time for a suggestion; fewer are costed rather than take longer
 _SHORTLIST = 200  # costed points that stay in the running
 
 
@@ -59,6 +61,7 @@ class CostAwareSampler(BaseSampler):
         self._typical = self._encoder.encode(self._fresh(_TYPICAL))
         self._shortlist: list[Entry] = []
         self._observed: dict[int, Observation] = {}
+        self._deadline = 0.0
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
@@ -68,6 +71,7 @@ class CostAwareSampler(BaseSampler):
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
+        self._deadline = time.thread_time() + _SECONDS
         # The matrices are small, and the other cores are training.
         with self._threads.limit(limits=1):
             chosen = self._choose(self._observations(study))
@@ -166,7 +170,7 @@ class CostAwareSampler(BaseSampler):
         rows = self._encoder.encode(points)
         costs, excess = self._catalogue.guess(rows)
         order = np.lexsort((-beliefs.promise(rows, costs), np.maximum(excess, 0)))
-        return self._catalogue.add(points[index] for index in order[:_COSTED])
+        return self._catalogue.add((points[index] for index in order[:_COSTED]), self._deadline)
 
     def _fresh(self, count: int) -> list[Point]:
         return [self._encoder.fresh(self._rng) for _ in range(count)]

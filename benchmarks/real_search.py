@@ -73,7 +73,7 @@ def main() -> None:
 
 def report(out: Path, seeds: int, minutes: float) -> None:
     runs = {
-        name: [read_run(RunFolder(out.resolve() / f"{name}-{seed}"))[1] for seed in range(seeds)]
+        name: [read_run(RunFolder.at(out / f"{name}-{seed}")).records for seed in range(seeds)]
         for name in METHODS
     }
     points = {name: [points_of(records) for records in each] for name, each in runs.items()}

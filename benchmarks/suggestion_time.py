@@ -5,37 +5,18 @@ The trials have their real costs and made-up learning curves, since only the tim
 
 import argparse
 import json
-import math
 import random
 import statistics
 import time
 
 import optuna
 
+from benchmarks.pretend import feasible_draw, pretend_to_train
 from search.proposer import Proposer
 from search.records import Record
-from search.space.space import Candidate, Space
-from workers.results import Epoch
+from search.space.space import Space
 
 _SUGGESTIONS = 10
-
-
-def pretend_to_train(number: int, candidate: Candidate, rng: random.Random) -> Record:
-    epochs = candidate.config.train.epochs
-    final = min(0.7 + 0.015 * math.log(candidate.costs.params) + rng.gauss(0, 0.01), 1)
-    reached = epochs if rng.random() < 0.3 else rng.randint(1, epochs)
-    history = tuple(
-        Epoch(
-            epoch=n,
-            train_loss=1,
-            val_accuracy=final * n / (n + 2),
-            lr=0,
-            seconds=rng.uniform(1, 2),
-            time=0,
-        )
-        for n in range(1, reached + 1)
-    )
-    return Record(number, candidate, 0, {}, "complete" if reached == epochs else "stopped", history)
 
 
 def main() -> None:
@@ -48,9 +29,7 @@ def main() -> None:
     records: list[Record] = []
     for count in flags.trials:
         while len(records) < count:
-            candidate = space.candidate_at(space.pick(lambda dimension: dimension.sample(rng)))
-            if space.objection(candidate) is None:
-                records.append(pretend_to_train(len(records), candidate, rng))
+            records.append(pretend_to_train(len(records), feasible_draw(space, rng), rng))
         proposer, seconds = Proposer(space, records), []
         for _ in range(1 + _SUGGESTIONS):
             started = time.perf_counter()

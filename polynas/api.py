@@ -1,12 +1,13 @@
 """What `import polynas` offers, and the one place that reads a MODEL argument."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from torch import nn
 
-from polynas.bundle import Bundle
+from polynas.bundle import Bundle, is_description
 from polynas.config.baselines import Baseline, PerData, baseline_names, find_baseline
 from polynas.config.datasets import DatasetFacts, Task
 from polynas.config.document import Document, is_range
@@ -27,6 +28,8 @@ from polynas.models.custom import look_for_builders_in
 from polynas.shipped import find_file
 
 __all__ = ["Costs", "build_model", "load_model", "measure"]
+
+_FINE_TUNING_RATE = 0.1  # of the rate that trained it, which would undo what it has learned
 
 Model = str | Path | Mapping[str, Any]
 
@@ -69,13 +72,7 @@ def task_for(bundle: Bundle, data: str | Path | None) -> Task:
     document = Document.of({"data": bundle.config.to_tree()["data"]}, "the bundle")
     apply_flags(document, data, ())
     with document.locating():
-        task = identify(requested_data(document.tree))
-    if task.input_shape != bundle.input_shape or task.facts.medium != bundle.preprocessing.medium:
-        raise InputError(
-            f"the model takes {bundle.input_shape} {bundle.preprocessing.medium} inputs, but "
-            f"{task.label} has {task.input_shape} {task.facts.medium} ones."
-        )
-    return task
+        return _as_input_to(bundle, identify(requested_data(document.tree)))
 
 
 def open_model(
@@ -85,12 +82,15 @@ def open_model(
     *,
     trust_builder: bool = False,
     needs_data: bool = False,
+    fine_tune: bool = False,
 ) -> OpenedModel:
     document, baseline, bundle = _read(model, trust_builder)
     look_for_builders_in([document.folder, Path.cwd()])
     written = dict(document.tree["data"]) if bundle else None
     if bundle and data is not None:
         document.assign(("data",), {}, "--data")
+    if fine_tune:
+        _start_from_weights(document, bundle, model)
     apply_flags(document, data, assignments)
     with document.locating():
         _refuse_ranges(document.tree, ())
@@ -101,6 +101,8 @@ def open_model(
             task = _stored_task(bundle)
         else:
             task = identify(requested_data(document.tree))
+        if bundle and fine_tune:
+            task = _as_input_to(bundle, task)
         if is_baseline_file:
             _apply_per_data(document, task, assignments)
         config = resolve(document.tree, task)
@@ -114,8 +116,9 @@ def _read(model: Model, trust_builder: bool) -> tuple[Document, Baseline | None,
     if isinstance(model, str) and as_word(model) in baseline_names():
         return Document.of({"base": model}, model), find_baseline(model), None
     path = Path(model).expanduser()
-    if path.is_dir():
-        bundle = Bundle.read(path, trust_builder=trust_builder)
+    if path.is_dir() or is_description(path):
+        read = Bundle.read if path.is_dir() else Bundle.read_description
+        bundle = read(path, trust_builder=trust_builder)
         return Document.of(bundle.config.to_tree(), str(model)), None, bundle
     if (file := find_file(path)) is not None:
         return Document.read(file, str(model)), None, None
@@ -129,6 +132,26 @@ def _apply_per_data(document: Document, task: Task, assignments: Sequence[str]) 
         for key, value in values.items():
             document.assign((name, key), value, document.where(("per_data",)))
     document.assign_all(assignments)  # again, since flags win
+
+
+def _start_from_weights(document: Document, bundle: Bundle | None, model: Model) -> None:
+    if bundle is None or not Path(str(model)).expanduser().is_dir():
+        raise InputError(f"--fine-tune needs a bundle, and {model} has no weights.")
+    document.assign(("data", "image_size"), bundle.input_shape.height, "--fine-tune")
+    document.assign(("train", "lr"), bundle.config.train.lr * _FINE_TUNING_RATE, "--fine-tune")
+
+
+def _as_input_to(bundle: Bundle, task: Task) -> Task:
+    """The same data, decoded with the bundle's channels and margin."""
+    preprocessing = bundle.preprocessing
+    if task.facts.medium != preprocessing.medium:
+        raise InputError(
+            f"the model takes {preprocessing.medium} files, but {task.label} has "
+            f"{task.facts.medium} ones."
+        )
+    margin = preprocessing.resize / preprocessing.crop
+    facts = dataclasses.replace(task.facts, channels=bundle.input_shape.channels, margin=margin)
+    return Task(task.data, facts)
 
 
 def _stored_task(bundle: Bundle) -> Task:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
@@ -31,50 +32,68 @@ class Bundle:
     preprocessing: Preprocessing
     classes: tuple[str, ...]
     metrics: Metrics
+    data_digest: str | None = None  # so that `evaluate` knows its training data anywhere
 
     def save(self, folder: Path, network: nn.Module) -> None:
         save_tensors(folder / WEIGHTS_FILE, portable(network.state_dict()))
-        # Last, since it is what marks the folder as a bundle.
-        description = {
+        write_text(folder / CONFIG_FILE, self.to_json())  # last, since it marks a bundle
+
+    def to_tree(self) -> dict[str, Any]:
+        return {
             "format_version": FORMAT_VERSION,
             "config": self.config.to_tree(),
-            "input_shape": self.input_shape,
-            "preprocessing": self.preprocessing.model_dump(),
-            "class_names": self.classes,
+            "input_shape": list(self.input_shape),
+            "preprocessing": self.preprocessing.model_dump(mode="json"),
+            "class_names": list(self.classes),
             "metrics": self.metrics,
+            "data_digest": self.data_digest,
         }
-        write_text(folder / CONFIG_FILE, json.dumps(description, indent=2) + "\n")
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_tree(), indent=2) + "\n"
 
     @classmethod
     def read(cls, folder: Path, *, trust_builder: bool = False) -> "Bundle":
         if not is_bundle(folder):
-            raise InputError(f"{folder} is not a bundle: it has no {CONFIG_FILE}.")
-        file = folder / CONFIG_FILE
+            cause = f"it has no {CONFIG_FILE}" if folder.exists() else "it does not exist"
+            if (folder / "trials.csv").exists():
+                cause = "it is a run folder. Take one from it with `polynas export`"
+            raise InputError(f"{folder} is not a bundle: {cause}.")
+        return cls.read_description(folder / CONFIG_FILE, trust_builder=trust_builder)
+
+    @classmethod
+    def read_description(cls, file: Path, *, trust_builder: bool = False) -> "Bundle":
+        """From a bundle's config.json, or the copy of it beside an export."""
         try:
             description = json.loads(file.read_bytes())
             is_newer = description["format_version"] > FORMAT_VERSION
-            bundle = (
-                None
-                if is_newer
-                else cls(
-                    Config.from_tree(description["config"]),
-                    InputShape(*map(int, description["input_shape"])),
-                    Preprocessing.parse(description["preprocessing"], ("preprocessing",)),
-                    tuple(description["class_names"]),
-                    dict(description["metrics"]),
-                )
-            )
+            bundle = None if is_newer else cls._from_tree(description)
         except (OSError, ValueError, LookupError, TypeError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise InputError(f"{file} is damaged: {cause}.") from None
         if bundle is None:
-            raise InputError(f"{folder} was written by a newer polynas. Upgrade to open it.")
+            raise InputError(f"{file} was written by a newer polynas. Upgrade to open it.")
         if isinstance(bundle.config.model, CustomConfig) and not trust_builder:
             raise InputError(
-                f"opening {folder} would import and run {bundle.config.model.family}. If you "
+                f"opening {file} would import and run {bundle.config.model.family}. If you "
                 "trust that code, pass --trust-builder, or trust_builder=True in Python."
             )
         return bundle
+
+    @classmethod
+    def _from_tree(cls, tree: dict[str, Any]) -> "Bundle":
+        shape = InputShape(*map(int, tree["input_shape"]))
+        preprocessing = Preprocessing.parse(tree["preprocessing"], ("preprocessing",))
+        if not preprocessing.gives(shape):
+            raise ValueError("its preprocessing does not fit its input_shape")
+        return cls(
+            Config.from_tree(tree["config"]),
+            shape,
+            preprocessing,
+            tuple(map(str, tree["class_names"])),
+            dict(tree["metrics"]),
+            tree.get("data_digest"),
+        )
 
     def load_network(self, folder: Path) -> nn.Module:
         layout = (
@@ -96,6 +115,14 @@ class Bundle:
 
 def is_bundle(folder: Path) -> bool:
     return (folder / CONFIG_FILE).is_file()
+
+
+def is_description(file: Path) -> bool:
+    """Whether this is a file that `Bundle.to_json` wrote, and not a config of the user's."""
+    try:
+        return file.suffix == ".json" and "format_version" in json.loads(file.read_bytes())
+    except (OSError, ValueError, TypeError, RecursionError):
+        return False
 
 
 def save_tensors(

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import polynas
 from polynas.errors import RunError
-from search import cli_he
+from search import cli_he, cli_models
 from search.options import (
     Address,
     AsJson,
@@ -20,13 +20,13 @@ from search.options import (
     Gpus,
     GpusPerTrial,
     Mlflow,
-    Model,
+    Run,
     StudyDb,
-    TrustBuilder,
 )
 from search.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(cli_models.app)
 app.add_typer(cli_he.app, name="he")
 
 
@@ -94,7 +94,7 @@ def run(
 
 @app.command()
 def finalize(
-    run: Annotated[Path, Argument(metavar="RUN", help="A search's run folder.")],
+    run: Run,
     models: Annotated[int, Option(min=0, help="Front models, besides the baselines.")] = 5,
     seeds: Annotated[int, Option(min=1, help="Trainings of each.")] = 3,
     epochs: Annotated[int | None, Option(help="Default: the data set's full schedule.")] = None,
@@ -135,37 +135,27 @@ def check(
 
 
 @app.command()
-def describe(
-    model: Model,
-    data: Data = None,
-    assignments: Assignments = None,
-    as_json: AsJson = False,
-    trust_builder: TrustBuilder = False,
-) -> None:
-    """Show a model's layers and costs."""
-    from polynas.api import open_model
-    from search.commands.describe import describe_model
+def report(run: Run, study_db: StudyDb = None) -> None:
+    """Rebuild a search's report.html, and its front as a picture and a LaTeX table."""
+    from search.commands.report import rebuild_report
 
-    opened = open_model(model, data, assignments or (), trust_builder=trust_builder)
-    describe_model(model, opened, as_json=as_json)
+    rebuild_report(run, study_db)
 
 
 @app.command()
-def train(
-    model: Model,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder that becomes a bundle.")],
-    data: Data = None,
-    assignments: Assignments = None,
-    trust_builder: TrustBuilder = False,
+def ui(
+    run: Annotated[
+        Path | None, Argument(metavar="[RUN]", help="The search to link to. Default: the latest.")
+    ] = None,
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="Default: the first free one from 5000.")
+    ] = None,
+    mlflow: Mlflow = None,
 ) -> None:
-    """Train one config from scratch. The same command again continues after an interruption."""
-    from polynas.api import open_model
-    from search.commands.train import train_model
+    """Serve MLflow's pages on this machine, and print the link to a search."""
+    from search.commands.ui import serve_ui
 
-    opened = open_model(
-        model, data, assignments or (), trust_builder=trust_builder, needs_data=True
-    )
-    train_model(opened, out.expanduser())
+    serve_ui(run, port, mlflow)
 
 
 @app.command()

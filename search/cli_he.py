@@ -6,11 +6,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from search.options import AsJson, TrustBuilder
+from search.options import AsJson, Bundle, TrustBuilder
 
 app = typer.Typer(no_args_is_help=True, help="Run a model on encrypted inputs.")
 
-Bundle = Annotated[Path, Argument(metavar="BUNDLE", help="A trained model.")]
 BundleData = Annotated[
     str | None,
     Option(metavar="NAME|PATH", help="Typical inputs. Default: the data that it was trained on."),

@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from rich.console import Group, RenderableType
 from rich.progress_bar import ProgressBar
@@ -99,7 +100,7 @@ def front_table(records: Sequence[Record]) -> Table:
             str(each.number),
             percent(each.accuracy) if each.status == "complete" else each.status,
             *(compact(each.metrics[name]) for name in costs),
-            each.candidate.baseline or each.candidate.config.model.summary(),
+            each.candidate.title,
         )
         for each in records
     ]
@@ -151,12 +152,14 @@ def show_outcome(
 def show_next_steps(
     terminal: Terminal, front: Sequence[Record], folder: RunFolder, mlflow: str, more: str | None
 ) -> None:
-    steps = {"Browse the runs": mlflow}
+    steps = {"Read the report": short_path(folder.report), "Browse the runs": mlflow}
     if front:
         best = folder.bundle(front[0].number)
         trust = ["--trust-builder"] if ":" in front[0].candidate.config.model.family else []
         steps["Inspect the best"] = command("polynas", "describe", best, *trust)
         steps["Retrain and test"] = command("polynas", "finalize", folder.path)
+        export: tuple[str | Path, ...] = ("polynas", "export", folder.path, "--out", "model.onnx")
+        steps["Export the best"] = command(*export, *trust)
     if more is not None:
         steps["Search further"] = f"the same command with {more}"
     terminal.say("\nNext", "bold")

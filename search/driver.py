@@ -73,7 +73,7 @@ def run_search(
     from pandas import DataFrame
 
     from search.launch import Launch
-    from search.tracking import DEFAULT_URI
+    from search.mlflow_client import DEFAULT_URI
 
     with (
         database.locked(),
@@ -97,7 +97,7 @@ def run_search(
 def _earlier_trials(run: Path, space: Space) -> list[Record]:
     if space.settings.sampler != "auto":
         raise InputError(f"--warm-start needs the sampler 'auto', not '{space.settings.sampler}'.")
-    _, records = read_run(RunFolder(run.expanduser().resolve()))
+    records = read_run(RunFolder.at(run)).records
     if not any(each.status == "complete" for each in records):
         raise InputError(f"--warm-start {run}: that search has no complete trial to learn from.")
     return records

@@ -12,23 +12,25 @@ from polynas.config.resolve import resolve, section
 from polynas.config.train import TrainConfig
 from polynas.config.values import require_known_keys
 from polynas.errors import InputError
-from search import tracking
+from polynas.files import write_text
+from search import mlflow_client, tracking
 from search.artifacts import Keeper
 from search.cluster import Cluster
 from search.database import Database
 from search.dispatch import require_success, train_on
 from search.display import Progress, trial_line
+from search.finalized import SOURCE, Finalized
 from search.folder import RunFolder
 from search.queue import TrialQueue
 from search.records import Record, log_costs, pareto_front
+from search.report.findings import Findings
+from search.report.writer import write_report
 from search.space.goals import Goals
 from search.space.space import Candidate, Space
+from search.spreadsheet import as_csv
 from search.store import Store, read_run
-from search.table import write_csv
 from search.terminal import Terminal, load_showing_progress, make_table, noise_to
-from search.text import compact, counted, mean_and_spread, short_path, with_spread
-
-_SOURCE = "source_trial"
+from search.text import compact, counted, short_path, with_spread
 
 
 class _Plan(TrialQueue):
@@ -65,9 +67,9 @@ def finalize(
     study_db: str | None,
     mlflow: str | None,
 ) -> None:
-    folder = RunFolder(run.expanduser().resolve())
-    document, records = read_run(folder, study_db)
-    space = Space(document)
+    folder = RunFolder.at(run)
+    stored = read_run(folder, study_db)
+    space, records = Space(stored.document), stored.records
     front = [each for each in pareto_front(records, space.goals) if not each.is_baseline]
     baselines = {each.candidate.baseline: each for each in records if each.is_baseline}
     chosen = [*spread_of(front, models, space.goals), *baselines.values()]
@@ -131,7 +133,7 @@ def _retraining(
         source,
         config=dataclasses.replace(config, train=train),
         point={},
-        searched={_SOURCE: record.number},
+        searched={SOURCE: record.number},
     )
 
 
@@ -151,13 +153,13 @@ def _train(
         tracker.show(store.records, ())
         if record.status != "running":
             keeper.keep(store.records, store.records)
-            source = record.candidate.searched[_SOURCE]
+            source = record.candidate.searched[SOURCE]
             terminal.say(
                 trial_line(record, f"trial {source}, seed {record.candidate.config.train.seed}")
             )
 
     plan = _Plan(planned, store, on_change, terminal.warn)
-    client = tracking.connect(mlflow or tracking.DEFAULT_URI)
+    client = mlflow_client.connect(mlflow or mlflow_client.DEFAULT_URI)
     tracker = tracking.Tracker(client, store.search_id, f"{space.name}-final", space.to_tree())
     tracker.show(store.records, ())
     with tracker.until_ended(terminal, folder):
@@ -165,6 +167,9 @@ def _train(
         keeper.keep(store.records, store.records)
         keeper.require_all_kept()
         require_success(plan, store.records, folder)
+        searched = store.read_other_half()
+        findings = Findings(space.to_tree(), space.task.facts.classes, searched, store.records)
+        tracker.attach(write_report(findings, folder))
 
 
 def _summarise(
@@ -173,12 +178,11 @@ def _summarise(
     latest = {each.candidate.key: each for each in records}
     by_source: dict[int, list[Record]] = {}
     for candidate in planned:
-        by_source.setdefault(candidate.searched[_SOURCE], []).append(latest[candidate.key])
+        by_source.setdefault(candidate.searched[SOURCE], []).append(latest[candidate.key])
     rows, shown = [], []
     for source, runs in by_source.items():
-        model = runs[0].candidate
-        tested = [each for each in runs if each.test_accuracy is not None]
-        mean, spread = mean_and_spread([each.test_accuracy for each in tested])
+        final = Finalized(runs)
+        model, tested, (mean, spread) = final.candidate, final.tested, final.accuracy
         bundles = (folder.final.bundle(each.number).relative_to(folder.path) for each in tested)
         rows.append(
             {
@@ -194,10 +198,10 @@ def _summarise(
         )
         sizes = (compact(model.costs.params), compact(model.costs.flops))
         accuracy = with_spread(mean, spread) or runs[0].status
-        name = model.baseline or model.config.model.summary()
-        shown.append((str(source), accuracy, f"{len(tested)} of {len(runs)}", *sizes, name))
-    write_csv(folder.final_table, list(rows[0]), rows)
+        shown.append((str(source), accuracy, f"{len(tested)} of {len(runs)}", *sizes, model.title))
+    write_text(folder.final_table, as_csv(list(rows[0]), rows))
     terminal.say("\nTest accuracy at the last epoch: mean ± standard deviation over seeds", "bold")
     headers = ("trial", "test_accuracy", "seeds", "params", "flops", "model")
     terminal.print(make_table(headers, shown, text=("model",)))
     terminal.say(f"\n{short_path(folder.final_table)} has these figures and each seed's bundle.")
+    terminal.say(f"{short_path(folder.report)} now shows them, and `polynas export` takes them.")

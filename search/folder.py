@@ -20,9 +20,13 @@ class RunFolder:
     path: Path
 
     @classmethod
+    def at(cls, path: str | Path) -> "RunFolder":
+        return cls(Path(path).expanduser().resolve())
+
+    @classmethod
     def choose(cls, out: str | Path | None, name: str) -> "RunFolder":
         plain_name = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100] or "search"
-        return cls(Path(out or Path("runs") / plain_name).expanduser().resolve())
+        return cls.at(out or Path("runs") / plain_name)
 
     @property
     def database(self) -> Path:
@@ -42,6 +46,14 @@ class RunFolder:
         return self.path / "trials.csv"
 
     @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    def front(self, suffix: str) -> Path:
+        """The front for a paper, as png, pdf or tex."""
+        return self.path / f"front.{suffix}"
+
+    @property
     def log(self) -> Path:
         return self.path / "search.log"
 
@@ -54,14 +66,19 @@ class RunFolder:
     def final_table(self) -> Path:
         return self.path / "final.csv"
 
+    @property
+    def holds_a_search(self) -> bool:
+        return self.database.exists() or self.database_note.exists()
+
     def bundle(self, number: int) -> Path:
         return self.path / bundle_name(number)
 
     def require_ours(self) -> None:
         """A search overwrites and deletes in its folder, so it must not adopt someone's files."""
-        if self.database.exists() or self.database_note.exists():
+        if self.holds_a_search:
             return
-        for name in (self.space.name, self.table.name, "models", "checkpoints"):
+        files = (self.space, self.table, self.report, *map(self.front, ("png", "pdf", "tex")))
+        for name in (*(each.name for each in files), "models", "checkpoints"):
             if (self.path / name).exists():
                 raise InputError(
                     f"{self.path} is not a run folder, and a search would replace its {name}. "

@@ -1,10 +1,11 @@
 """One launch of a search: runs its trials and keeps every view of the database current."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from polynas.config.document import to_yaml
 from polynas.files import write_text
-from search import tracking
+from search import mlflow_client, tracking
 from search.artifacts import Keeper
 from search.cluster import Cluster
 from search.coordinator import Coordinator
@@ -12,11 +13,14 @@ from search.dispatch import require_success, train_on
 from search.display import Progress, show_next_steps, show_outcome, trial_line
 from search.folder import RunFolder
 from search.records import Record, pareto_front
+from search.report.findings import Findings
+from search.report.verdict import verdict
+from search.report.writer import Reporter
 from search.space.space import Space
 from search.store import Store
 from search.table import TrialTable
 from search.terminal import Terminal
-from search.text import command, duration, without_password
+from search.text import command, duration, short_path, without_password
 
 
 class Launch:
@@ -47,10 +51,14 @@ class Launch:
     def run(self, cluster: Cluster, mlflow: str) -> list[Record]:
         """Train what is left to train, and return the front."""
         space, store, folder, terminal = self._space, self._store, self._folder, self._terminal
-        client = tracking.connect(mlflow)
-        self._tracker = tracking.Tracker(client, store.search_id, space.name, space.to_tree())
+        client = mlflow_client.connect(mlflow)
+        findings = Findings(space.to_tree(), space.task.facts.classes, (), store.read_other_half())
+        self._tracker = tracking.Tracker(
+            client, store.search_id, space.name, space.to_tree(), findings.published
+        )
+        self._reporter = Reporter(findings, folder, self._tracker.attach)
         write_text(folder.space, to_yaml(space.to_tree()))
-        with self._tracker.until_ended(terminal, folder):
+        with self._tracker.until_ended(terminal, folder), self._reporter.until_ended():
             self._update_fronts(store.records)
             self._update_views(has_new_row=True)
             try:
@@ -64,6 +72,10 @@ class Launch:
             self._keeper.require_all_kept()
             require_success(self._coordinator, store.records, folder)
         show_outcome(terminal, store.records, self._front, folder)
+        if self._front:
+            terminal.say(" ".join(verdict(replace(findings, records=store.records))[0]), "bold")
+        if not self._reporter.is_current:
+            terminal.warn(f"The report could not be written; see {short_path(folder.log)}.")
         self._show_next_steps(mlflow)
         return self._front
 
@@ -93,6 +105,7 @@ class Launch:
         if has_new_row:
             self._table.write(records, on_front)
         self._tracker.show(records, on_front)
+        self._reporter.show(records)
         self._progress.show(records, self._front, self._coordinator.unstarted)
 
     def _show_next_steps(self, mlflow: str) -> None:
@@ -106,8 +119,8 @@ class Launch:
         elif space.trials < space.size:
             more = f"--trials {2 * max(space.trials, 1)}"
         browse = without_password(mlflow)
-        if mlflow == tracking.DEFAULT_URI:
-            browse = "mlflow ui"
+        if mlflow == mlflow_client.DEFAULT_URI:
+            browse = "polynas ui"
         elif not browse.startswith("http"):
-            browse = command("mlflow", "ui", "--backend-store-uri", browse)
+            browse = command("polynas", "ui", "--mlflow", browse)
         show_next_steps(self._terminal, self._front, self._folder, browse, more)

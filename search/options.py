@@ -1,9 +1,15 @@
 """Arguments and options that several commands take."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+ExportFormat = Literal["bundle", "pt2", "onnx", "mlflow"]
+Split = Literal["test", "val", "train", "all"]
+
+Run = Annotated[Path, Argument(metavar="RUN", help="A search's run folder.")]
+Bundle = Annotated[Path, Argument(metavar="BUNDLE", help="A trained model.")]
 Model = Annotated[
     str, Argument(metavar="MODEL", help="A baseline's name, a config file or a bundle.")
 ]

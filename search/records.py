@@ -83,7 +83,7 @@ class Record:
 
 
 def log_costs(metrics: Metrics, goals: Goals) -> tuple[float, ...]:
-    costs = {name: metrics[name] or 0.0 for name in goals.objectives if name != ACCURACY}
+    costs = {name: metrics[name] or 0.0 for name in goals.costs}
     return tuple(x if name == "log2_degree" else math.log(x + 1e-3) for name, x in costs.items())
 
 

@@ -4,9 +4,10 @@ import dataclasses
 import time
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import optuna
+from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from polynas.config.document import Document, leaves
@@ -100,6 +101,11 @@ class Store:
         self.records[number] = record
         return record
 
+    def read_other_half(self) -> list[Record]:
+        """A search's final trainings, or the search that final trainings came from."""
+        name = _STUDY if self.is_final else _FINAL_STUDY
+        return _records(_existing(self._storage, self._database, name))
+
     def close(self) -> None:
         self._storage.remove_session()
         self._storage.engine.dispose()
@@ -153,28 +159,46 @@ class Store:
             kept = stored["artifacts"] or "its run folder"
             raise InputError(f"this search keeps its artifacts in {kept}. Leave out --artifacts.")
         home = str(self._space.document.folder)  # where a user's builder may be
-        self._study.set_user_attr("polynas", stored | {"space": tree, "home": home})
+        stored |= {"space": tree, "home": home, "classes": self._space.task.facts.classes}
+        self._study.set_user_attr("polynas", stored)
         return stored
 
 
-def read_run(folder: RunFolder, study_db: str | None = None) -> tuple[Document, list[Record]]:
-    """A search's space and trials, for a reader that does not continue it."""
+class StoredRun(NamedTuple):
+    search_id: str
+    document: Document  # the space
+    classes: int
+    records: list[Record]
+    finals: list[Record]  # what `finalize` has trained
+
+
+def read_run(folder: RunFolder, study_db: str | None = None) -> StoredRun:
+    """For a reader that does not continue the search, and so needs none of its data."""
     not_a_run = InputError(f"{folder.path} is not a run folder.")
     if (database := Database.of(folder, study_db)).is_missing:
         raise not_a_run
     storage = database.open()
     try:
-        study = optuna.load_study(study_name=database.prefix + _STUDY, storage=storage)
-        stored, trials = _description(study, database), study.get_trials(deepcopy=False)
-    except KeyError:
-        raise not_a_run from None
+        study = _existing(storage, database, _STUDY)
+        if study is None or (stored := _description(study, database)) is None:
+            raise not_a_run
+        records, finals = _records(study), _records(_existing(storage, database, _FINAL_STUDY))
     finally:
         storage.engine.dispose()
-    if stored is None:
-        raise not_a_run
     document = Document.of(stored["space"], str(folder.space))
     document.folder = Path(stored["home"])
-    return document, [_record(trial) for trial in trials]
+    return StoredRun(stored["id"], document, stored["classes"], records, finals)
+
+
+def _existing(storage: RDBStorage, database: Database, name: str) -> optuna.Study | None:
+    try:
+        return optuna.load_study(study_name=database.prefix + name, storage=storage)
+    except KeyError:
+        return None
+
+
+def _records(study: optuna.Study | None) -> list[Record]:
+    return [] if study is None else [_record(each) for each in study.get_trials(deepcopy=False)]
 
 
 def _description(study: optuna.Study, database: Database) -> dict[str, Any] | None:

@@ -1,17 +1,15 @@
-"""trials.csv and final.csv."""
+"""trials.csv."""
 
-import csv
-import io
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from polynas.files import write_text
 from search.records import Record
 from search.space.goals import METRICS
+from search.spreadsheet import csv_line
 
 _FIXED_COLUMNS = ("trial", "status", "baseline", "epochs", "seconds", "on_front", *METRICS)
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class TrialTable:
@@ -32,13 +30,9 @@ class TrialTable:
             if not shown or shown[0][0] is not record or shown[0][1] != (number in front):
                 self._shown[number : number + 1] = [(record, number in front)]
                 self._lines[number : number + 1] = [
-                    _line(map(_row(record, front).get, self._columns))
+                    csv_line(map(_row(record, front).get, self._columns))
                 ]
-        write_text(self._file, _line(self._columns) + "".join(self._lines))
-
-
-def write_csv(file: Path, columns: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
-    write_text(file, _line(columns) + "".join(_line(map(row.get, columns)) for row in rows))
+        write_text(self._file, csv_line(self._columns) + "".join(self._lines))
 
 
 def tabulate(
@@ -60,15 +54,3 @@ def _row(record: Record, front: Collection[int]) -> dict[str, Any]:
         **record.metrics,
         **record.candidate.searched,
     }
-
-
-def _line(values: Iterable[Any]) -> str:
-    csv.writer(text := io.StringIO()).writerow(map(_cell, values))
-    return text.getvalue()
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, bool):
-        return str(value).lower()
-    # A spreadsheet would run it as a formula.
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

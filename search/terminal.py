@@ -50,31 +50,41 @@ def make_table(headers: Sequence[str], rows: Sequence[Sequence[str]], text: Sequ
 
 
 @contextmanager
-def progress_bar(terminal: Terminal, title: str) -> Iterator[Callable[[float], None]]:
-    """Yield a function to call with the share that is done. A log gets a line for each tenth."""
+def progress_bar(
+    terminal: Terminal, title: str, *, logs: bool = True
+) -> Iterator[Callable[[float], None]]:
+    """Yield a function to call with the share that is done.
+
+    If it `logs`, what is no terminal gets a line for each tenth.
+    """
     with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
         job, logged = bar.add_task(title, total=1), 0
 
         def show(share: float) -> None:
             nonlocal logged
             bar.update(job, completed=share)
-            if not terminal.is_terminal and int(10 * share) > logged:
+            if logs and not terminal.is_terminal and int(10 * share) > logged:
                 logged = int(10 * share)
                 terminal.say(f"{title}: {logged / 10:.0%}")
 
         yield show
 
 
-def load_showing_progress(task: Task, terminal: Terminal) -> Dataset:
+def decode_showing_progress(task: Task, terminal: Terminal) -> Dataset:
     if task.data.path is None and Path(task.label).is_dir():
         terminal.say(
             f"The folder {task.label} is not used. For that, write ./{task.label}.", "yellow"
         )
     with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
         job = bar.add_task("Decoding, once", visible=False)
-        dataset = load(
+        return load(
             task, lambda done, total: bar.update(job, completed=done, total=total, visible=True)
         )
+
+
+def load_showing_progress(task: Task, terminal: Terminal) -> Dataset:
+    """For training, so it also says how the data is split."""
+    dataset = decode_showing_progress(task, terminal)
     train, val, test = map(len, dataset.splits)
     known_as = f" ({task.data.name})" if task.data.path and task.data.name else ""
     terminal.say(

@@ -23,8 +23,10 @@ def size_in_bytes(count: int) -> str:
     return f"{count / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB')[power]}"
 
 
-def percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.1%}"
+def percent(share: float | None, spread: float | None = None) -> str:
+    if share is None:
+        return ""
+    return f"{share:.1%}" if spread is None else f"{100 * share:.1f} ± {spread:.1%}"
 
 
 def mean_and_spread(values: Iterable[float | None]) -> tuple[float | None, float | None]:

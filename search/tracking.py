@@ -7,7 +7,6 @@ so it catches up after a crash or an outage. A thread does this, and trials neve
 import itertools
 import json
 import logging
-import os
 import re
 import threading
 from collections.abc import Collection, Iterator, Sequence
@@ -15,30 +14,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock
-
+from polynas.config.baselines import PaperResult
 from polynas.config.document import leaves
 from polynas.cost.latency import latency_device
-from polynas.errors import InputError
-from polynas.files import atomically, cache_root, make_folder
 from search.folder import RunFolder
+from search.mlflow_client import SEARCH_TAG, MlflowClient
 from search.records import Record
 from search.terminal import Terminal
 from search.text import short_path, without_password
 
-# MLflow reads these on import. The first two stop it calling out.
-os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
-os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # it would print the password
-
-from mlflow import MlflowClient
+# isort: split
 from mlflow.entities import Metric, Param, Run, RunTag
 
-DEFAULT_URI = "sqlite:///mlflow.db"
-
-_SEARCH_TAG = "polynas.search"
+_ACCURACY = "accuracy"  # one name for finished trials and published figures, so one chart has both
 _CURVES = ("train_loss", "val_accuracy", "lr")
 _RUN_STATES = {"running": "RUNNING", "complete": "FINISHED", "stopped": "KILLED"}
 _SECONDS_BETWEEN_PASSES = 3
@@ -46,7 +34,6 @@ _SECONDS_TO_CLOSE_WHEN_INTERRUPTED = 4
 _MAX_PARAM_LENGTH = 6000
 
 _log = logging.getLogger(__name__)
-logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)  # it warns of every retry
 
 
 class _Shown(NamedTuple):
@@ -58,33 +45,22 @@ class _Shown(NamedTuple):
     attempt: str  # when its first epoch ended, which changes if it has to start again
 
 
-def connect(uri: str) -> MlflowClient:
-    if uri == DEFAULT_URI:
-        # MLflow remembers stores by address, and a program may search in several folders.
-        uri = f"sqlite:///{Path('mlflow.db').resolve()}"
-    make_folder(cache_root())
-    try:
-        # Two processes that create one database at once both fail.
-        with FileLock(cache_root() / "mlflow.lock"):
-            file = Path(uri.removeprefix("sqlite:///"))
-            if uri.startswith("sqlite:///") and "?" not in uri and not file.exists():
-                # It takes seconds to make, and MLflow cannot open one that a crash left half made.
-                with atomically(file) as scratch:
-                    MlflowClient(f"sqlite:///{scratch}")
-            return MlflowClient(uri)
-    except Exception as error:
-        cause = str(error).strip().splitlines()[0].rstrip(".")
-        raise InputError(without_password(f"MLflow cannot use {uri}: {cause}.")) from None
-
-
 class Tracker:
     def __init__(
-        self, client: MlflowClient, search_id: str, name: str, space: dict[str, Any]
+        self,
+        client: MlflowClient,
+        search_id: str,
+        name: str,
+        space: dict[str, Any],
+        published: Sequence[PaperResult] = (),
     ) -> None:
         self._client = client
         self._search_id = search_id
         self._name = name
         self._space = space
+        self._published = published
+        self._attachments: Sequence[Path] = ()
+        self._attached: Sequence[Path] = ()
         self._parent: Run | None = None
         self._run_ids: dict[int, str] = {}
         self._shown: dict[int, _Shown] = {}
@@ -97,6 +73,10 @@ class Tracker:
 
     def show(self, records: Sequence[Record], front: Collection[int]) -> None:
         self._latest = (tuple(records), front)
+
+    def attach(self, files: list[Path]) -> None:
+        """Have the parent run hold these, as they are now or later."""
+        self._attachments = files
 
     @contextmanager
     def until_ended(self, terminal: Terminal, folder: RunFolder) -> Iterator[None]:
@@ -135,6 +115,10 @@ class Tracker:
             records, front = self._latest
             for record in records:
                 self._sync(record, record.number in front, parent)
+            if (files := self._attachments) is not self._attached:
+                for file in files:
+                    self._client.log_artifact(parent.info.run_id, str(file))
+                self._attached = files
             if final_state is not None:
                 self._client.set_terminated(parent.info.run_id, final_state)
         except Exception as error:
@@ -149,10 +133,13 @@ class Tracker:
     def _find_runs(self) -> Run:
         """Learn what MLflow already has of this search, and return its parent run."""
         experiment = self._find_experiment()
-        parent = None
+        parent, papers = None, {}
         self._run_ids, self._shown = {}, {}
         for run in self._runs_in(experiment):
             tags = run.data.tags
+            if "published" in tags:
+                papers[tags["paper_baseline"]] = run
+                continue
             if "trial" not in tags:
                 parent = run
                 continue
@@ -162,12 +149,30 @@ class Tracker:
                 epochs, is_on_front = int(tags["epochs"]), tags.get("on_front") == "true"
                 attempt = tags.get("attempt", "")
                 self._shown[number] = _Shown(tags.get("status"), epochs, is_on_front, attempt)
-        tags = {_SEARCH_TAG: self._search_id}
+        tags = {SEARCH_TAG: self._search_id}
         parent = parent or self._client.create_run(experiment, tags=tags, run_name=self._name)
         self._client.update_run(parent.info.run_id, "RUNNING")
         # Tags, because a param can never change and a search's budget can.
         self._send(parent.info.run_id, tags=[RunTag(*each) for each in _as_text(self._space)])
+        for result in self._published:
+            self._sync_published(result, papers.get(result.name), experiment)
         return parent
+
+    def _sync_published(self, result: PaperResult, run: Run | None, experiment: str) -> None:
+        if run is not None and run.info.status == "FINISHED":
+            return
+        tags = {
+            SEARCH_TAG: self._search_id,
+            "kind": "published",
+            "published": "true",
+            "paper_baseline": result.name,
+            "paper_table": str(result.table),
+        }
+        # Dated at the start of time, so that the search's own runs are listed first.
+        run = run or self._client.create_run(experiment, 1, tags, f"{result.title} (published)")
+        figures = {_ACCURACY: result.accuracy, "test_accuracy": result.accuracy, **result.costs}
+        self._send(run.info.run_id, metrics=[Metric(*each, 1, 0) for each in figures.items()])
+        self._client.set_terminated(run.info.run_id, "FINISHED", 1)
 
     def _find_experiment(self) -> str:
         for attempt in itertools.count(1):
@@ -175,12 +180,12 @@ class Tracker:
             found = self._client.get_experiment_by_name(name)
             if found is None:
                 break
-            if found.tags.get(_SEARCH_TAG) == self._search_id and found.lifecycle_stage == "active":
+            if found.tags.get(SEARCH_TAG) == self._search_id and found.lifecycle_stage == "active":
                 return str(found.experiment_id)
-        return self._client.create_experiment(name, tags={_SEARCH_TAG: self._search_id})
+        return self._client.create_experiment(name, tags={SEARCH_TAG: self._search_id})
 
     def _runs_in(self, experiment: str) -> Iterator[Run]:
-        ours, token = f"tags.`{_SEARCH_TAG}` = '{self._search_id}'", None
+        ours, token = f"tags.`{SEARCH_TAG}` = '{self._search_id}'", None
         while True:
             page = self._client.search_runs([experiment], ours, page_token=token)
             yield from page
@@ -209,8 +214,10 @@ class Tracker:
             if name in _CURVES and isinstance(value, float)
         ]
         ended = record.history[-1]["time"] if record.history else record.started
-        if record.test_accuracy is not None:
-            curves.append(Metric("test_accuracy", record.test_accuracy, int(ended * 1000), 0))
+        if record.status == "complete":
+            outcome = record.accuracy if record.test_accuracy is None else record.test_accuracy
+            figures = {_ACCURACY: outcome, "test_accuracy": record.test_accuracy}.items()
+            curves += [Metric(k, x, int(ended * 1000), 0) for k, x in figures if x is not None]
         self._send(run_id, metrics=curves)
         if record.status == "running" and shown is not None and shown.status != "running":
             self._client.update_run(run_id, "RUNNING")  # it was paused
@@ -225,9 +232,10 @@ class Tracker:
     def _create_child(self, record: Record, parent: Run) -> str:
         baseline = record.candidate.baseline
         tags = {
-            _SEARCH_TAG: self._search_id,
+            SEARCH_TAG: self._search_id,
             "mlflow.parentRunId": parent.info.run_id,
             "trial": str(record.number),
+            "kind": "baseline" if baseline else "trial",
             **({"baseline": baseline} if baseline else {}),
             **({"latency_device": latency_device()} if record.candidate.latency_ms else {}),
         }

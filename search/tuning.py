@@ -18,6 +18,7 @@ import ray
 from ray import tune
 from ray.air.execution._internal import actor_manager
 from ray.exceptions import OutOfMemoryError, RayActorError
+from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
@@ -55,6 +56,7 @@ def run_trials(
         patch.dict(os.environ, _TUNE_ENVIRONMENT),
         # Otherwise Tune ends the whole search when Ray kills one worker for its memory.
         patch.object(actor_manager, "RayActorError", (RayActorError, OutOfMemoryError)),
+        patch("ray.tune.tune.TuneController", _ForgetfulController),
         _noting_signals() as interrupted,
     ):
         bridge = _Bridge(queue, make_job, slots, interrupted)
@@ -79,6 +81,19 @@ def run_trials(
         raise bridge.fault
     if interrupted.is_set():
         raise KeyboardInterrupt
+
+
+class _ForgetfulController(TuneController):
+    """Tune's own keeps every trial, walks through them at each step, and saves them at the end."""
+
+    def step(self) -> None:
+        super().step()  # type: ignore[no-untyped-call]
+        # One stays, since Tune cannot sum up an experiment that has none.
+        for trial in [each for each in self._trials[:-1] if each.is_finished()]:
+            self._trials.remove(trial)
+            self._trial_metadata.pop(trial.trial_id, None)
+            for known in (self._stopped_trials, self._failed_trials, self._trials_to_cache):
+                known.discard(trial)
 
 
 class _Bridge:

@@ -21,6 +21,7 @@ from polynas.errors import InputError
 from polynas.metrics import measure
 from polynas.models import build_network
 from polynas.models.sckn import SCKN
+from polynas.transfer import Pretrained
 from workers import team
 from workers.checkpoint import Checkpoint, optimizer_tensors, restore_optimizer
 from workers.engines import Engine, engine_class, make_optimizer, zero_stage
@@ -51,6 +52,7 @@ class Training:
         checkpoint: Path | None = None,
         *,
         is_final: bool = False,
+        pretrained: Pretrained | None = None,
     ) -> None:
         self.config = config
         self._batches = batches
@@ -73,6 +75,9 @@ class Training:
             images, _ = next(batches.in_order(self.rows, config.train.batch_size))
             self.network.start_from(images)
         self._identity = f"{config.identity}-{dataset.decoded.digest}-{len(self._val)}"
+        if pretrained is not None:
+            self.network.load_state_dict(pretrained.weights, strict=False)
+            self._identity += f"-{pretrained.digest}"
         if is_sharded := zero_stage(config.train) > 0:
             self._identity += f"-{team.size()}"
         saved = None if checkpoint is None else Checkpoint.read(checkpoint, self._identity)
@@ -141,7 +146,12 @@ class Training:
             **dataclasses.asdict(measure(self.network, self._input_shape)),
         }
         return Bundle(
-            self.config, self._input_shape, dataset.preprocessing, dataset.classes, metrics
+            self.config,
+            self._input_shape,
+            dataset.preprocessing,
+            dataset.classes,
+            metrics,
+            dataset.decoded.digest,
         )
 
     def close(self) -> None:

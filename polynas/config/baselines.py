@@ -1,11 +1,11 @@
 """The papers' configurations by name, with their published figures."""
 
 import functools
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from polynas.config.datasets import DATASETS, DatasetName, Task
+from polynas.config.datasets import DATASETS, DatasetName
 from polynas.config.document import Document
 from polynas.config.values import Count, Real, Section, as_word
 from polynas.errors import ConfigError, KeyPath, suggest
@@ -56,12 +56,35 @@ class Baseline(Overrides, PerData):
         inherited = find_baseline(self.base).layers(data_name) if self.base else []
         return [*inherited, self, self.overrides_for(data_name)]
 
-    def published_on(self, task: Task) -> list[Published]:
+    def published_on(self, name: str | None, classes: int) -> list[Published]:
         """The figures for this baseline as it stands. A subset of a data set has none."""
-        name = task.data.name
-        if name is None or task.facts.classes != DATASETS[name].classes:
+        if name is None or classes != DATASETS[name].classes:
             return []
         return [row for row in self.published if row.data == name and not row.is_variant]
+
+
+class PaperResult(NamedTuple):
+    """A baseline's test accuracy on one data set, with the costs that the paper gives for it."""
+
+    name: str
+    title: str
+    table: int
+    accuracy: float
+    spread: float | None
+    costs: dict[str, int]
+
+
+def paper_results(data_name: str | None, classes: int) -> list[PaperResult]:
+    results = []
+    for baseline in map(find_baseline, baseline_names()):
+        rows = baseline.published_on(data_name, classes)
+        costs = {k: x for row in rows for k in ("params", "flops") if (x := getattr(row, k))}
+        results += [
+            PaperResult(baseline.name, baseline.title, row.table, row.accuracy, row.spread, costs)
+            for row in rows
+            if row.accuracy is not None
+        ][:1]
+    return results
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """The two ways in: `identify` is cheap and fetches nothing; `load` has the pixels ready."""
 
 import dataclasses
+import functools
 import statistics
 import warnings
 from dataclasses import dataclass
@@ -26,7 +27,13 @@ class Dataset:
     classes: tuple[str, ...]
     preprocessing: Preprocessing
     decoded: Decoded
-    splits: Splits
+    val_fraction: float
+
+    @functools.cached_property
+    def splits(self) -> Splits:
+        """Made only when asked for, since a folder to evaluate on may be too small to split."""
+        decoded = self.decoded
+        return make_splits(decoded.splits, decoded.labels, self.classes, self.val_fraction)
 
 
 def identify(data: DataConfig) -> Task:
@@ -55,7 +62,7 @@ def identify(data: DataConfig) -> Task:
 
 
 def load(task: Task, progress: Progress | None = None) -> Dataset:
-    """Download and decode the data unless the cache has it, then split it."""
+    """Download and decode the data unless the cache has it."""
     source, shape = _open(task.data), task.input_shape
     stored = round(shape.height * task.facts.margin)
     decoded = decode_once(source, task.label, shape.channels, stored, progress)
@@ -63,8 +70,7 @@ def load(task: Task, progress: Progress | None = None) -> Dataset:
         medium=source.medium, resize=stored, crop=shape.height, mean=decoded.mean, std=decoded.std
     )
     val_fraction = task.data.val_fraction or task.facts.val_fraction
-    splits = make_splits(decoded.splits, decoded.labels, source.classes, val_fraction)
-    return Dataset(tuple(source.classes), preprocessing, decoded, splits)
+    return Dataset(tuple(source.classes), preprocessing, decoded, val_fraction)
 
 
 def _open(data: DataConfig) -> Source:

@@ -9,6 +9,7 @@ from polynas.config.datasets import Medium
 from polynas.config.values import Count, Real, Section
 from polynas.data.audio import read_audio
 from polynas.data.images import read_image
+from polynas.data.source import Pixels
 
 
 class Preprocessing(Section):
@@ -18,13 +19,23 @@ class Preprocessing(Section):
     mean: tuple[Real, ...]  # of each channel, with pixels from 0 to 1
     std: tuple[Real, ...]
 
+    def gives(self, shape: tuple[int, int, int]) -> bool:
+        is_sound = len(self.mean) == len(self.std) and all(self.std) and self.crop <= self.resize
+        return is_sound and shape == (len(self.mean), self.crop, self.crop)
+
     def read(self, file: str) -> NDArray[np.float64]:
-        """As channels × rows × columns."""
+        """A network's input, as channels × rows × columns."""
+        return self.normalised(self.pixels(file))
+
+    def normalised(self, pixels: Pixels) -> NDArray[np.float64]:
+        return np.transpose((pixels / 255 - np.array(self.mean)) / np.array(self.std), (2, 0, 1))
+
+    def pixels(self, file: str) -> Pixels:
+        """What the network sees, as rows × columns × channels."""
         with warnings.catch_warnings(action="ignore"):  # Pillow's, of odd metadata
             if self.medium == "audio":
                 pixels = read_audio(file, self.resize)
             else:
                 pixels = read_image(file, len(self.mean), self.resize)
         start = (self.resize - self.crop) // 2
-        centre = pixels[start : start + self.crop, start : start + self.crop]
-        return np.transpose((centre / 255 - np.array(self.mean)) / np.array(self.std), (2, 0, 1))
+        return pixels[start : start + self.crop, start : start + self.crop]

@@ -1,5 +1,8 @@
 """Small layers that several families use."""
 
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -40,6 +43,13 @@ class PolyActivation(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return (self.a.to(x.dtype) * x + self.b.to(x.dtype)) * x + self.c.to(x.dtype)
+
+
+def without_autocast(x: Tensor) -> AbstractContextManager[Any]:
+    """Where autocast is off already this does nothing, and so leaves no mark in an export."""
+    device = "cuda" if x.is_cuda else "cpu"
+    is_on = torch.is_autocast_enabled(device)
+    return torch.autocast(device, enabled=False) if is_on else nullcontext()
 
 
 def make_activation(kind: str) -> nn.Module:

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from polynas.models.layers import without_autocast
+
 
 class IBN(nn.Module):
     """Instance norm on the first channels and BatchNorm on the rest (Pan et al., ECCV 2018)."""
@@ -44,7 +46,7 @@ class IterNorm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         groups, size, _ = self.running_mean.shape
         # The iteration cubes its matrix, which bfloat16 is too coarse for.
-        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+        with without_autocast(x):
             # With channels last, a row per pixel is a view and not a copy.
             pixels = x.to(self.weight.dtype).permute(0, 2, 3, 1)
             rows = pixels.reshape(-1, groups, size).transpose(0, 1)

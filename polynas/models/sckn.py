@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from polynas.config.families.base import InputShape
 from polynas.config.families.sckn import SCKNConfig
+from polynas.models.layers import without_autocast
 
 _PATCH = 3
 _SHARPNESS = 1 / 0.6**2  # 1 / σ² of the Gaussian kernel on the sphere
@@ -47,23 +48,29 @@ class _InverseRoot(torch.autograd.Function):
 class KernelLayer(nn.Module):
     """Maps each patch x to ‖x‖ κ(ZᵀZ)^(-1/2) κ(Zᵀx / ‖x‖), then pools with a Gaussian."""
 
+    frozen: Tensor | None
+
     def __init__(self, inputs: int, filters: int) -> None:
         super().__init__()
         self.filters = nn.Parameter(torch.empty(filters, inputs, _PATCH, _PATCH))
         nn.init.normal_(self.filters, std=1 / math.sqrt(inputs * _PATCH**2))
+        self.register_buffer("frozen", None, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         # The inverse root magnifies rounding, which bfloat16 has too much of.
-        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+        with without_autocast(x):
             x = x.to(self.filters.dtype)
             unit = functional.normalize(self.filters.flatten(1), dim=1)
             energy = functional.avg_pool2d(x.square().sum(dim=1, keepdim=True), _PATCH, 1, 1)
             contrast = (energy * _PATCH**2 + _EPSILON).sqrt()
             cosines = functional.conv2d(x, unit.reshape(self.filters.shape), padding=1) / contrast
-            gram = _kappa(unit @ unit.T) + _RIDGE * torch.eye(len(unit), device=unit.device)
-            projection = _InverseRoot.apply(gram)[:, :, None, None]
+            projection = self._projection() if self.frozen is None else self.frozen
             # Both are linear, and pooling first leaves a quarter of the pixels to project.
             return functional.conv2d(self._pooled(_kappa(cosines) * contrast), projection)
+
+    def freeze(self) -> None:
+        """Work out the projection once. ONNX has no eigendecomposition."""
+        self.frozen = self._projection().detach()
 
     def start_from(self, x: Tensor) -> None:
         """Spherical k-means on patches of `x`."""
@@ -77,6 +84,12 @@ class KernelLayer(nn.Module):
             nearest = (patches @ centres.T).argmax(dim=1)
             centres = functional.normalize(centres.index_add(0, nearest, patches), dim=1)
         self.filters.copy_((centres + noise).reshape(self.filters.shape))
+
+    def _projection(self) -> Tensor:
+        unit = functional.normalize(self.filters.flatten(1), dim=1)
+        gram = _kappa(unit @ unit.T) + _RIDGE * torch.eye(len(unit), device=unit.device)
+        root: Tensor = _InverseRoot.apply(gram)
+        return root[:, :, None, None]
 
     def _pooled(self, x: Tensor) -> Tensor:
         offsets = torch.arange(-2, 3, dtype=self.filters.dtype, device=self.filters.device)

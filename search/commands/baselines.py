@@ -46,7 +46,10 @@ def _entry(name: str, task: Task) -> dict[str, Any]:
     return {
         **baseline.model_dump(include={"name", "title", "paper", "layout"}),
         **costs,
-        "published": [row.model_dump(exclude_none=True) for row in baseline.published_on(task)],
+        "published": [
+            row.model_dump(exclude_none=True)
+            for row in baseline.published_on(task.data.name, task.facts.classes)
+        ],
     }
 
 

@@ -26,7 +26,7 @@ def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:
         unmerged = lower(graph, weightless=True, merge=False).depth
     except UnencryptableError as error:
         obstacle = str(error)
-    published = baseline.published_on(task) if baseline else []
+    published = baseline.published_on(task.data.name, task.facts.classes) if baseline else []
     # A bundle's accuracies hold only for the config that it was trained with.
     stored = bundle.metrics if bundle and bundle.config == config else {}
     accuracies = {

@@ -1,5 +1,6 @@
 """`polynas train`."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE
 from polynas.data.batches import Batches
 from polynas.errors import InputError, RunError
 from polynas.files import make_folder
+from polynas.transfer import Pretrained, pretrained_from
 from search.terminal import Terminal, load_showing_progress, noise_to
 from search.text import command, compact, duration, percent
 from workers.engines import require_engine
@@ -15,7 +17,8 @@ from workers.hardware import is_out_of_memory, training_device
 from workers.loop import DivergedError, Training
 
 
-def train_model(opened: OpenedModel, out: Path) -> None:
+def train_model(opened: OpenedModel, out: Path, start: Path | None) -> None:
+    """`start` is the bundle to fine-tune."""
     config, costs = opened.config, opened.costs
     require_engine(config.train.engine)
     if (out / CONFIG_FILE).exists():
@@ -24,6 +27,7 @@ def train_model(opened: OpenedModel, out: Path) -> None:
     if (out / WEIGHTS_FILE).exists() and not checkpoint.exists():
         raise InputError(f"{out} already has a {WEIGHTS_FILE}. Remove it, or choose another --out.")
     dataset = load_showing_progress(opened.task, Terminal())
+    pretrained = None if start is None else _pretrained(opened, start, dataset.classes)
     make_folder(out)
     device, was_interrupted = training_device(), checkpoint.exists()
     with noise_to(out / "train.log") as terminal:
@@ -31,8 +35,12 @@ def train_model(opened: OpenedModel, out: Path) -> None:
             f"Model: {config.model.summary()}; {compact(costs.params)} params, "
             f"{compact(costs.flops)} flops; on {device.type}"
         )
+        if pretrained is not None:
+            head = "its own head" if pretrained.has_head else "a new head"
+            terminal.say(f"Fine-tuning {start} with {head}, at train.lr={config.train.lr:g}")
         try:
-            with closing(Training(config, Batches(dataset, device), checkpoint)) as training:
+            batches = Batches(dataset, device)
+            with closing(Training(config, batches, checkpoint, pretrained=pretrained)) as training:
                 if was_interrupted and not training.history:
                     raise InputError(
                         f"{out} holds an unfinished training of another config or other data. "
@@ -56,6 +64,12 @@ def train_model(opened: OpenedModel, out: Path) -> None:
         metrics = bundle.metrics.items()
         scores = (f"{key} {percent(x)}" for key, x in metrics if key.endswith("accuracy"))
         terminal.say(f"{', '.join(scores)}. The bundle is {command(out)}.", "bold")
+
+
+def _pretrained(opened: OpenedModel, folder: Path, classes: Sequence[str]) -> Pretrained:
+    assert opened.bundle is not None
+    network, shape = opened.bundle.load_network(folder), opened.task.input_shape
+    return pretrained_from(opened.bundle, network, opened.config.model, shape, classes)
 
 
 def _run_epochs(training: Training, checkpoint: Path, terminal: Terminal) -> None:

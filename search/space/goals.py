@@ -104,6 +104,10 @@ class Goals:
         return ["maximize" if name == ACCURACY else "minimize" for name in self.objectives]
 
     @property
+    def costs(self) -> tuple[str, ...]:
+        return tuple(name for name in self.objectives if name != ACCURACY)
+
+    @property
     def metrics(self) -> tuple[str, ...]:
         return (*self.objectives, *self.constraints)
 

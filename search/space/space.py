@@ -55,6 +55,10 @@ class Candidate:
         return f"{self.config.identity}/{self.baseline or ''}"
 
     @property
+    def title(self) -> str:
+        return self.baseline or self.config.model.summary()
+
+    @property
     def cost_metrics(self) -> dict[str, float | None]:
         known = {**vars(self.costs), "latency_ms": self.latency_ms}
         return {name: known[name] for name in (*COSTS, RUNNABLE)}

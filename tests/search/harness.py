@@ -17,7 +17,7 @@ import optuna
 import psutil
 import pytest
 
-from search import tracking
+from search import mlflow_client
 from search.database import Database
 from search.folder import RunFolder
 from tests.helpers import write
@@ -87,9 +87,11 @@ def table(folder=Path()):
 
 
 def mlflow_runs(folder=Path(), uri=None):
-    client = tracking.connect(uri or f"sqlite:///{folder.resolve()}/mlflow.db")
+    client = mlflow_client.connect(uri or f"sqlite:///{folder.resolve()}/mlflow.db")
     [experiment] = [each for each in client.search_experiments() if each.name != "Default"]
-    runs = client.search_runs([experiment.experiment_id])
+    runs = [
+        x for x in client.search_runs([experiment.experiment_id]) if "published" not in x.data.tags
+    ]
     [parent] = [run for run in runs if "trial" not in run.data.tags]
     children = sorted((r for r in runs if r is not parent), key=lambda r: int(r.data.tags["trial"]))
     return client, parent, children
@@ -219,6 +221,6 @@ def s3_server(host="127.0.0.1"):
 
 def mlflow_epochs():
     """How many epochs of all trials MLflow has so far."""
-    client = tracking.connect(tracking.DEFAULT_URI)
+    client = mlflow_client.connect(mlflow_client.DEFAULT_URI)
     runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
     return sum(int(run.data.tags.get("epochs", 0)) for run in runs)

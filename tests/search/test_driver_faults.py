@@ -81,7 +81,7 @@ def test_ctrl_c_and_sigterm_end_a_search_in_mid_epoch_and_leave_no_process():
 
 
 class SmallDisk:
-    """A folder `disk` of 4 MiB, which only commands that begin with `entering` see."""
+    """A folder `disk` of 32 MiB, which only commands that begin with `entering` see."""
 
     def __init__(self, holder):
         here = Path.cwd()
@@ -101,7 +101,7 @@ class SmallDisk:
 @pytest.fixture
 def disk():
     Path("disk").mkdir()
-    mount = "mount -t tmpfs -o size=4m none disk && echo mounted && exec sleep 3600"
+    mount = "mount -t tmpfs -o size=32m none disk && echo mounted && exec sleep 3600"
     with running(["unshare", "--map-root-user", "--mount", "sh", "-c", mount]) as holder:
         wait_for(lambda: holder.output())
         if "mounted" not in holder.output():

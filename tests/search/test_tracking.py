@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from polynas import InputError
-from search import tracking
+from search import mlflow_client, tracking
 from search.database import Database
 from search.space.space import Space
 from search.store import Store
@@ -27,7 +27,7 @@ def epochs(count):
 
 @pytest.mark.slow
 def test_mlflow_catches_up_without_repeating_itself_and_keeps_searches_apart():
-    client = tracking.connect(f"sqlite:///{Path.cwd()}/mlflow.db")
+    client = mlflow_client.connect(f"sqlite:///{Path.cwd()}/mlflow.db")
     space = Space.load({"data": "digits", "model": TINY})
 
     def launch(search_id, front):
@@ -56,5 +56,5 @@ def test_mlflow_catches_up_without_repeating_itself_and_keeps_searches_apart():
 @pytest.mark.slow
 def test_an_unusable_address_is_refused_without_its_password():
     with pytest.raises(InputError, match="MLflow cannot use") as error:
-        tracking.connect("nonsense://user:secret@localhost/db")
+        mlflow_client.connect("nonsense://user:secret@localhost/db")
     assert "secret" not in str(error.value)

@@ -1,0 +1,52 @@
+"""`polynas explain`."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from polynas.api import open_bundle
+from polynas.files import make_folder
+from polynas.gradcam import explain
+from polynas.inference import label_of
+from search.commands.inputs import Inputs
+from search.pictures import explanation_figure, save
+from search.terminal import Terminal
+from search.text import percent, short_path
+
+
+def explain_files(
+    folder: Path,
+    paths: Sequence[Path],
+    out: Path,
+    class_name: str | None,
+    layer: str | None,
+    *,
+    trust_builder: bool,
+) -> None:
+    bundle, network = open_bundle(folder, trust_builder=trust_builder)
+    label = None if class_name is None else label_of(class_name, bundle)
+    inputs, terminal = Inputs(paths, bundle.preprocessing), Terminal()
+    taken: set[str] = set()
+    for file, pixels in inputs:
+        image = torch.from_numpy(bundle.preprocessing.normalised(pixels)).float()
+        found = explain(network, image, label, layer)
+        if not math.isfinite(found.probability):
+            terminal.warn(f"{file}: the logits overflowed, so there is nothing to explain.")
+            continue
+        answer = f"{bundle.classes[found.label]} {percent(found.probability)}"
+        make_folder(out)
+        picture = out / _unused_name(Path(file).stem, taken)
+        medium = bundle.preprocessing.medium
+        save(explanation_figure(pixels, medium, Path(file).name, answer, found), picture)
+        terminal.say(f"{file}: {answer} → {short_path(picture)}")
+    inputs.require_all_read()
+
+
+def _unused_name(stem: str, taken: set[str]) -> str:
+    """Two folders may each have a 1.jpg."""
+    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    taken.add((free := next(each for each in stems if each.casefold() not in taken)).casefold())
+    return f"{free}-gradcam.png"

@@ -1,0 +1,98 @@
+"""`polynas export`."""
+
+from pathlib import Path
+
+from polynas import export
+from polynas.api import open_bundle
+from polynas.bundle import is_bundle
+from polynas.errors import InputError
+from polynas.files import make_folder, write_text
+from search.options import ExportFormat
+from search.rule import Rule
+from search.terminal import Terminal
+from search.text import compact, counted, percent, short_path
+
+_FILES = ("pt2", "onnx")  # the other formats are folders
+
+
+def export_model(
+    source: Path,
+    out: Path,
+    kind: ExportFormat | None,
+    rule: Rule,
+    *,
+    search_weights: bool,
+    register: str | None,
+    mlflow: str | None,
+    trust_builder: bool,
+) -> None:
+    kind = kind or _format_for(out, register)
+    if register is not None and kind != "mlflow":
+        raise InputError("--register needs --format mlflow.")
+    description = out.with_name(f"{out.name}.json") if kind in _FILES else None
+    _require_free(out, is_file=kind in _FILES)
+    if description is not None:
+        _require_free(description, is_file=True)
+    terminal = Terminal()
+    folder = _bundle_in(source, rule, search_weights, terminal)
+    bundle, network = open_bundle(folder, trust_builder=trust_builder)
+    make_folder(out.parent)
+    if register is not None:
+        from search import mlflow_client, mlflow_model
+
+        registry = mlflow_model.registry_for(register, mlflow or mlflow_client.DEFAULT_URI)
+    with terminal.status("Exporting"):
+        error = export.export(bundle, network, _writer(kind), out)
+    terminal.say(f"Wrote {short_path(out)}. Loaded back, its logits are within {error:.1g}.")
+    if description is not None:
+        write_text(description, bundle.to_json())
+        terminal.say(f"{short_path(description)} has its preprocessing, class names and config.")
+    if register is not None:
+        terminal.say(f"Registered as {mlflow_model.register(registry, out, register)}")
+
+
+def _format_for(out: Path, register: str | None) -> ExportFormat:
+    by_suffix: dict[str, ExportFormat] = {".pt2": "pt2", ".onnx": "onnx"}
+    return by_suffix.get(out.suffix.lower(), "bundle" if register is None else "mlflow")
+
+
+def _require_free(path: Path, *, is_file: bool) -> None:
+    is_an_empty_folder = path.is_dir() and not any(path.iterdir())
+    if path.exists() and (is_file or not is_an_empty_folder or path.samefile(Path.cwd())):
+        raise InputError(f"{path} already exists. Remove it, or choose another --out.")
+
+
+def _writer(kind: ExportFormat) -> export.Writer:
+    if kind == "mlflow":
+        from search.mlflow_model import write_mlflow
+
+        return write_mlflow
+    return {"bundle": export.write_bundle, "pt2": export.write_pt2, "onnx": export.write_onnx}[kind]
+
+
+def _bundle_in(source: Path, rule: Rule, search_weights: bool, terminal: Terminal) -> Path:
+    if is_bundle(source):
+        if rule != Rule():
+            raise InputError(f"{source} is one model. To choose among many, give its run folder.")
+        return source
+    # A bundle can be exported where Optuna is absent.
+    from search.folder import RunFolder
+    from search.selection import choose
+    from search.store import read_run
+
+    folder = RunFolder.at(source)
+    if not folder.holds_a_search:
+        raise InputError(f"{source} is neither a bundle nor a run folder.")
+    record, bundle, training = choose(folder, read_run(folder), rule, search_weights=search_weights)
+    costs, train = record.candidate.costs, training.candidate.config.train
+    terminal.say(
+        f"Trial {record.number}: {record.candidate.title}; {percent(record.accuracy)} validation "
+        f"accuracy, {compact(costs.params)} params, {compact(costs.flops)} flops"
+    )
+    epochs = counted(train.epochs, "epoch")
+    if training is record:
+        terminal.say(f"Weights: from the search, after {epochs}")
+    else:
+        tested = f"{percent(training.test_accuracy)} test accuracy"
+        terminal.say(f"Weights: from finalize, after {epochs} with seed {train.seed}; {tested}")
+    return bundle

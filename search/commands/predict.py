@@ -1,0 +1,74 @@
+"""`polynas predict`."""
+
+import itertools
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from polynas.api import open_bundle
+from polynas.bundle import Bundle
+from polynas.errors import InputError
+from polynas.inference import BATCH_SIZE, logits_of
+from search.commands.inputs import Inputs
+from search.spreadsheet import as_csv
+from search.terminal import Terminal, make_table, progress_bar
+from search.text import percent
+
+
+def predict_files(
+    folder: Path,
+    paths: Sequence[Path],
+    top: int,
+    *,
+    csv: bool,
+    as_json: bool,
+    trust_builder: bool,
+) -> None:
+    if csv and as_json:
+        raise InputError("give either --csv or --json, not both.")
+    bundle, network = open_bundle(folder, trust_builder=trust_builder)
+    inputs, top = Inputs(paths, bundle.preprocessing), min(top, len(bundle.classes))
+    places = ["", *(f"_{place}" for place in range(2, top + 1))]
+    columns = ["file", *(name + place for place in places for name in ("class", "probability"))]
+    rows: list[dict[str, Any]] = []
+    with progress_bar(Terminal(sys.stderr), "Predicting", logs=False) as show:
+        for file, logits in _logits(bundle, network, inputs):
+            ranking = _ranking(logits, top, bundle.classes)
+            rows.append(dict(itertools.zip_longest(columns, [file, *ranking])))
+            show(len(rows) / len(inputs.files))
+    if as_json:
+        print(json.dumps(rows, indent=2))
+    elif csv:
+        print(as_csv(columns, rows), end="")
+    elif rows:
+        _show_table(columns, rows)
+    inputs.require_all_read()
+
+
+def _logits(bundle: Bundle, network: nn.Module, inputs: Inputs) -> Iterator[tuple[str, Tensor]]:
+    readable = iter(inputs)
+    while batch := list(itertools.islice(readable, BATCH_SIZE)):
+        images = [bundle.preprocessing.normalised(pixels) for _, pixels in batch]
+        yield from zip((file for file, _ in batch), logits_of(network, images), strict=True)
+
+
+def _ranking(logits: Tensor, top: int, classes: Sequence[str]) -> Iterator[str | float]:
+    """A class, its probability, the next class, and so on. Nothing if the polynomial overflowed."""
+    if logits.isfinite().all():
+        for probability, label in zip(*logits.softmax(dim=0).topk(top), strict=True):
+            yield from (classes[label], round(float(probability), 6))
+
+
+def _show_table(columns: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
+    def cell(column: str, value: Any) -> str:
+        if column.startswith("probability"):
+            return percent(value)
+        return "(overflow)" if value is None else str(value)
+
+    cells = [[cell(*each) for each in row.items()] for row in rows]
+    text = [each for each in columns if not each.startswith("probability")]
+    Terminal().print(make_table(columns, cells, text))

@@ -1,0 +1,20 @@
+"""`polynas report`."""
+
+from pathlib import Path
+
+from search.folder import RunFolder
+from search.report.findings import Findings
+from search.report.verdict import verdict
+from search.report.writer import write_report
+from search.store import read_run
+from search.terminal import Terminal
+from search.text import short_path
+
+
+def rebuild_report(run: Path, study_db: str | None) -> None:
+    folder, terminal = RunFolder.at(run), Terminal()
+    stored = read_run(folder, study_db)
+    findings = Findings(stored.document.tree, stored.classes, stored.records, stored.finals)
+    write_report(findings, folder)
+    terminal.say(" ".join(verdict(findings)[0]), "bold")
+    terminal.say(f"Wrote {short_path(folder.report)}, and front.png, front.pdf and front.tex.")

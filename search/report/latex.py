@@ -1,0 +1,63 @@
+"""The front as a table for a paper."""
+
+from search.records import Record
+from search.report.findings import Findings
+from search.report.words import COST_NAMES
+from search.text import compact, percent
+
+_ESCAPES = str.maketrans(
+    {
+        **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "×": r"$\times$",
+        "±": r"$\pm$",
+        "₂": r"$_2$",
+        **dict.fromkeys(map(chr, [*range(32), 127]), " "),
+    }
+)
+
+
+def front_table(findings: Findings) -> str:
+    costs = list(dict.fromkeys(("params", "flops", *findings.costs)))
+    tested = ["test accuracy"] if findings.finalized else []
+    headers = ["trial", "network", "val. accuracy", *tested, *(COST_NAMES[x] for x in costs)]
+    searched = [each for each in findings.front if not each.is_baseline]
+    lines = [_line([each[0].upper() + each[1:] for each in headers])]
+    for group in filter(None, (searched, findings.baselines)):
+        lines += [r"\midrule", *(_line(_cells(each, costs, findings)) for each in group)]
+    caption = f"The Pareto front of {findings.name}"
+    caption += ", and below it the baselines, trained alongside." if findings.baselines else "."
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs}.",
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{escaped(caption)}}}",
+            rf"\begin{{tabular}}{{rl{'r' * (len(headers) - 2)}}}",
+            r"\toprule",
+            *lines,
+            r"\bottomrule",
+            r"\end{tabular}",
+            "\\end{table}\n",
+        ]
+    )
+
+
+def escaped(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def _cells(record: Record, costs: list[str], findings: Findings) -> list[str]:
+    final = findings.finalized.get(record.number)
+    tested = [percent(*final.accuracy) if final else ""] if findings.finalized else []
+    sizes = (compact(record.metrics[name]) for name in costs)
+    return [str(record.number), record.candidate.title, percent(record.accuracy), *tested, *sizes]
+
+
+def _line(cells: list[str]) -> str:
+    return " & ".join(map(escaped, cells)) + r" \\"

@@ -1,0 +1,93 @@
+"""The points of a plot of accuracy against one cost, for the page and for the picture alike."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from search.records import Record
+from search.report import words
+from search.report.findings import Findings
+from search.text import compact, counted, percent
+
+
+class Dot(NamedTuple):
+    cost: float
+    accuracy: float
+    spread: float | None
+    lines: list[str]  # that describe it; the first is its name
+    trial: int | None
+
+
+def dots_by_colour(findings: Findings, cost: str) -> dict[str, list[Dot]]:
+    """In the order in which to draw them, and only the kinds that there are."""
+    on_front = {each.number for each in findings.front}
+    searched = [each for each in findings.records if not each.is_baseline]
+    beaten = (x for x in searched if x.status == "complete" and x.number not in on_front)
+    dots = {
+        words.STOPPED: _trials((each for each in searched if each.status == "stopped"), cost),
+        words.BEATEN: _trials(beaten, cost),
+        words.PUBLISHED: _published(findings, cost),
+        words.FRONT: _trials((each for each in searched if each.number in on_front), cost),
+        words.BASELINE: _trials(findings.baselines, cost),
+        words.FINALIZED: _finalized(findings, cost),
+    }
+    return {colour: each for colour, each in dots.items() if each}
+
+
+def staircase(findings: Findings, cost: str) -> list[Dot]:
+    """The best accuracy within each cost."""
+    steps: list[Dot] = []
+    for dot in sorted(_trials(findings.front, cost), key=lambda each: (each.cost, -each.accuracy)):
+        if not steps or dot.accuracy > steps[-1].accuracy:
+            steps.append(dot)
+    return steps
+
+
+def is_logarithmic(cost: str) -> bool:
+    """Whether its axis should be. A degree is a logarithm already."""
+    return cost != "log2_degree"
+
+
+def _trials(records: Iterable[Record], cost: str) -> list[Dot]:
+    return [
+        Dot(value, accuracy, None, _describe(each, accuracy), each.number)
+        for each in records
+        if (value := each.candidate.cost_metrics[cost]) is not None
+        and (accuracy := each.accuracy) is not None
+    ]
+
+
+def _describe(record: Record, accuracy: float) -> list[str]:
+    config, costs = record.candidate.config, record.candidate.costs
+    return [
+        words.name_of(record),
+        config.model.summary(),
+        f"{percent(accuracy)} validation, after epoch {len(record.history)}/{config.train.epochs}",
+        f"{compact(costs.params)} parameters, {compact(costs.flops)} FLOPs",
+    ]
+
+
+def _finalized(findings: Findings, cost: str) -> list[Dot]:
+    dots = []
+    for trial, final in findings.finalized.items():
+        (mean, spread), model = final.accuracy, final.candidate
+        if mean is not None and (value := model.cost_metrics[cost]) is not None:
+            effort = (
+                f"{counted(len(final.tested), 'seed')} of "
+                f"{counted(model.config.train.epochs, 'epoch')}"
+            )
+            name = f"{model.baseline or f'trial {trial}'}, finalized"
+            lines = [name, model.config.model.summary(), f"{percent(mean, spread)} test, {effort}"]
+            dots.append(Dot(value, mean, spread, lines, trial))
+    return dots
+
+
+def _published(findings: Findings, cost: str) -> list[Dot]:
+    dots = []
+    for each in findings.published:
+        if (value := each.costs.get(cost)) is not None:
+            figure = (
+                f"{percent(each.accuracy, each.spread)} test, in the paper's Table {each.table}"
+            )
+            lines = [each.title, figure, "Not measured here"]
+            dots.append(Dot(value, each.accuracy, each.spread, lines, None))
+    return dots

@@ -1,0 +1,37 @@
+"""How the front grew with the compute that was spent."""
+
+import moocore
+import numpy as np
+
+from search.records import log_costs
+from search.report.findings import Findings
+
+_MARGIN = 0.1  # of the range of costs, so that the dearest trial counts for something
+
+
+def hypervolume_by_compute(findings: Findings) -> list[tuple[float, float]]:
+    """Workers' seconds, and the share of the box of log costs and accuracy that the front covers.
+
+    With accuracy as the only objective, that share is the best accuracy.
+    """
+    goals = findings.goals
+    complete = (each for each in findings.records if each.status == "complete")
+    eligible = [each for each in complete if not goals.objection(each.metrics)]
+    if not eligible:
+        return []
+    eligible.sort(key=lambda each: each.history[-1]["time"])
+    epochs = sorted((x["time"], x["seconds"]) for each in findings.records for x in each.history)
+    times, seconds = np.array(epochs).T
+    ends = [each.history[-1]["time"] for each in eligible]
+    spent = seconds.cumsum()[np.searchsorted(times, ends, side="right") - 1]
+
+    costs = np.array([log_costs(each.metrics, goals) for each in eligible])
+    costs = (costs - costs.min(axis=0)) / np.maximum(np.ptp(costs, axis=0), 1e-9) / (1 + _MARGIN)
+    # moocore wants two objectives or more, and a column of zeros changes no volume.
+    points = np.c_[costs, [1 - (x.accuracy or 0) for x in eligible], np.zeros(len(eligible))]
+    front, steps = points[:0], []
+    for point, moment in zip(points, spent, strict=True):
+        if not (front <= point).all(axis=1).any():
+            front = np.vstack([front[~(point <= front).all(axis=1)], point])
+            steps.append((float(moment), float(moocore.hypervolume(front, ref=1))))
+    return [*steps, (float(seconds.sum()), steps[-1][1])]

@@ -1,0 +1,87 @@
+"""Writes the report's files: once, or again and again beside a running search."""
+
+import dataclasses
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from polynas.files import write_text
+from search.folder import RunFolder
+from search.records import Record
+from search.report.findings import Findings
+
+_SECONDS_BETWEEN_WRITES = 20
+_SHARE_OF_TIME = 0.02  # at most, since the driver and perhaps a worker wait while it works
+_SECONDS_TO_FINISH_WHEN_INTERRUPTED = 4
+
+_log = logging.getLogger(__name__)
+
+
+def write_report(findings: Findings, folder: RunFolder) -> list[Path]:
+    """Return the files that belong in MLflow too."""
+    # Imported late, so that the first trial need not wait for matplotlib.
+    from search.pictures import save
+    from search.report.latex import front_table
+    from search.report.page import render_page
+    from search.report.picture import front_figure
+
+    write_text(folder.report, render_page(findings, folder))
+    write_text(folder.front("tex"), front_table(findings))
+    figure = front_figure(findings)
+    for suffix in ("png", "pdf"):
+        save(figure, folder.front(suffix))
+    return [folder.report, folder.front("png")]
+
+
+class Reporter:
+    """The search hands it snapshots, and a thread writes the latest now and then."""
+
+    def __init__(
+        self, findings: Findings, folder: RunFolder, publish: Callable[[list[Path]], None]
+    ) -> None:
+        self._latest, self._written = findings, findings
+        self._folder = folder
+        self._publish = publish
+        self._closing = threading.Event()
+
+    def show(self, records: Sequence[Record]) -> None:
+        self._latest = dataclasses.replace(self._latest, records=tuple(records))
+
+    @contextmanager
+    def until_ended(self) -> Iterator[None]:
+        """Unless the work inside is interrupted, the files end up with all of it."""
+        (thread := threading.Thread(target=self._keep_up, name="report", daemon=True)).start()
+        patience = None
+        try:
+            yield
+        except KeyboardInterrupt:
+            patience = _SECONDS_TO_FINISH_WHEN_INTERRUPTED
+            raise
+        finally:
+            self._closing.set()
+            thread.join(patience)
+            if patience is None:
+                self._try_to_write()
+
+    @property
+    def is_current(self) -> bool:
+        return self._written is self._latest
+
+    def _keep_up(self) -> None:
+        pause: float = _SECONDS_BETWEEN_WRITES
+        while not self._closing.wait(pause):
+            started = time.thread_time()
+            self._try_to_write()
+            pause = max(_SECONDS_BETWEEN_WRITES, (time.thread_time() - started) / _SHARE_OF_TIME)
+
+    def _try_to_write(self) -> None:
+        if (findings := self._latest) is self._written:
+            return
+        try:
+            self._publish(write_report(findings, self._folder))
+            self._written = findings
+        except Exception:  # a view is never worth a search
+            _log.exception("The report could not be written.")

@@ -1,0 +1,89 @@
+"""Chooses one model from a run folder. Only validation accuracy takes part."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from polynas.bundle import is_bundle
+from polynas.config.document import to_yaml
+from polynas.errors import InputError
+from polynas.files import write_text
+from search.finalized import finalized_by_trial
+from search.folder import RunFolder
+from search.records import Record
+from search.rule import Rule
+from search.space.goals import Goals
+from search.store import StoredRun
+from search.text import command, compact, percent
+
+
+class Chosen(NamedTuple):
+    record: Record
+    bundle: Path
+    training: Record  # whose weights these are: the trial's own, or a final one
+
+
+def choose(folder: RunFolder, run: StoredRun, rule: Rule, *, search_weights: bool) -> Chosen:
+    """The most accurate trial that `rule` allows or, given a least accuracy, the cheapest."""
+    finalized = {} if search_weights else finalized_by_trial(run.finals)
+    ranked = _ranked(run, rule) if rule.trial is None else [_numbered(run, rule.trial)]
+    for record in ranked:
+        # The first seed, since taking the best would let the test split choose.
+        for final in finalized[record.number].tested if record.number in finalized else ():
+            if is_bundle(bundle := folder.final.bundle(final.number)):
+                return Chosen(record, bundle, final)
+        if record.status == "complete" and is_bundle(bundle := folder.bundle(record.number)):
+            return Chosen(record, bundle, record)
+    raise InputError(_how_to_recreate(ranked[0], folder))
+
+
+def _numbered(run: StoredRun, trial: int) -> Record:
+    if not 0 <= trial < len(run.records):
+        known = f"trials 0 to {len(run.records) - 1}" if run.records else "no trials yet"
+        raise InputError(f"--trial {trial}: this search has {known}.")
+    return run.records[trial]
+
+
+def _meets(record: Record, rule: Rule) -> bool:
+    costs = record.candidate.costs
+    return (
+        (rule.max_params is None or costs.params <= rule.max_params)
+        and (rule.max_flops is None or costs.flops <= rule.max_flops)
+        and (record.accuracy or 0) >= (rule.min_accuracy or 0)
+        and (not rule.he or bool(costs.he_runnable))
+    )
+
+
+def _ranked(run: StoredRun, rule: Rule) -> list[Record]:
+    goals = Goals.parse(run.document.tree)
+    complete = [x for x in run.records if x.status == "complete" and not goals.objection(x.metrics)]
+    if not complete:
+        raise InputError("this search has no complete trial within its constraints yet.")
+    if not (allowed := [each for each in complete if _meets(each, rule)]):
+        raise InputError(f"no trial meets that rule. {_what_there_is(complete, rule)}")
+
+    def order(record: Record) -> tuple[float, ...]:
+        costs = [record.metrics[name] or 0 for name in (*goals.costs, "params")]
+        accuracy = -(record.accuracy or 0)
+        return (accuracy, *costs) if rule.min_accuracy is None else (*costs, accuracy)
+
+    return sorted(allowed, key=order)
+
+
+def _what_there_is(complete: list[Record], rule: Rule) -> str:
+    pool = [each for each in complete if _meets(each, Rule(he=rule.he))]
+    if not pool:
+        return "None can run encrypted; search with model.he=true and he_runnable as a constraint."
+    costs = [each.candidate.costs for each in pool]
+    return (
+        f"The fewest parameters are {compact(min(each.params for each in costs))}, the fewest "
+        f"FLOPs {compact(min(each.flops for each in costs))}, and the best validation accuracy "
+        f"is {percent(max(each.accuracy or 0 for each in pool))}."
+    )
+
+
+def _how_to_recreate(record: Record, folder: RunFolder) -> str:
+    config = folder.path / "configs" / f"{record.number}.yaml"
+    write_text(config, to_yaml(record.candidate.config.to_tree()))
+    why = "is off the front" if record.status == "complete" else f"is {record.status}"
+    train = command("polynas", "train", config, "--out", f"trial-{record.number}")
+    return f"trial {record.number} {why}, so it has no weights here. This trains them:\n  {train}"

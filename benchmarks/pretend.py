@@ -7,7 +7,8 @@ from contextlib import closing
 from search.database import Database
 from search.folder import RunFolder
 from search.records import Record
-from search.space.space import Candidate, Space
+from search.space.candidate import Candidate
+from search.space.space import Space
 from search.store import Store
 from workers.results import Epoch, Report
 

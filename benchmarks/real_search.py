@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from search.folder import RunFolder
 from search.records import Record
-from search.store import read_run
+from search.stored import read_run
 
 METHODS = {
     "default": [],

@@ -12,7 +12,7 @@ from search.folder import RunFolder
 from search.report.findings import Findings
 from search.report.writer import write_report
 from search.space.space import Space
-from search.store import read_run
+from search.stored import read_run
 
 
 def main() -> None:

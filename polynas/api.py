@@ -20,9 +20,10 @@ from polynas.config.resolve import (
     resolve,
 )
 from polynas.config.values import as_word
+from polynas.cost.figures import Costs
 from polynas.data.dataset import identify
 from polynas.errors import ConfigError, InputError, KeyPath, suggest
-from polynas.metrics import Costs, costs_of, measure
+from polynas.metrics import costs_of, measure
 from polynas.models import build_network
 from polynas.models.custom import look_for_builders_in
 from polynas.shipped import find_file

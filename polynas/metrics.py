@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from torch import nn
 
 from polynas.config.families.base import InputShape, ModelConfig
 from polynas.cost.algebra import degree_of, first_non_polynomial, multiply_adds
+from polynas.cost.figures import Costs
 from polynas.cost.layers import count_params
 from polynas.cost.trace import Graph, trace
 from polynas.cost.weightless import build_weightless
@@ -19,24 +20,6 @@ from polynas.he.compiler.plan import Plan
 from polynas.he.timing import estimate_seconds
 
 MAX_PARAMS = 2_000_000_000
-
-
-@dataclass(frozen=True)
-class Costs:
-    params: int
-    """Trainable parameters."""
-    flops: int
-    """Multiply-adds in convolutions and linear layers, for one input."""
-    log2_degree: float | None
-    """Of the network's polynomial; None if it has ReLU or another such function."""
-    he_compatible: bool
-    """Whether inference only adds and multiplies."""
-    he_depth: int | None = None
-    """The levels that it takes under CKKS. This and the next two are None if it cannot."""
-    he_seconds: float | None = None
-    """Estimated, for one encrypted input on one core."""
-    he_runnable: bool | None = None
-    """Whether SEAL has that many levels. If not, `he_seconds` is extrapolated."""
 
 
 def measure(module: nn.Module, input_shape: Sequence[int]) -> Costs:

@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is instant."""
 
 import errno
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -24,6 +25,8 @@ from search.options import (
     StudyDb,
 )
 from search.text import printable
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Python's 700 makes importing torch a fifth slower
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(cli_models.app)
@@ -49,7 +52,7 @@ def _root(
 def run(
     space: Annotated[str, Option(metavar="FILE", help="The search space.")],
     gpus: Gpus = None,
-    gpus_per_trial: GpusPerTrial = 1,
+    gpus_per_trial: GpusPerTrial = None,
     trials: Annotated[
         int | None, Option(help="Trials in all, without baselines. Default: search.trials.")
     ] = None,
@@ -100,7 +103,7 @@ def finalize(
     epochs: Annotated[int | None, Option(help="Default: the data set's full schedule.")] = None,
     assignments: Assignments = None,
     gpus: Gpus = None,
-    gpus_per_trial: GpusPerTrial = 1,
+    gpus_per_trial: GpusPerTrial = None,
     address: Address = None,
     study_db: StudyDb = None,
     mlflow: Mlflow = None,
@@ -168,6 +171,7 @@ def baselines(data: Data = None, as_json: AsJson = False) -> None:
 
 def main(only: str | None = None) -> None:
     """Run the command line, or the one command `only`."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if only is None:

@@ -3,7 +3,7 @@
 import os
 import socket
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,19 +36,20 @@ _OUR_ROOT = Path(__file__).resolve().parents[1]
 class Cluster:
     address: str | None  # None for a private one
     gpus: int | None  # as asked for
-    gpus_per_trial: float = 1
+    gpus_per_trial: float | None = None  # None packs as many trials as suit the networks
 
     @classmethod
-    def find(cls, address: str | None, gpus: int | None, gpus_per_trial: float = 1) -> "Cluster":
+    def find(
+        cls, address: str | None, gpus: int | None, gpus_per_trial: float | None = None
+    ) -> "Cluster":
         """Quick, so that a request that cannot be met fails before any real work."""
         if gpus is not None and gpus < 0:
             raise InputError(f"--gpus must be 0 or more, not {gpus}.")
-        if not (0.01 <= gpus_per_trial <= 1 or (gpus_per_trial > 1 and gpus_per_trial % 1 == 0)):
-            raise InputError(
-                f"--gpus-per-trial must be 0.01 to 1, or whole, not {gpus_per_trial:g}."
-            )
-        if gpus and gpus_per_trial > gpus:
-            raise InputError(f"--gpus-per-trial {gpus_per_trial:g} is more than --gpus {gpus}.")
+        share = 1 if gpus_per_trial is None else gpus_per_trial
+        if not (0.01 <= share <= 1 or (share > 1 and share % 1 == 0)):
+            raise InputError(f"--gpus-per-trial must be 0.01 to 1, or whole, not {share:g}.")
+        if gpus and share > gpus:
+            raise InputError(f"--gpus-per-trial {share:g} is more than --gpus {gpus}.")
         address = address or os.environ.get("RAY_ADDRESS")
         if ray.is_initialized():
             address = str(ray.get_runtime_context().gcs_address)
@@ -72,7 +73,7 @@ class Cluster:
 
     def require_fit(self, recipes: Iterable[TrainConfig]) -> None:
         """Refuse what several ranks could not train."""
-        for train in recipes if (ranks := int(self.gpus_per_trial)) > 1 else ():
+        for train in recipes if (ranks := int(self.gpus_per_trial or 1)) > 1 else ():
             require_engine("deepspeed")
             if train.engine == "torch":
                 raise InputError(f"{ranks} ranks need DeepSpeed. Leave out train.engine.")
@@ -80,13 +81,14 @@ class Cluster:
                 raise InputError(f"{ranks} ranks need a train.batch_size of {2 * ranks} or more.")
 
     @contextmanager
-    def connected(self) -> Iterator[Workforce]:
+    def connected(self, packing: Callable[[], int] = lambda: 1) -> Iterator[Workforce]:
+        """`packing` says how many trials one GPU has room for. It is asked only if that matters."""
         with ExitStack() as stack:
             if not ray.is_initialized():
                 # Ray's own handler would exit without a word.
                 with patch.object(utils, "set_sigterm_handler"):
                     self._connect(stack)
-            yield Workforce(str(self), self.gpus, self.gpus_per_trial)
+            yield Workforce(str(self), self.gpus, self.gpus_per_trial, packing)
 
     def _connect(self, stack: ExitStack) -> None:
         # Ray records the command line, in its logs and on its dashboard.

@@ -11,6 +11,7 @@ from search.artifacts import Keeper
 from search.cluster import Cluster
 from search.display import Progress
 from search.folder import RunFolder
+from search.packing import trials_per_gpu
 from search.preflight import check_nodes
 from search.queue import TrialQueue
 from search.records import Record
@@ -40,7 +41,7 @@ def train_on(
     if not queue.has_work():
         return
     terminal.say(f"{'Joining' if cluster.address else 'Starting'} {cluster}…")
-    with cluster.connected() as workforce, ExitStack() as stack:
+    with cluster.connected(lambda: trials_per_gpu(space)) as workforce, ExitStack() as stack:
         (slots := _announcing_slots(workforce, terminal))()
         stack.enter_context(workforce.requested())
         while not slots() and not queue.must_end:

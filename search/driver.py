@@ -15,7 +15,8 @@ from search.folder import RunFolder
 from search.records import Record
 from search.space.space import Space
 from search.space.survey import require_feasible
-from search.store import Store, read_run
+from search.store import Store
+from search.stored import read_run
 from search.table import tabulate
 from search.terminal import Terminal, load_showing_progress, noise_to
 from search.text import counted, short_path
@@ -38,7 +39,7 @@ def run_search(
     space: str | Path | Mapping[str, Any],
     *,
     gpus: int | None = None,
-    gpus_per_trial: float = 1,
+    gpus_per_trial: float | None = None,
     trials: int | None = None,
     time: str | float | None = None,
     data: str | Path | None = None,

@@ -25,10 +25,12 @@ from search.queue import TrialQueue
 from search.records import Record, log_costs, pareto_front
 from search.report.findings import Findings
 from search.report.writer import write_report
+from search.space.candidate import Candidate
 from search.space.goals import Goals
-from search.space.space import Candidate, Space
+from search.space.space import Space
 from search.spreadsheet import as_csv
-from search.store import Store, read_run
+from search.store import Store
+from search.stored import read_run
 from search.terminal import Terminal, load_showing_progress, make_table, noise_to
 from search.text import compact, counted, short_path, with_spread
 

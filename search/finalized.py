@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from search.records import Record
-from search.space.space import Candidate
+from search.space.candidate import Candidate
 from search.text import mean_and_spread
 
 SOURCE = "source_trial"  # the key under which a final training names its searched trial

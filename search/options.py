@@ -24,7 +24,11 @@ Gpus = Annotated[
     int | None, Option(help="GPUs to use; 0 for the CPU. Default: all, else the CPU cores.")
 ]
 GpusPerTrial = Annotated[
-    float, Option(help="0.25 packs four trials on a GPU; 2 trains one on two. Without GPUs: cores.")
+    float | None,
+    Option(
+        help="0.25 packs four trials on a GPU; 2 trains one on two. Without GPUs: cores. "
+        "Default: 1, or less for small networks."
+    ),
 ]
 StudyDb = Annotated[
     str | None,

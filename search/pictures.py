@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,9 +10,11 @@ from matplotlib.figure import Figure
 from polynas.config.datasets import Medium
 from polynas.data.source import Pixels
 from polynas.files import atomically
-from polynas.gradcam import Explanation
-from polynas.inference import Evaluation
 from search.text import printable
+
+if TYPE_CHECKING:  # a report needs no torch
+    from polynas.gradcam import Explanation
+    from polynas.inference import Evaluation
 
 _MOST_CLASSES_NAMED = 50
 _MOST_CLASSES_COUNTED = 20
@@ -22,6 +24,7 @@ _LONGEST_LABEL = 32
 def save(figure: Figure, file: Path) -> None:
     with atomically(file) as scratch, warnings.catch_warnings(action="ignore"):  # of odd glyphs
         figure.savefig(scratch, format=file.suffix[1:], dpi=150)
+    figure.set_layout_engine("none")  # it is laid out now, and saving again need not repeat that
 
 
 def label(text: str) -> str:
@@ -30,7 +33,7 @@ def label(text: str) -> str:
     return printable(short).replace("$", r"\$")
 
 
-def confusion_figure(found: Evaluation) -> Figure:
+def confusion_figure(found: "Evaluation") -> Figure:
     count = len(found.classes)
     side = min(3.5 + 0.3 * count, 12)
     figure = Figure((side + 1, side), layout="constrained")
@@ -51,7 +54,7 @@ def confusion_figure(found: Evaluation) -> Figure:
 
 
 def explanation_figure(
-    pixels: Pixels, medium: Medium, name: str, answer: str, found: Explanation
+    pixels: Pixels, medium: Medium, name: str, answer: str, found: "Explanation"
 ) -> Figure:
     figure = Figure((6, 3.5), layout="constrained")
     origin: Literal["lower", "upper"] = "lower" if medium == "audio" else "upper"  # bass below

@@ -16,12 +16,13 @@ from optuna.trial import TrialState
 from polynas.errors import ConfigError
 from search.records import Record, log_costs
 from search.samplers import make_optuna_sampler
+from search.space.candidate import Candidate
 from search.space.dimensions import Dimension, Point, Value, all_points
 from search.space.distributions import distributions_of
 from search.space.goals import ACCURACY, Metrics
 from search.space.greedy import greedy_points
 from search.space.matching import nearest_point
-from search.space.space import Candidate, Space
+from search.space.space import Space
 from search.space.survey import points_to_try
 from search.strategy.catalogue import Appraisal
 from search.strategy.curves import Curve

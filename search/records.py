@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import moocore
 
+from search.space.candidate import Candidate
 from search.space.goals import ACCURACY, Goals, Metrics
-from search.space.space import Candidate
 from search.strategy.curves import Curve, State
 from workers.results import Epoch, Report, Status
 

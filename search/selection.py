@@ -12,7 +12,7 @@ from search.folder import RunFolder
 from search.records import Record
 from search.rule import Rule
 from search.space.goals import Goals
-from search.store import StoredRun
+from search.stored import StoredRun
 from search.text import command, compact, percent
 
 

@@ -3,29 +3,29 @@
 import dataclasses
 import time
 import uuid
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import optuna
-from optuna.storages import RDBStorage
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import TrialState
 
-from polynas.config.document import Document, leaves
-from polynas.config.resolve import Config
+from polynas.config.document import leaves
 from polynas.cost.latency import latency_device
 from polynas.errors import InputError
-from polynas.metrics import Costs
 from search.database import Database
-from search.folder import RunFolder
 from search.records import Record
+from search.space.candidate import Candidate
 from search.space.distributions import distributions_of
-from search.space.space import Candidate, Space
+from search.space.space import Space
+from search.stored import (
+    FINAL_STUDY,
+    FORMAT_VERSION,
+    STUDY,
+    description_of,
+    read_records,
+    read_trials,
+)
 from workers.results import Report
 
-FORMAT_VERSION = 1
-
-_STUDY = "search"
-_FINAL_STUDY = "final"
 _OPTUNA_STATES = {"complete": TrialState.COMPLETE, "stopped": TrialState.PRUNED}
 # A search may be renamed, extended, given another sampler, or have its data moved.
 _FREE_TO_CHANGE = ("name", "search.", "data.path")
@@ -49,22 +49,22 @@ class Store:
         self.is_final = is_final
         self._distributions = distributions_of(space.template)
         self._storage = database.open()
-        self._study = self._load(_STUDY, space.goals.directions)
+        self._study = self._load(STUDY, space.goals.directions)
         with database.writing():
             described = self._claim(data_digest, artifacts)
         self.search_id = str(described["id"])
         self.artifacts: str | None = described["artifacts"]
         if is_final:
-            self._study = self._load(_FINAL_STUDY, ["maximize"])
+            self._study = self._load(FINAL_STUDY, ["maximize"])
             self.search_id += "-final"
         self.seconds: float = self._study.user_attrs.get("seconds", 0.0)
         """On the clock, over all launches."""
-        trials = self._study.get_trials(deepcopy=False)
-        self._trial_ids = [trial._trial_id for trial in trials]
-        self.records = [_record(trial) for trial in trials]
-        for trial, record in zip(trials, self.records, strict=True):
-            if not trial.state.is_finished():
-                self._settle(record)  # a driver may have died between its two writes
+        trials = read_trials(self._storage, self._study)
+        self._trial_ids = [each.trial_id for each in trials]
+        self.records = [each.record for each in trials]
+        for trial in trials:
+            if not trial.is_settled:
+                self._settle(trial.record)  # a driver may have died between its two writes
 
     def note_seconds(self, seconds: float) -> None:
         with self._database.writing():
@@ -103,8 +103,8 @@ class Store:
 
     def read_other_half(self) -> list[Record]:
         """A search's final trainings, or the search that final trainings came from."""
-        name = _STUDY if self.is_final else _FINAL_STUDY
-        return _records(_existing(self._storage, self._database, name))
+        name = STUDY if self.is_final else FINAL_STUDY
+        return read_records(self._storage, self._database.prefix + name)
 
     def close(self) -> None:
         self._storage.remove_session()
@@ -135,7 +135,7 @@ class Store:
         tree, database = self._space.to_tree(), self._database
         # On a server, it is the name that tells one search from another.
         another = "another name" if database.prefix else "--out"
-        stored = _description(self._study, database)
+        stored = description_of(self._study, database)
         if stored is None:
             stored = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex, "data": data_digest}
         elif changes := _changes(stored["space"], tree):
@@ -164,50 +164,6 @@ class Store:
         return stored
 
 
-class StoredRun(NamedTuple):
-    search_id: str
-    document: Document  # the space
-    classes: int
-    records: list[Record]
-    finals: list[Record]  # what `finalize` has trained
-
-
-def read_run(folder: RunFolder, study_db: str | None = None) -> StoredRun:
-    """For a reader that does not continue the search, and so needs none of its data."""
-    not_a_run = InputError(f"{folder.path} is not a run folder.")
-    if (database := Database.of(folder, study_db)).is_missing:
-        raise not_a_run
-    storage = database.open()
-    try:
-        study = _existing(storage, database, _STUDY)
-        if study is None or (stored := _description(study, database)) is None:
-            raise not_a_run
-        records, finals = _records(study), _records(_existing(storage, database, _FINAL_STUDY))
-    finally:
-        storage.engine.dispose()
-    document = Document.of(stored["space"], str(folder.space))
-    document.folder = Path(stored["home"])
-    return StoredRun(stored["id"], document, stored["classes"], records, finals)
-
-
-def _existing(storage: RDBStorage, database: Database, name: str) -> optuna.Study | None:
-    try:
-        return optuna.load_study(study_name=database.prefix + name, storage=storage)
-    except KeyError:
-        return None
-
-
-def _records(study: optuna.Study | None) -> list[Record]:
-    return [] if study is None else [_record(each) for each in study.get_trials(deepcopy=False)]
-
-
-def _description(study: optuna.Study, database: Database) -> dict[str, Any] | None:
-    stored: dict[str, Any] | None = study.user_attrs.get("polynas")
-    if stored is not None and stored["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{database} was written by a newer polynas. Upgrade to open it.")
-    return stored
-
-
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
     old, new = leaves(before), leaves(after)
     return "\n".join(
@@ -215,17 +171,3 @@ def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
         for key in old | new
         if old.get(key, ...) != new.get(key, ...) and not key.startswith(_FREE_TO_CHANGE)
     )
-
-
-def _record(trial: FrozenTrial) -> Record:
-    stored = trial.user_attrs
-    candidate = Candidate(
-        Config.from_tree(stored["config"]),
-        Costs(**stored["costs"]),
-        trial.params,
-        stored["searched"],
-        stored["baseline"],
-        stored["latency_ms"],
-    )
-    record = Record(trial.number, candidate, stored["started"], stored["sampler_state"])
-    return record.reported(stored["report"]) if "report" in stored else record

@@ -18,7 +18,7 @@ import ray
 from ray import tune
 from ray.air.execution._internal import actor_manager
 from ray.exceptions import OutOfMemoryError, RayActorError
-from ray.tune.execution.tune_controller import TuneController
+from ray.tune.execution import tune_controller
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
@@ -28,6 +28,7 @@ from search.records import Record
 from workers.job import Job
 from workers.trial import Trial
 
+_DEATHS = (RayActorError, OutOfMemoryError)
 _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -55,7 +56,8 @@ def run_trials(
         tempfile.TemporaryDirectory(prefix="polynas-", ignore_cleanup_errors=True) as scratch,
         patch.dict(os.environ, _TUNE_ENVIRONMENT),
         # Otherwise Tune ends the whole search when Ray kills one worker for its memory.
-        patch.object(actor_manager, "RayActorError", (RayActorError, OutOfMemoryError)),
+        patch.object(actor_manager, "RayActorError", _DEATHS),
+        patch.object(tune_controller, "RayActorError", _DEATHS),
         patch("ray.tune.tune.TuneController", _ForgetfulController),
         _noting_signals() as interrupted,
     ):
@@ -83,7 +85,7 @@ def run_trials(
         raise KeyboardInterrupt
 
 
-class _ForgetfulController(TuneController):
+class _ForgetfulController(tune_controller.TuneController):
     """Tune's own keeps every trial, walks through them at each step, and saves them at the end."""
 
     def step(self) -> None:
@@ -183,9 +185,9 @@ class _Listener(tune.Callback):
         if number is None or bridge.must_stop:
             return
         error = trial.get_pickled_error() or trial.get_error()
-        cause = str(error).strip().splitlines()[-1]
+        out_of_memory = "running low on memory" in str(error)
+        cause = "Ray killed it for memory" if out_of_memory else str(error).strip().splitlines()[-1]
         with bridge.keeping_faults():
-            out_of_memory = OutOfMemoryError.__name__ in f"{error!r} {trial.get_error()}"
             bridge.queue.worker_died(number, cause, out_of_memory=out_of_memory)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -23,12 +23,18 @@ _SECONDS_BETWEEN_LOOKS = 2
 class Workforce:
     """A device is a GPU or, in a search without any, a CPU core."""
 
-    def __init__(self, name: str, gpus: int | None, per_trial: float) -> None:
+    def __init__(
+        self, name: str, gpus: int | None, per_trial: float | None, packing: Callable[[], int]
+    ) -> None:
         self._can_grow = _can_grow()
         present, most = ray.cluster_resources(), _most_gpus(self._can_grow)
         require_gpus(gpus or 0, most, name)
         expected = most if most < math.inf else present.get("GPU", 0)
         self.use_gpu = expected > 0 if gpus is None else gpus > 0
+        if per_trial is None:
+            # Each trial needs a core to feed its GPU.
+            cores = int(present.get("CPU", 0) // (present.get("GPU") or math.inf))
+            per_trial = 1 / min(packing(), cores) if self.use_gpu and cores > 1 else 1
         self.ranks = math.ceil(per_trial)
         self._kind = "GPU" if self.use_gpu else "CPU"
         self._per_trial = per_trial

@@ -70,8 +70,11 @@ class DeepSpeedEngine:
                 "zero_optimization": {"stage": zero_stage(train)},
                 "zero_allow_untested_optimizer": True,
                 "steps_per_print": 2**62,
+                "timers": {"throughput": {"enabled": False}},  # it waits for the GPU at each step
             },
         )
+        # Alone, it would still copy every gradient into one buffer and back.
+        self._engine.enable_backward_allreduce = team.size() > 1
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self._engine(images)
@@ -106,10 +109,12 @@ def zero_stage(train: TrainConfig) -> int:
 
 def make_optimizer(network: nn.Module, train: TrainConfig) -> Optimizer:
     weights = [each for each in network.parameters() if each.requires_grad]
+    # Fused, each weight is read and written once. That needs real numbers.
+    fused = all(each.is_floating_point() for each in weights)
     if train.optimizer == "adamw":
-        return torch.optim.AdamW(weights, train.lr, weight_decay=train.weight_decay, foreach=True)
+        return torch.optim.AdamW(weights, train.lr, weight_decay=train.weight_decay, fused=fused)
     return torch.optim.SGD(
-        weights, train.lr, momentum=train.momentum, weight_decay=train.weight_decay, foreach=True
+        weights, train.lr, momentum=train.momentum, weight_decay=train.weight_decay, fused=fused
     )
 
 

@@ -3,16 +3,18 @@
 import dataclasses
 import math
 import time
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor
 from torch.nn import functional
 
 from polynas.bundle import Bundle, Metrics, portable
 from polynas.config.families.base import InputShape
+from polynas.config.families.custom import CustomConfig
+from polynas.config.families.sckn import SCKNConfig
 from polynas.config.resolve import Config
 from polynas.data.batches import Batches, steps_per_epoch
 from polynas.data.source import Indices
@@ -28,9 +30,13 @@ from workers.engines import Engine, engine_class, make_optimizer, zero_stage
 from workers.hardware import uses_bf16
 from workers.results import Epoch
 from workers.schedule import learning_rate
+from workers.speed.allocator import keep_freed_memory
+from workers.speed.fusion import fused
+from workers.speed.stepper import Stepper, compiling_pays
 
 # Looking at the loss makes the host wait for a GPU, so there it is done only now and then.
 _GPU_STEPS_BETWEEN_CHECKS = 32
+_EPOCHS_TO_TIME = 2  # the first is slow, while the libraries choose their kernels
 _GPU_EVALUATION_BATCHES = 4  # in one; on a CPU, larger batches only fall out of the cache
 
 
@@ -54,6 +60,7 @@ class Training:
         is_final: bool = False,
         pretrained: Pretrained | None = None,
     ) -> None:
+        keep_freed_memory()
         self.config = config
         self._batches = batches
         dataset, device = batches.dataset, batches.device
@@ -87,7 +94,9 @@ class Training:
 
         self._optimizer = make_optimizer(self.network, config.train)
         self._bf16 = uses_bf16(config.train.precision, device)
-        self._engine = self._start_engine()
+        self._stepper, self._epochs_here = Stepper(self.network), 0
+        engine = engine_class(config.train.engine, device)
+        self._engine: Engine = engine(self._stepper, self._optimizer, config.train, bf16=self._bf16)
         if not is_sharded:  # ZeRO's weights are views of one flat buffer
             self._use_channels_last()  # after the engine, since DeepSpeed cannot start from it
         torch.backends.cudnn.benchmark = True
@@ -100,8 +109,11 @@ class Training:
 
     def run_epoch(self) -> Epoch:
         started, number = time.monotonic(), len(self.history) + 1
+        self._speed_up()
         self._seed(number)
-        loss = self._train(number)
+        with self._kernels():
+            loss = self._train(number)
+        self._epochs_here += 1
         # With little training data, validating every epoch would take most of the time.
         interval = math.ceil(len(self._val) / len(self.rows))
         is_due = interval and (number % interval == 0 or number == self.config.train.epochs)
@@ -129,11 +141,11 @@ class Training:
         batch_size = self.config.train.batch_size
         batch_size *= _GPU_EVALUATION_BATCHES if device.type == "cuda" else 1
         correct = torch.zeros((), dtype=torch.int64, device=device)
-        for images, labels in self._batches.in_order(rows[_own_share()], batch_size):
-            with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
+        with fused(self.network), torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
+            for images, labels in self._batches.in_order(rows[_own_share()], batch_size):
                 logits = self.network(images)
-            # A polynomial can overflow on an odd image, and argmax would still name a class.
-            correct += ((logits.argmax(dim=1) == labels) & logits.isfinite().all(dim=1)).sum()
+                # A polynomial can overflow on an odd image, and argmax would still name a class.
+                correct += ((logits.argmax(dim=1) == labels) & logits.isfinite().all(dim=1)).sum()
         return int(team.total(correct)) / len(rows)
 
     def bundle(self, *, test: bool = False) -> Bundle:
@@ -157,14 +169,29 @@ class Training:
     def close(self) -> None:
         self._engine.close()
 
-    def _start_engine(self) -> Engine:
-        train, stepped = self.config.train, self.network
-        if train.compile:
-            # Only the training step: it always has one shape, and evaluation has several.
-            torch.compiler.reset()  # torch stops compiling a class after a few architectures
-            stepped = cast(nn.Module, torch.compile(stepped, dynamic=False))
-        kind = engine_class(train.engine, self._batches.device)
-        return kind(stepped, self._optimizer, train, bf16=self._bf16)
+    def _speed_up(self) -> None:
+        """Choose the coming epoch's training pass. On a CPU, compiling gains nothing on `fused`."""
+        train, stepper, timed = self.config.train, self._stepper, self._epochs_here
+        on_one_gpu = self._batches.device.type == "cuda" and team.size() == 1
+        # A user's own network may branch in Python, and an eigendecomposition waits for the host.
+        is_steady = not isinstance(self.config.model, CustomConfig | SCKNConfig)
+        if timed == 0 and train.compile is True:
+            stepper.compile_for(self._sample_batch(), bf16=self._bf16)
+        elif timed == 0 and on_one_gpu and is_steady:
+            stepper.capture(self._sample_batch(), bf16=self._bf16)
+        elif timed == _EPOCHS_TO_TIME and on_one_gpu and is_steady and train.compile == "auto":
+            left = self.history[-1]["seconds"] * (train.epochs - len(self.history))
+            if compiling_pays(self.network, left):
+                stepper.compile_for(self._sample_batch(), bf16=self._bf16)
+
+    def _sample_batch(self) -> Tensor:
+        train = self.config.train
+        return next(
+            self._batches.shuffled(self.rows, train.batch_size, train.augment, _own_share())
+        )[0]
+
+    def _kernels(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._stepper.is_compiled else fused(self.network)
 
     def _train(self, number: int) -> float:
         train, device = self.config.train, self._batches.device

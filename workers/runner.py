@@ -19,6 +19,7 @@ from workers.hardware import is_out_of_memory, training_device
 from workers.job import Job, code_digest
 from workers.loop import DivergedError, Training
 from workers.results import Report
+from workers.speed.allocator import return_freed_memory
 from workers.storage import Folder, bundle_name, checkpoint_name
 
 
@@ -27,6 +28,7 @@ class TrainingRunner:
 
     def __init__(self) -> None:
         torch.set_num_threads(1)  # a trial has one core; more threads would fight its neighbour
+        gc.freeze()  # all that is imported, so that a collection after each trial takes no time
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._batches: Batches | None = None
         self._training: Training | None = None
@@ -74,9 +76,12 @@ class TrainingRunner:
         if self._scratch is not None:
             self._scratch.cleanup()
             self._scratch = None
+        if training is None:
+            return
+        del training
+        gc.collect()  # a DeepSpeed engine is full of cycles, and holds its memory till now
+        return_freed_memory()
         if torch.cuda.is_initialized():
-            del training
-            gc.collect()  # a DeepSpeed engine is full of cycles, and holds GPU memory till now
             torch.cuda.empty_cache()  # for the trials that share the card
 
     def _train(self, job: Job, report: Report) -> None:

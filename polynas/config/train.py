@@ -31,6 +31,15 @@ def _as_precision(value: Any) -> Any:
     return {"float32": "fp32", "bfloat16": "bf16"}.get(str(word), word)
 
 
+def _as_switch(value: Any) -> Any:
+    words = {"auto": "auto", "none": False, "0": False} | dict.fromkeys(
+        ("true", "yes", "on", "1"), True
+    )
+    if (word := str(as_word(value))) not in words:
+        raise ValueError(f"expected auto, true or false, not {value!r}")
+    return words[word]
+
+
 class TrainConfig(Section):
     epochs: Count = 120
     batch_size: Annotated[Integer, Field(ge=2)] = 128  # BatchNorm needs two samples
@@ -47,7 +56,7 @@ class TrainConfig(Section):
         BeforeValidator(_as_augmentations),
     ] = ("crop", "flip")
     precision: Annotated[Literal["auto", "fp32", "bf16"], BeforeValidator(_as_precision)] = "auto"
-    compile: bool = False
+    compile: Annotated[Literal["auto"] | bool, BeforeValidator(_as_switch)] = "auto"
     engine: Word[Literal["auto", "deepspeed", "torch"]] = "auto"
     zero: Annotated[Integer, Field(ge=0, le=2)] = 0
     seed: Annotated[Integer, Field(ge=0, lt=2**32)] = 0

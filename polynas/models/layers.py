@@ -20,9 +20,11 @@ class DropBlock(nn.Module):
         if not self.training:
             return x
         batch, _, height, width = x.shape
-        seeds = torch.rand(batch, 1, height, width, device=x.device) < self.rate / self.size**2
-        dropped = functional.max_pool2d(seeds.float(), self.size, stride=1, padding=self.size // 2)
-        kept = 1 - dropped[:, :, :height, :width]
+        # The batch stands in as channels, last in memory, which is what the pool vectorises over.
+        chances = torch.rand(1, height, width, batch, device=x.device).permute(0, 3, 1, 2)
+        seeds = (chances < self.rate / self.size**2).float()
+        dropped = functional.max_pool2d(seeds, self.size, stride=1, padding=self.size // 2)
+        kept = 1 - dropped[0, :, None, :height, :width].contiguous()
         share = kept.mean()
         # On a small map one square can cover everything; such a batch passes unchanged.
         return x * torch.where(share > 0, kept / share, 1.0).to(x.dtype)

@@ -58,8 +58,10 @@ class IterNorm(nn.Module):
                 self.running_matrix.lerp_(matrix.detach(), self.MOMENTUM)
             else:
                 centred, matrix = rows - self.running_mean.mT, self.running_matrix
-            white = (centred @ matrix.mT).transpose(0, 1).reshape(pixels.shape)
-            return (white * self.weight + self.bias).permute(0, 3, 1, 2).to(x.dtype)
+            # The weight scales the small matrix, and not the whole map.
+            scaled = matrix.mT * self.weight.view(groups, 1, size)
+            white = (centred @ scaled).transpose(0, 1).reshape(pixels.shape)
+            return (white + self.bias).permute(0, 3, 1, 2).to(x.dtype)
 
     def _whitening_matrix(self, centred: Tensor) -> Tensor:
         _, samples, size = centred.shape

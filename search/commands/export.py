@@ -78,7 +78,7 @@ def _bundle_in(source: Path, rule: Rule, search_weights: bool, terminal: Termina
     # A bundle can be exported where Optuna is absent.
     from search.folder import RunFolder
     from search.selection import choose
-    from search.store import read_run
+    from search.stored import read_run
 
     folder = RunFolder.at(source)
     if not folder.holds_a_search:

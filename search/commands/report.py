@@ -6,7 +6,7 @@ from search.folder import RunFolder
 from search.report.findings import Findings
 from search.report.verdict import verdict
 from search.report.writer import write_report
-from search.store import read_run
+from search.stored import read_run
 from search.terminal import Terminal
 from search.text import short_path
 

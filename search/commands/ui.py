@@ -47,7 +47,7 @@ def _page_of(run: Path | None, uri: str) -> str:
     search_id = None
     if run is not None:
         from search.folder import RunFolder
-        from search.store import read_run
+        from search.stored import read_run
 
         search_id = read_run(RunFolder.at(run)).search_id
     experiment = mlflow_client.latest_experiment(mlflow_client.connect(uri), search_id)

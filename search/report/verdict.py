@@ -10,7 +10,7 @@ from typing import NamedTuple
 from search.records import Record
 from search.report.findings import Findings
 from search.report.words import name_of
-from search.space.space import Candidate
+from search.space.candidate import Candidate
 from search.text import compact, counted, percent
 
 _FEWER = {

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +19,17 @@ from polynas.config.resolve import (
     section,
 )
 from polynas.config.values import require_known_keys
+from polynas.cost.figures import Costs
 from polynas.cost.latency import latency_ms
 from polynas.data.dataset import identify
 from polynas.errors import CombinationError, ConfigError, InputError, KeyPath, suggest
-from polynas.metrics import Costs, costs_of
+from polynas.metrics import costs_of
 from polynas.models.custom import look_for_builders_in
 from polynas.shipped import SHIPPED, find_file
 from search.space import dimensions
+from search.space.candidate import Candidate
 from search.space.dimensions import Picker, Point
-from search.space.goals import COSTS, RUNNABLE, Goals, SearchSettings
+from search.space.goals import Goals, SearchSettings
 from search.space.greedy import swap_chains
 from search.space.matching import point_of
 from workers.engines import require_engine
@@ -37,31 +39,6 @@ DEFAULT_TRIALS = 100
 _DRAWN_KEYS = ("base", "data", "model", "train")
 _SPACE_KEYS = (*CONFIG_KEYS, "objectives", "constraints", "baselines", "search")
 _BASELINE_KEYS = ("name", "base", "model", "train")
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """Something to train: a point of the space, or a baseline."""
-
-    config: Config
-    costs: Costs
-    point: Point = field(default_factory=dict)
-    searched: dict[str, Any] = field(default_factory=dict)  # by key, as trials.csv shows them
-    baseline: str | None = None
-    latency_ms: float | None = None  # measured only for a search that uses it
-
-    @property
-    def key(self) -> str:
-        return f"{self.config.identity}/{self.baseline or ''}"
-
-    @property
-    def title(self) -> str:
-        return self.baseline or self.config.model.summary()
-
-    @property
-    def cost_metrics(self) -> dict[str, float | None]:
-        known = {**vars(self.costs), "latency_ms": self.latency_ms}
-        return {name: known[name] for name in (*COSTS, RUNNABLE)}
 
 
 class Space:

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 from polynas.errors import ConfigError, InputError
 from search.space import dimensions
+from search.space.candidate import Candidate
 from search.space.dimensions import Point
 from search.space.goals import COSTS
-from search.space.space import Candidate, Space
+from search.space.space import Space
 from search.text import compact
 
 SAMPLE_SIZE = 200

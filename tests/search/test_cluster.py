@@ -8,6 +8,7 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+import psutil
 import pytest
 import ray
 import torch
@@ -18,9 +19,12 @@ import polynas
 import search
 from benchmarks.instant import InstantJob
 from search import workforce
+from search.cluster import Cluster
 from search.database import Database
 from search.folder import RunFolder
-from tests.helpers import ROOT, finish, training
+from search.packing import trials_per_gpu
+from search.space.space import Space
+from tests.helpers import ROOT, TINY, finish, training
 from tests.search import harness
 from tests.search.harness import PASSWORD, assert_nothing_lost, steps, wait_for, watched_space
 from workers.job import Job
@@ -122,6 +126,17 @@ class TestOnTwoNodes:
         for trial in range(3):
             weights = polynas.load_model(f"run/models/{trial}", trust_builder=True).state_dict()
             torch.testing.assert_close(weights, alone.network.state_dict(), atol=1e-5, rtol=1e-4)
+
+    def test_two_ranks_with_batch_norm_reach_the_accuracy_of_one(self):
+        model = {"blocks": 1, "widths": [8, 16], "phi": "batch", "dropblock": 0, "init": "torch"}
+        train = {"epochs": 8, "schedule": "onecycle"}
+        space = {"data": "digits", "model": model, "train": train | {"seed": {"min": 0, "max": 2}}}
+        result = search.run_search(space, gpus_per_trial=2, set=["search.sampler=grid"], out="run")
+        alone = [
+            finish(training(model, seed=x, **train)).history[-1]["val_accuracy"] for x in range(3)
+        ]
+        assert min(alone) > 0.9
+        assert result.trials.val_accuracy.mean() == pytest.approx(sum(alone) / 3, abs=0.015)
 
     def test_sharded_ranks_resume_to_the_same_weights(self):
         def searched(out):
@@ -245,3 +260,32 @@ def test_eight_gpus_are_all_used(per_trial, at_once, monkeypatch, capsys):
     result = search.run_search(space, gpus=8, gpus_per_trial=per_trial, time="10m", out="run")
     assert result.trials.status.tolist() == ["complete"] * (at_once + 1)
     assert per_trial == 1 or f"8 GPUs, {at_once} trials at once" in capsys.readouterr().out
+
+
+def test_small_trials_share_a_gpu_unasked_as_far_as_there_are_cores(monkeypatch):
+    small, large = (Space.load({"model": each}) for each in (TINY, {"base": "rpolynet18"}))
+    assert (trials_per_gpu(small), trials_per_gpu(large)) == (4, 1)
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 3, "GPU": 1}')
+    with Cluster(None, None).connected(lambda: trials_per_gpu(small)) as packed:
+        assert str(packed) == "1 GPU, 3 trials at once"
+
+
+def test_a_trial_that_ray_kills_for_memory_is_recorded_and_the_search_goes_on(monkeypatch):
+    # Room for the workers, but not for the 3 GiB more that the first trial fills.
+    memory = psutil.virtual_memory()
+    if memory.available < 8 * 2**30:
+        pytest.skip("needs 8 GiB of free memory")
+    threshold = 1 - (memory.available - 2.5 * 2**30) / memory.total
+    monkeypatch.setenv("RAY_memory_usage_threshold", f"{threshold:.3f}")
+
+    class Hungry(InstantJob):
+        def make_runner(self):
+            if self.number == 0:
+                self.__dict__["ballast"] = b"x" * (3 * 2**30)
+                time.sleep(60)
+            return super().make_runner()
+
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 1, "GPU": 0}')
+    monkeypatch.setattr("search.dispatch.Job", Hungry)
+    result = search.run_search(watched_space(2, 1), out="run")
+    assert result.trials.status.tolist() == ["out_of_memory", "complete"]

@@ -119,7 +119,9 @@ def test_explain_draws_a_picture_for_each_file(cli):
     code, out, _ = cli("explain", "model", *(f"photos/{name}/0.png" for name in COLOURS))
     assert code == 0
     assert all(f"0.png: {name} " in out for name in COLOURS)
-    assert sorted(each.name for each in Path("explanations").iterdir()) == [f"0{x}-gradcam.png" for x in ("-2", "-3", "")]
+    assert sorted(each.name for each in Path("explanations").iterdir()) == [
+        f"0{x}-gradcam.png" for x in ("-2", "-3", "")
+    ]
     assert "'blocks.0'" in cli("explain", "model", "photos", "--layer", "block.0").err
 
 

@@ -18,7 +18,7 @@ from search.report.latex import escaped, front_table
 from search.report.progress import hypervolume_by_compute
 from search.report.verdict import verdict
 from search.space.space import Space
-from search.store import read_run
+from search.stored import read_run
 from tests.search.browser import chromium, console_errors, texts
 from tests.search.harness import wait_for
 

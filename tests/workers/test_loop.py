@@ -10,10 +10,7 @@ from workers.loop import DivergedError
 from workers.schedule import learning_rate
 
 FEW = {"train_per_class": 20}
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 def losses(run):
@@ -55,6 +52,7 @@ def test_compiling_changes_no_loss(engine):
         for each in (False, True)
     )
     assert losses(compiled) == pytest.approx(losses(eager), rel=1e-4)
+    assert compiled._stepper.is_compiled
     assert compiled.history[-1]["val_accuracy"] is not None
 
 

@@ -1,0 +1,119 @@
+"""Times the product's training against a plain script's, turn and turn about.
+
+Each has a process of its own with one thread, as a trial has, so that the product's settings for
+its process do not help the baseline. A turn is a short epoch, and the figures are medians.
+"""
+
+import argparse
+import json
+import math
+import multiprocessing
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import torch
+
+from benchmarks.plain import PlainTraining
+from polynas.api import Model, open_model
+from polynas.data.batches import Batches
+from polynas.data.dataset import load
+from workers.hardware import training_device, uses_bf16
+from workers.loop import Training
+
+CASES: dict[str, Model] = {
+    "small": {"model": {"blocks": [1, 1, 1, 1], "widths": [16, 32, 64, 128]}},
+    "rpolynet18": "rpolynet18",
+    "dpolynet18": "dpolynet18",
+}
+_CPU_STEPS = {"small": 8}  # in a turn; the others have one. A GPU's turn is a whole epoch.
+_WARM_UP_TURNS = 2
+_PASSES = 3  # forward, and backward to the inputs and to the weights
+
+_run_epoch: Callable[[], Any]  # each process's own
+
+
+def _prepare(case: str, data: str, assignments: list[str], is_plain: bool) -> tuple[int, int]:
+    """Return the images in a turn, and the multiply-adds that each takes."""
+    global _run_epoch
+    torch.set_num_threads(1)
+    # A small rate, so that no turn is spent on a diverged network.
+    opened = open_model(CASES[case], data, ["train.lr=0.01", "train.clip_norm=none", *assignments])
+    dataset, device, batch_size = (
+        load(opened.task),
+        training_device(),
+        opened.config.train.batch_size,
+    )
+    rows = dataset.splits.train
+    steps = len(rows) // batch_size if device.type == "cuda" else _CPU_STEPS.get(case, 1)
+    rows = rows[: steps * batch_size]
+    if is_plain:
+        _run_epoch = PlainTraining(opened, dataset, rows, device).run_epoch
+    else:
+        # A final training has no validation.
+        training = Training(opened.config, Batches(dataset, device), is_final=True)
+        training.rows, _run_epoch = rows, training.run_epoch
+    return len(rows), _PASSES * opened.costs.flops
+
+
+def _timed_turn() -> float:
+    started = time.perf_counter()
+    _run_epoch()  # it ends by reading the loss, so a GPU has finished too
+    return time.perf_counter() - started
+
+
+def _peak_multiply_adds() -> float:
+    """A second, in a large matrix product at the precision that training uses."""
+    device, fastest = training_device(), math.inf
+    size = 8192 if device.type == "cuda" else 2048
+    dtype = torch.bfloat16 if uses_bf16("auto", device) else torch.float32
+    matrix = torch.randn(size, size, device=device, dtype=dtype)
+    for _ in range(5):
+        started = time.perf_counter()
+        float((matrix @ matrix)[0, 0])
+        fastest = min(fastest, time.perf_counter() - started)
+    return size**3 / fastest
+
+
+def measure(case: str, data: str, assignments: list[str], turns: int) -> dict[str, float]:
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn) as ours, ProcessPoolExecutor(1, spawn) as plain:
+        sides = (ours, plain)
+        ready = [x.submit(_prepare, case, data, assignments, x is plain) for x in sides]
+        (images, work), _ = (each.result() for each in ready)
+        timings = [
+            [each.submit(_timed_turn).result() for each in sides]
+            for _ in range(_WARM_UP_TURNS + turns)
+        ][_WARM_UP_TURNS:]
+        peak = ours.submit(_peak_multiply_adds).result()
+    rate, plain_rate = (images / statistics.median(each) for each in zip(*timings, strict=True))
+    return {
+        "images_per_second": round(rate, 1),
+        "baseline_images_per_second": round(plain_rate, 1),
+        # Of each turn's own ratio, which cancels the machine's slow spells.
+        "speedup": round(statistics.median(theirs / own for own, theirs in timings), 2),
+        "share_of_peak": round(rate * work / peak, 3),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", default="cifar10")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--json", action="store_true")
+    flags = parser.parse_args()
+    results = {}
+    for case in flags.cases:
+        found = results[case] = measure(case, flags.data, flags.set, flags.turns)
+        if not flags.json:
+            print(f"{case:<11}", "  ".join(f"{k} {x:g}" for k, x in found.items()), flush=True)
+    if flags.json:
+        print(json.dumps(results, indent=2))
+
+
+if __name__ == "__main__":
+    main()

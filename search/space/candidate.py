@@ -1,0 +1,32 @@
+"""Something to train: a point of a space, or a baseline."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from polynas.config.resolve import Config
+from polynas.cost.figures import Costs
+from search.space.dimensions import Point
+from search.space.goals import COSTS, RUNNABLE
+
+
+@dataclass(frozen=True)
+class Candidate:
+    config: Config
+    costs: Costs
+    point: Point = field(default_factory=dict)
+    searched: dict[str, Any] = field(default_factory=dict)  # by key, as trials.csv shows them
+    baseline: str | None = None
+    latency_ms: float | None = None  # measured only for a search that uses it
+
+    @property
+    def key(self) -> str:
+        return f"{self.config.identity}/{self.baseline or ''}"
+
+    @property
+    def title(self) -> str:
+        return self.baseline or self.config.model.summary()
+
+    @property
+    def cost_metrics(self) -> dict[str, float | None]:
+        known = {**vars(self.costs), "latency_ms": self.latency_ms}
+        return {name: known[name] for name in (*COSTS, RUNNABLE)}

@@ -1,0 +1,139 @@
+"""The CPU kernels against torch's own layers."""
+
+import copy
+import shutil
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+import polynas
+from polynas.models.norms import IBN
+from tests.helpers import finish, training
+from workers.speed import kernels
+from workers.speed.fusion import fused
+
+pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+
+LAYERS = {
+    "batch": nn.BatchNorm2d,
+    "instance": lambda channels: nn.InstanceNorm2d(channels, affine=True),
+    "ibn": lambda channels: IBN(channels - 1, 1),
+    "max": lambda channels: nn.MaxPool2d(3, 1, 1),
+    "average": lambda channels: nn.AvgPool2d(3, 1, 1),
+}
+
+
+def holding(layer):
+    network = nn.Sequential(layer)
+    network.unused = nn.Parameter(torch.zeros(1))
+    for weight in layer.parameters():
+        nn.init.normal_(weight)
+    return network
+
+
+def channels_last(x):
+    return x.contiguous(memory_format=torch.channels_last)
+
+
+def outcome(network, x):
+    """All that one training step and one evaluation give, by name."""
+    x = x.clone().requires_grad_()
+    torch.manual_seed(0)
+    y = network.train()(x)
+    y.backward(torch.randn(y.shape, dtype=torch.float32).bfloat16().to(y.dtype))
+    with torch.no_grad():
+        evaluated = network.eval()(x)
+    gradients = {name: w.grad for name, w in network.named_parameters() if w.grad is not None}
+    found = (
+        {"y": y, "dx": x.grad, "evaluated": evaluated} | gradients | dict(network.named_buffers())
+    )
+    return {name: each.detach().double() for name, each in found.items()}, y.grad_fn.name()
+
+
+def assert_alike(found, expected, tolerance):
+    assert found.keys() == expected.keys()
+    for name, each in expected.items():
+        error = (found[name] - each).abs().max() / each.abs().max().clamp(min=1)
+        assert error <= tolerance, name
+
+
+@pytest.mark.parametrize("kind", LAYERS)
+@settings(max_examples=25)
+@given(
+    shape=st.tuples(
+        st.integers(1, 5), st.sampled_from([2, 16, 37, 300]), st.integers(1, 9), st.integers(4, 9)
+    ),
+    dtype=st.sampled_from([torch.float32, torch.bfloat16]),
+    offset=st.sampled_from([0, 30]),
+)
+def test_a_layer_matches_torch_in_double_precision(kind, shape, dtype, offset):
+    torch.manual_seed(0)
+    network = holding(LAYERS[kind](shape[1]))
+    x = (torch.randn(shape) + offset).to(dtype)  # in bfloat16 the pool meets many ties
+    expected, _ = outcome(copy.deepcopy(network).double(), x.double())
+    with fused(network):
+        found, operation = outcome(network, channels_last(x))
+    assert operation in ("NormaliseBackward", "MaxPoolBackward", "AveragePoolBackward")
+    assert_alike(found, expected, 1e-4 if dtype == torch.float32 else 1e-2)
+
+
+@pytest.mark.parametrize("kind", LAYERS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_nan_is_never_hidden(kind, dtype):
+    network, x = holding(LAYERS[kind](4)), torch.randn(2, 4, 5, 5).to(dtype)
+    x[0, 3, 2, 2] = torch.nan
+    expected = network(x.float()).isnan()
+    with fused(network):
+        assert torch.equal(network(channels_last(x)).isnan(), expected)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        nn.BatchNorm2d(4, momentum=None),
+        nn.BatchNorm2d(4, affine=False),
+        nn.BatchNorm2d(4).eval(),
+        nn.InstanceNorm2d(4, affine=True, track_running_stats=True),
+        nn.MaxPool2d(3, 2, 1),
+        nn.AvgPool2d(3, 1, 1, count_include_pad=False),
+    ],
+    ids=str,
+)
+def test_an_unusual_layer_is_left_to_torch(layer):
+    network, x = holding(layer), channels_last(torch.randn(2, 4, 5, 5)).requires_grad_()
+    operation = network(x).grad_fn.name()
+    with fused(network):
+        assert network(x).grad_fn.name() == operation
+
+
+@pytest.mark.parametrize("base", ["rpolynet18", "dpolynet18", "dpdc"])
+def test_a_whole_network_has_the_same_gradients_and_is_left_as_it_was(base):
+    torch.manual_seed(0)
+    model = {"base": base, "width_scale": 0.125, "blocks": 1, "alpha": 0.5, "init": "torch"}
+    network, x = polynas.build_model({"model": model}), torch.randn(8, 3, 16, 16)
+    expected, _ = outcome(copy.deepcopy(network).double(), x.double())
+    with fused(network):
+        found, _ = outcome(network, channels_last(x))
+    assert_alike(found, expected, 2e-3)
+    assert not any({"forward", "share"} & vars(each).keys() for each in network.modules())
+
+
+def test_threads_change_no_bit():
+    network, x = holding(IBN(9, 3)), channels_last(torch.randn(7, 12, 6, 6))
+    results = []
+    for threads, each in ((3, copy.deepcopy(network)), (1, network)):
+        torch.set_num_threads(threads)
+        with fused(each):
+            results.append(outcome(each, x)[0])
+    assert_alike(*results, 0)
+
+
+def test_training_goes_on_without_a_compiler(monkeypatch, tmp_path, caplog):
+    monkeypatch.setenv("POLYNAS_CACHE", str(tmp_path))
+    monkeypatch.setenv("CXX", "absent")
+    monkeypatch.setattr(kernels, "library", kernels.library.__wrapped__)
+    assert finish(training(epochs=1)).history[0]["val_accuracy"] > 0.1
+    assert "slower without a C++ compiler" in caplog.text

@@ -1,0 +1,73 @@
+import warnings
+
+import pytest
+import torch
+from torch import nn
+
+import polynas
+from tests.helpers import TINY, finish, training
+from workers.speed.stepper import Stepper, compiling_pays
+
+MODEL = TINY | {"dense": "all", "init": "torch", "dropblock": 0}
+ENGINES = pytest.mark.parametrize("engine", ["torch", "deepspeed"])
+
+
+def test_compiling_must_pay_for_itself_and_costs_more_for_a_deeper_network():
+    shallow, deep = map(polynas.build_model, ({"model": TINY}, "rpolynet34"))
+    assert not compiling_pays(shallow, 60)
+    assert compiling_pays(shallow, 600) and not compiling_pays(deep, 600)
+    assert compiling_pays(deep, 3600)
+
+
+def test_a_failure_to_compile_leaves_the_network_as_it_was(caplog):
+    class Unwilling(nn.BatchNorm2d):
+        @torch.compiler.disable
+        def forward(self, x):
+            y = super().forward(x)
+            if not vars(self).setdefault("has_failed", False):
+                self.has_failed = True
+                raise RuntimeError("no compiler")
+            return y
+
+    stepper, images = Stepper(Unwilling(2)), torch.randn(4, 2, 3, 3) + 5
+    stepper.compile_for(images, bf16=False)
+    assert "could not be compiled: no compiler" in caplog.text
+    assert not stepper.is_compiled and not stepper.network.running_mean.any()
+    assert stepper(images).shape == images.shape
+
+
+@pytest.mark.gpu
+@ENGINES
+def test_a_cuda_graph_changes_no_loss(engine, monkeypatch, caplog):
+    pytest.importorskip(engine)
+    recipe = {"device": "cuda", "epochs": 3, "precision": "fp32", "engine": engine}
+    graphed = finish(training(MODEL, **recipe))
+    assert "could not be" not in caplog.text
+    monkeypatch.setattr(Stepper, "capture", lambda *_, **__: None)
+    for found, expected in zip(
+        graphed.history, finish(training(MODEL, **recipe)).history, strict=True
+    ):
+        assert found["train_loss"] == pytest.approx(expected["train_loss"], rel=2e-2)
+        assert found["val_accuracy"] == pytest.approx(expected["val_accuracy"], abs=0.05)
+
+
+@pytest.mark.gpu
+@ENGINES
+def test_the_host_does_not_wait_for_the_gpu_at_each_step(engine):
+    pytest.importorskip(engine)
+    run = training(TINY, device="cuda", batch_size=8, lr=0.01, clip_norm=5, engine=engine)
+    run.run_epoch()
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with warnings.catch_warnings(record=True, action="always") as waits:
+            run.run_epoch()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert len(waits) < len(run.rows) / 8 / 4
+
+
+@pytest.mark.gpu
+def test_a_compiled_network_learns_on_a_gpu(caplog):
+    run = finish(training(MODEL, device="cuda", epochs=6, schedule="onecycle", compile=True))
+    assert run._stepper.is_compiled, caplog.text
+    assert run.history[-1]["val_accuracy"] > 0.8

@@ -1,0 +1,116 @@
+"""Has a network's norms and pools run on the CPU kernels, for as long as it is being trained."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from polynas.models.blocks import Term
+from polynas.models.norms import IBN
+from workers.speed import kernels
+from workers.speed.functions import AveragePool, MaxPool, Normalise, moments
+
+Method = Callable[[Tensor], Tensor]
+
+_FEWEST_PIXELS = 2  # torch refuses to normalise one value, and should be the one to say so
+_POOLS: dict[str, Any] = {
+    repr(nn.MaxPool2d(3, 1, 1)): MaxPool,
+    repr(nn.AvgPool2d(3, 1, 1)): AveragePool,
+}
+
+
+@contextmanager
+def fused(network: nn.Module) -> Iterator[None]:
+    """Inside, layers have faster methods. On a GPU, or without the kernels, nothing changes."""
+    is_possible = next(network.parameters()).is_cpu and kernels.library() is not None
+    faster = [(each, _faster_methods(each)) for each in network.modules()] if is_possible else []
+    for layer, methods in faster:
+        for name, method in methods.items():
+            vars(layer)[name] = functools.partial(_either, method, getattr(layer, name), layer)
+    try:
+        yield
+    finally:
+        for layer, methods in faster:
+            for name in methods:
+                del vars(layer)[name]
+
+
+def _either(fast: Method, plain: Method, layer: nn.Module, x: Tensor) -> Tensor:
+    # The kernels have no gradient for running statistics, which a user's network may train with.
+    has_gradient = layer.training or not torch.is_grad_enabled()
+    fits = has_gradient and x.ndim == 4 and x.shape[2] * x.shape[3] >= _FEWEST_PIXELS
+    return fast(x) if fits and kernels.takes(x) else plain(x)
+
+
+def _faster_methods(layer: nn.Module) -> dict[str, Method]:
+    if "forward" in vars(layer):
+        return {}
+    if isinstance(layer, IBN):
+        return {"forward": functools.partial(_normalise, layer.inst, layer.batch)}
+    if isinstance(layer, Term) and layer.alpha is not None and not layer.more_mixes:
+        return {"share": functools.partial(_share, layer)}
+    if type(layer) is nn.InstanceNorm2d and _is_affine(layer) and not layer.track_running_stats:
+        return {"forward": functools.partial(_normalise, layer, None)}
+    if type(layer) is nn.BatchNorm2d and _is_affine(layer) and layer.track_running_stats:
+        return {"forward": functools.partial(_normalise, None, layer)} if layer.momentum else {}
+    if type(layer) in (nn.MaxPool2d, nn.AvgPool2d) and repr(layer) in _POOLS and _is_usual(layer):
+        return {"forward": _POOLS[repr(layer)].apply}
+    return {}
+
+
+def _is_affine(norm: nn.BatchNorm2d | nn.InstanceNorm2d) -> bool:
+    return all(
+        each is not None and each.dtype == torch.float32 for each in (norm.weight, norm.bias)
+    )
+
+
+def _is_usual(pool: nn.Module) -> bool:
+    """In what its repr leaves out."""
+    usual = {"return_indices": False, "count_include_pad": True, "divisor_override": None}
+    return all(getattr(pool, name, value) == value for name, value in usual.items())
+
+
+def _share(term: Term, product: Tensor) -> Tensor:
+    """α scales the norm's weight and bias, which spares four passes over the map."""
+    mixed = term.mix(product).contiguous(memory_format=torch.channels_last)
+    return _normalise(None, term.mix_norm, mixed, term.alpha)
+
+
+def _normalise(
+    instance: nn.InstanceNorm2d | None,
+    batch: nn.BatchNorm2d | None,
+    x: Tensor,
+    gain: Tensor | None = None,
+) -> Tensor:
+    """`instance` has the first channels and `batch` the rest, with nothing split or joined."""
+    norms = [each for each in (instance, batch) if each is not None]
+    weight, bias = torch.cat([x.weight for x in norms]), torch.cat([x.bias for x in norms])
+    if len(weight) != x.shape[1]:
+        raise ValueError(f"expected {len(weight)} channels, not {x.shape[1]}")
+    if gain is not None:
+        weight, bias = weight * gain, bias * gain
+    by_instance = 0 if instance is None else instance.num_features
+    if instance is not None or norms[0].training:
+        mean, variance = moments(x, by_instance)
+    else:
+        mean, variance = torch.empty(2, *x.shape[:2], dtype=torch.float32)
+    if batch is not None:
+        count = x.numel() // x.shape[1]
+        _exchange_statistics(batch, mean[:, by_instance:], variance[:, by_instance:], count)
+    inverse_std = variance.add_(norms[0].eps).rsqrt_()
+    y: Tensor = Normalise.apply(x, weight, bias, mean, inverse_std, by_instance)
+    return y
+
+
+def _exchange_statistics(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
+    """In training the running statistics learn from these. In evaluation they replace them."""
+    if norm.training:
+        norm.running_mean.lerp_(mean[0], norm.momentum)
+        norm.running_var.lerp_(variance[0] * (count / (count - 1)), norm.momentum)
+        norm.num_batches_tracked += 1
+    else:
+        mean.copy_(norm.running_mean)
+        variance.copy_(norm.running_var)

@@ -1,0 +1,78 @@
+"""Builds kernels.cpp for this CPU, once, and calls it. It needs no headers of torch's."""
+
+import ctypes
+import functools
+import hashlib
+import logging
+import os
+import platform
+import re
+import subprocess
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+from torch import Tensor
+
+from polynas.files import atomically, cache_root
+
+_SOURCE = Path(__file__).with_name("kernels.cpp")
+# No -ffast-math: a diverged trial is known by its NaNs.
+_FLAGS = (
+    "-std=c++17",
+    "-O3",
+    "-march=native",
+    "-fno-trapping-math",
+    "-fopenmp",
+    "-shared",
+    "-fPIC",
+)
+
+_log = logging.getLogger(__name__)
+
+
+@functools.cache
+def library() -> ctypes.CDLL | None:
+    """None where it cannot be built, or `POLYNAS_KERNELS=0` says not to."""
+    if os.environ.get("POLYNAS_KERNELS") == "0":
+        return None
+    file = cache_root() / "kernels" / f"{_fingerprint()}.so"
+    try:
+        with FileLock(file.with_suffix(".lock")):
+            if not file.exists():
+                with atomically(file) as scratch:
+                    command = [os.environ.get("CXX", "c++"), *_FLAGS, str(_SOURCE), "-o", scratch]
+                    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+        return ctypes.CDLL(str(file))
+    except (OSError, subprocess.CalledProcessError) as error:
+        _log.warning("Training is slower without a C++ compiler that has OpenMP: %s", error)
+        return None
+
+
+def takes(x: Tensor) -> bool:
+    return (
+        x.is_cpu
+        and x.dtype in (torch.float32, torch.bfloat16)
+        and x.is_contiguous(memory_format=torch.channels_last)
+        and x.numel() > 0
+    )
+
+
+def call(name: str, like: Tensor, *arguments: Tensor | int) -> None:
+    """Run a kernel over tensors of `like`'s shape. Nothing checks that they have it."""
+    samples, channels, height, width = like.shape
+    is_bf16, threads = like.dtype == torch.bfloat16, torch.get_num_threads()
+    shape = (ctypes.c_int64 * 6)(samples, height, width, channels, is_bf16, threads)
+    values = (
+        ctypes.c_int64(each) if isinstance(each, int) else ctypes.c_void_p(each.data_ptr())
+        for each in arguments
+    )
+    getattr(library(), f"run_{name}")(shape, *values)
+
+
+def _fingerprint() -> str:
+    """Nodes with unlike CPUs may share one home folder."""
+    info = Path("/proc/cpuinfo")
+    features = re.search(r"(flags|Features)\s*:.*", info.read_text() if info.exists() else "")
+    built_for = (platform.machine(), features and features[0], platform.libc_ver(), _FLAGS)
+    return hashlib.sha256(_SOURCE.read_bytes() + repr(built_for).encode()).hexdigest()[:16]

@@ -1,0 +1,77 @@
+"""A network's training pass: as it is, replayed from a CUDA graph, or compiled."""
+
+import logging
+from collections.abc import Callable
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+# Estimates for a GPU, and cautious ones, since none has been at hand to measure them.
+_SHARE_SAVED = 0.25
+_SECONDS_TO_COMPILE = 30
+_SECONDS_FOR_EACH_CONVOLUTION = 2
+_MARGIN = 2  # early stopping may end the trial before the saving comes
+
+_log = logging.getLogger(__name__)
+
+
+class Stepper(nn.Module):
+    """What an engine wraps, so that the pass can be changed under it. Batches keep one shape."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+        self.is_compiled = False
+        self._run: Callable[[Tensor], Tensor] = network.__call__
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self._run(images)
+
+    def capture(self, images: Tensor, *, bf16: bool) -> None:
+        """Record the forward and backward passes, so that a step costs the host two launches."""
+
+        def record() -> Callable[[Tensor], Tensor]:
+            # It replaces its module's `forward`, and refuses one that has an engine's hooks.
+            holder = nn.Sequential(self.network)
+            with torch.autocast("cuda", torch.bfloat16, enabled=bf16, cache_enabled=False):
+                torch.cuda.make_graphed_callables(
+                    holder, (images.clone(),), allow_unused_input=True
+                )
+            return holder.forward
+
+        self._adopt(record, "captured as a CUDA graph")
+
+    def compile_for(self, images: Tensor, *, bf16: bool) -> None:
+        def build() -> Callable[[Tensor], Tensor]:
+            torch.compiler.reset()  # torch stops compiling a class after a few architectures
+            mode = "reduce-overhead" if images.is_cuda else None
+            compiled = torch.compile(self.network.forward, dynamic=False, mode=mode)
+            # The work happens at the first call, and so would a failure.
+            with torch.autocast(images.device.type, torch.bfloat16, enabled=bf16):
+                logits = compiled(images)
+            weights = [each for each in self.network.parameters() if each.requires_grad]
+            torch.autograd.grad(logits.sum(), weights, allow_unused=True)
+            return cast(Callable[[Tensor], Tensor], compiled)
+
+        self.is_compiled = self._adopt(build, "compiled")
+
+    def _adopt(self, make: Callable[[], Callable[[Tensor], Tensor]], done: str) -> bool:
+        """Speed is never worth a trial, so on failure the pass stays as it was."""
+        statistics = [(each, each.clone()) for each in self.network.train().buffers()]
+        try:
+            self._run = make()
+        except Exception as error:
+            _log.warning("Training is slower, since the network could not be %s: %s", done, error)
+            return False
+        finally:
+            for buffer, before in statistics:  # trial runs have moved them
+                buffer.copy_(before)
+        return True
+
+
+def compiling_pays(network: nn.Module, seconds_left: float) -> bool:
+    """Whether a training on a GPU that has that long to go would end sooner for compiling now."""
+    convolutions = sum(isinstance(each, nn.Conv2d) for each in network.modules())
+    price = _SECONDS_TO_COMPILE + _SECONDS_FOR_EACH_CONVOLUTION * convolutions
+    return _SHARE_SAVED * seconds_left > _MARGIN * price

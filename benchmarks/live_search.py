@@ -32,7 +32,7 @@ def _worker_sizes(driver: psutil.Process) -> list[int]:
     sizes = []
     for child in driver.children(recursive=True):
         with suppress(psutil.Error):
-            if "".join(child.cmdline()).startswith(("ray::Trial", "ray::ImplicitFunc")):
+            if "".join(child.cmdline()).startswith(("ray::Trial", "ray::ResourceTrainable")):
                 sizes.append(child.memory_info().rss >> 20)
     return sizes
 
@@ -68,7 +68,9 @@ def main() -> None:
     driver.wait()
     psutil.wait_procs(children)
     stopped, records = time.time(), read_run(folder).records
-    first = min(each.history[0]["time"] - each.history[0]["seconds"] for each in records if each.history)
+    first = min(
+        each.history[0]["time"] - each.history[0]["seconds"] for each in records if each.history
+    )
     figures = {
         "workers": workers,
         "seconds_a_trial": round(sum(each.seconds for each in records) / len(records), 1),

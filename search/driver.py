@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Thread
 from time import monotonic
 from typing import TYPE_CHECKING, Any
+
+import torch
 
 from polynas.errors import InputError
 from search.artifacts import locate_artifacts
@@ -20,6 +23,7 @@ from search.stored import read_run
 from search.table import tabulate
 from search.terminal import Terminal, load_showing_progress, noise_to
 from search.text import counted, short_path
+from workers.speed import kernels
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -66,6 +70,8 @@ def run_search(
     database = Database.of(folder, study_db, loaded.name)
     artifacts = None if artifacts is None else locate_artifacts(str(artifacts))
     earlier = [] if warm_start is None else _earlier_trials(Path(warm_start), loaded)
+    if cluster.address is None and not torch.cuda.is_available():
+        Thread(target=kernels.library).start()  # a first build, while another core is still idle
     terminal = Terminal()
     terminal.say(f"Space: {loaded.document.source}")
     digest = load_showing_progress(loaded.task, terminal).decoded.digest

@@ -161,8 +161,8 @@ def _train(
             )
 
     plan = _Plan(planned, store, on_change, terminal.warn)
-    client = mlflow_client.connect(mlflow or mlflow_client.DEFAULT_URI)
-    tracker = tracking.Tracker(client, store.search_id, f"{space.name}-final", space.to_tree())
+    uri = mlflow or mlflow_client.DEFAULT_URI
+    tracker = tracking.Tracker(uri, store.search_id, f"{space.name}-final", space.to_tree())
     tracker.show(store.records, ())
     with tracker.until_ended(terminal, folder):
         train_on(cluster, plan, space, store, keeper, terminal, progress)

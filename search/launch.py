@@ -51,10 +51,9 @@ class Launch:
     def run(self, cluster: Cluster, mlflow: str) -> list[Record]:
         """Train what is left to train, and return the front."""
         space, store, folder, terminal = self._space, self._store, self._folder, self._terminal
-        client = mlflow_client.connect(mlflow)
         findings = Findings(space.to_tree(), space.task.facts.classes, (), store.read_other_half())
         self._tracker = tracking.Tracker(
-            client, store.search_id, space.name, space.to_tree(), findings.published
+            mlflow, store.search_id, space.name, space.to_tree(), findings.published
         )
         self._reporter = Reporter(findings, folder, self._tracker.attach)
         write_text(folder.space, to_yaml(space.to_tree()))

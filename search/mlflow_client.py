@@ -3,6 +3,7 @@
 import logging
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
@@ -17,9 +18,8 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
 os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # it would print the password
 
-from mlflow import MlflowClient
-
-__all__ = ["DEFAULT_URI", "SEARCH_TAG", "MlflowClient", "connect", "latest_experiment"]
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 DEFAULT_URI = "sqlite:///mlflow.db"
 SEARCH_TAG = "polynas.search"
@@ -27,10 +27,15 @@ SEARCH_TAG = "polynas.search"
 logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)  # it warns of every retry
 
 
-def connect(uri: str) -> MlflowClient:
-    if uri == DEFAULT_URI:
-        # MLflow remembers stores by address, and a program may search in several folders.
-        uri = f"sqlite:///{Path('mlflow.db').resolve()}"
+def anchored(uri: str) -> str:
+    """MLflow remembers stores by address, and a program may search in several folders."""
+    return f"sqlite:///{Path('mlflow.db').resolve()}" if uri == DEFAULT_URI else uri
+
+
+def connect(uri: str) -> "MlflowClient":
+    from mlflow import MlflowClient
+
+    uri = anchored(uri)
     make_folder(cache_root())
     try:
         # Two processes that create one database at once both fail.
@@ -46,7 +51,7 @@ def connect(uri: str) -> MlflowClient:
         raise InputError(without_password(f"MLflow cannot use {uri}: {cause}.")) from None
 
 
-def latest_experiment(client: MlflowClient, search_id: str | None) -> str | None:
+def latest_experiment(client: "MlflowClient", search_id: str | None) -> str | None:
     """The id of that search's experiment, or else of the newest search's."""
     for experiment in client.search_experiments(order_by=["creation_time DESC"]):
         tag = experiment.tags.get(SEARCH_TAG)

@@ -9,17 +9,20 @@ from torch import nn
 from polynas.bundle import CONFIG_FILE, Bundle
 from polynas.errors import InputError, RunError
 from polynas.export import Loaded, example_inputs
-from search.mlflow_client import MlflowClient, connect
+from search.mlflow_client import connect
 from search.text import without_password
+
+# isort: split
+import mlflow.pytorch
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from mlflow.models import ModelSignature
+from mlflow.types import Schema, TensorSpec
 
 _EXPERIMENT = "polynas-models"
 
 
 def write_mlflow(bundle: Bundle, network: nn.Module, folder: Path) -> Loaded:
-    import mlflow.pytorch  # after `mlflow_client`, which has told it not to call out
-    from mlflow.models import ModelSignature
-    from mlflow.types import Schema, TensorSpec
-
     def any_batch_of(*shape: int) -> Schema:
         return Schema([TensorSpec(np.dtype(np.float32), (-1, *shape))])
 
@@ -47,8 +50,6 @@ def registry_for(name: str, uri: str) -> MlflowClient:
 
 def register(client: MlflowClient, folder: Path, name: str) -> str:
     """Upload the model in `folder`, and return the address of its new version."""
-    from mlflow.exceptions import MlflowException
-
     try:
         found = client.get_experiment_by_name(_EXPERIMENT)
         experiment = found.experiment_id if found else client.create_experiment(_EXPERIMENT)

@@ -184,9 +184,11 @@ class _Listener(tune.Callback):
         number = bridge.live.pop(trial.trial_id, None)
         if number is None or bridge.must_stop:
             return
-        error = trial.get_pickled_error() or trial.get_error()
-        out_of_memory = "running low on memory" in str(error)
-        cause = "Ray killed it for memory" if out_of_memory else str(error).strip().splitlines()[-1]
+        # `get_error` looks in the storage folder, to which Tune has not yet copied it.
+        file = Path(trial.error_file or "")
+        error = file.read_text(errors="replace").strip() if file.is_file() else "cause unknown"
+        out_of_memory = "running low on memory" in error
+        cause = "Ray killed it for memory" if out_of_memory else error.rpartition("\n")[2]
         with bridge.keeping_faults():
             bridge.queue.worker_died(number, cause, out_of_memory=out_of_memory)
 

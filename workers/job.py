@@ -1,6 +1,7 @@
 """All that a worker is told. Torch stays out of here, for a process that only passes it on."""
 
 import functools
+import gc
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,8 +46,12 @@ class Job:
     ranks: int
 
     def make_runner(self) -> Runner:
-        from workers.runner import TrainingRunner
-
+        gc.disable()  # it would look through torch's objects again and again as they are made
+        try:
+            from workers.runner import TrainingRunner
+        finally:
+            gc.freeze()  # and so would the collection after each trial
+            gc.enable()
         return TrainingRunner()
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch._dynamo  # the first optimiser would, once `Job.make_runner` has stopped sparing it
 
 from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE
 from polynas.data.batches import Batches
@@ -28,7 +29,6 @@ class TrainingRunner:
 
     def __init__(self) -> None:
         torch.set_num_threads(1)  # a trial has one core; more threads would fight its neighbour
-        gc.freeze()  # all that is imported, so that a collection after each trial takes no time
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._batches: Batches | None = None
         self._training: Training | None = None

@@ -8,7 +8,7 @@ from search.records import Record
 from search.report import words
 from search.report.findings import Findings
 from search.report.keys import Importance
-from search.report.points import Dot, dots_by_colour, is_logarithmic, staircase
+from search.report.points import Dot, accuracy_range, dots_by_colour, is_logarithmic, staircase
 
 Chart = dict[str, Any]
 
@@ -22,17 +22,16 @@ _MARKERS: dict[str, dict[str, Any]] = {
     words.PUBLISHED: {"symbol": "star", "size": 11},
 }
 _ACCURACY_AXIS = {"tickformat": ".1~%"}
+_LOG_AXIS = {"type": "log", "exponentformat": "SI", "minorloglabels": "complete"}
 _GREY_CURVES = 100
 _KEYS_SHOWN = 12
 _UNITS = (("hours", 3600), ("minutes", 60), ("seconds", 1))
 
 
-def accuracy_against(cost: str, findings: Findings) -> Chart:
-    steps = staircase(findings, cost)
-    line = _line([x.cost for x in steps], [x.accuracy for x in steps], words.FRONT, shape="hv")
-    dots = [_dots(colour, each) for colour, each in dots_by_colour(findings, cost).items()]
-    axis = {"type": "log", "exponentformat": "SI"} if is_logarithmic(cost) else {}
-    return _chart([line, *dots], words.COST_NAMES[cost], "accuracy", x=axis, y=_ACCURACY_AXIS)
+def accuracy_against_costs(findings: Findings) -> list[Chart]:
+    kinds = {cost: dots_by_colour(findings, cost) for cost in findings.costs}
+    limits = {"range": shown} if (shown := accuracy_range(kinds.values())) else {}
+    return [_accuracy_against(cost, each, limits, findings) for cost, each in kinds.items()]
 
 
 def hypervolume(steps: Sequence[tuple[float, float]], findings: Findings) -> Chart:
@@ -71,6 +70,21 @@ def key_importance(found: Importance) -> Chart:
     keys = {"autorange": "reversed", "type": "category", "dtick": 1, "showgrid": False}
     title = "explained variance that is lost without it"
     return _chart([bars], title, "", x={"tickformat": ".0%"}, y=keys)
+
+
+def _accuracy_against(
+    cost: str, kinds: dict[str, list[Dot]], limits: dict[str, Any], findings: Findings
+) -> Chart:
+    steps = staircase(findings, cost)
+    line = _line([x.cost for x in steps], [x.accuracy for x in steps], words.FRONT, shape="hv")
+    dots = [_dots(colour, each) for colour, each in kinds.items()]
+    return _chart(
+        [line, *dots],
+        words.COST_NAMES[cost],
+        "accuracy",
+        x=_LOG_AXIS if is_logarithmic(cost) else {},
+        y=_ACCURACY_AXIS | limits,
+    )
 
 
 def _dots(colour: str, dots: Sequence[Dot]) -> dict[str, Any]:

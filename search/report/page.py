@@ -76,7 +76,7 @@ def _summary(findings: Findings) -> list[str]:
 
 
 def _view(findings: Findings, tabulated: tuple[str, ...]) -> dict[str, Any]:
-    plots = [charts.accuracy_against(cost, findings) for cost in findings.costs]
+    plots = charts.accuracy_against_costs(findings)
     drawn = {trace.get("meta") for plot in plots for trace in plot["data"]}
     costs = list(dict.fromkeys(("params", "flops", *tabulated)))
     on_front = {each.number for each in findings.front}

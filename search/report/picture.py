@@ -7,11 +7,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentF
 
 from search.report import words
 from search.report.findings import Findings
-from search.report.points import dots_by_colour, is_logarithmic, staircase
+from search.report.points import Dot, accuracy_range, dots_by_colour, is_logarithmic, staircase
 from search.text import compact
 
-_MARKERS = {  # shape and size
-    words.STOPPED: ("o", 3),
+_MARKERS = {  # shape and size. Stopped trials are left out.
     words.BEATEN: ("o", 3),
     words.FRONT: ("o", 5.5),
     words.BASELINE: ("D", 6),
@@ -25,11 +24,14 @@ def front_figure(findings: Findings) -> Figure:
     figure = Figure((max(3.8 * len(findings.costs), 6.5), 3.7), layout="constrained")
     panels = figure.subplots(1, len(findings.costs), sharey=True, squeeze=False)[0]
     handles: dict[str, Artist] = {}
-    for axes, cost in zip(panels, findings.costs, strict=True):
-        _draw(axes, findings, cost)
+    kinds = {cost: dots_by_colour(findings, cost) for cost in findings.costs}
+    for axes, cost in zip(panels, kinds, strict=True):
+        _draw(axes, findings, cost, {k: dots for k, dots in kinds[cost].items() if k in _MARKERS})
         handles |= {
             text: each for each, text in zip(*axes.get_legend_handles_labels(), strict=True)
         }
+    if limits := accuracy_range(kinds.values()):
+        panels[0].set_ylim(limits)
     panels[0].set_ylabel("accuracy")
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
     if labels := [text for text in words.LEGEND.values() if text in handles]:
@@ -40,8 +42,8 @@ def front_figure(findings: Findings) -> Figure:
     return figure
 
 
-def _draw(axes: Axes, findings: Findings, cost: str) -> None:
-    steps, kinds = staircase(findings, cost), dots_by_colour(findings, cost)
+def _draw(axes: Axes, findings: Findings, cost: str, kinds: dict[str, list[Dot]]) -> None:
+    steps = staircase(findings, cost)
     x, y = [each.cost for each in steps], [each.accuracy for each in steps]
     axes.step(x, y, where="post", color=words.FRONT, linewidth=1, zorder=2.5)
     for colour, dots in kinds.items():
@@ -53,10 +55,9 @@ def _draw(axes: Axes, findings: Findings, cost: str) -> None:
             fmt=shape,
             color=colour,
             markersize=size,
-            markerfacecolor="none" if colour == words.STOPPED else colour,
             capsize=2,
             label=words.LEGEND[colour],
-            zorder=2 if colour in (words.STOPPED, words.BEATEN) else 3,
+            zorder=2 if colour == words.BEATEN else 3,
         )
     if kinds and is_logarithmic(cost):
         axes.set_xscale("log")

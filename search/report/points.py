@@ -8,6 +8,8 @@ from search.report import words
 from search.report.findings import Findings
 from search.text import compact, counted, percent
 
+_LEAST_ROOM_BELOW = 0.04  # in accuracy
+
 
 class Dot(NamedTuple):
     cost: float
@@ -40,6 +42,19 @@ def staircase(findings: Findings, cost: str) -> list[Dot]:
         if not steps or dot.accuracy > steps[-1].accuracy:
             steps.append(dot)
     return steps
+
+
+def accuracy_range(kinds: Iterable[dict[str, list[Dot]]]) -> tuple[float, float] | None:
+    """Around the front, which a few poor trials would otherwise squeeze into a line."""
+    dots = [(colour, dot) for each in kinds for colour, some in each.items() for dot in some]
+    ours = [dot.accuracy for colour, dot in dots if colour in (words.FRONT, words.BASELINE)]
+    if not ours:
+        return None
+    reach = [dot.accuracy + side * (dot.spread or 0) for _, dot in dots for side in (-1, 1)]
+    notable = (x.accuracy for colour, x in dots if colour not in (words.BEATEN, words.STOPPED))
+    low = max(min(reach), min(notable) - max(max(ours) - min(ours), _LEAST_ROOM_BELOW) / 2)
+    margin = 0.06 * max(max(reach) - low, _LEAST_ROOM_BELOW)
+    return low - margin, max(reach) + margin
 
 
 def is_logarithmic(cost: str) -> bool:

@@ -72,8 +72,8 @@ def _against(baseline: Record, findings: Findings) -> Claim | None:
         sentence = f"Trial {trial.number} matches {name}, but is no cheaper."
     epochs = counted(trial.candidate.config.train.epochs, "epoch")
     evidence = (
-        f"{percent(trial.accuracy)} against {percent(baseline.accuracy)} validation accuracy, both "
-        f"trained here for {epochs} with one seed."
+        f"{percent(trial.accuracy)} against {percent(baseline.accuracy)} on validation, both "
+        f"trained here for {epochs}, once."
     )
     return Claim(sentence, evidence)
 

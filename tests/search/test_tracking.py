@@ -31,7 +31,7 @@ def test_mlflow_catches_up_without_repeating_itself_and_keeps_searches_apart():
     space = Space.load({"data": "digits", "model": TINY})
 
     def launch(search_id, front):
-        tracker = tracking.Tracker(client, search_id, "50%_a'b", space.to_tree())
+        tracker = tracking.Tracker(mlflow_client.DEFAULT_URI, search_id, "50%_a'b", space.to_tree())
         tracker.show(store.records, front)
         assert tracker.close("FINISHED")
 

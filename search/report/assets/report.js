@@ -12,7 +12,7 @@ function drawVisibleCharts() {
   for (const chart of document.querySelectorAll(".chart")) {
     if (chart.data || chart.closest("[hidden]")) continue;
     const { data, layout } = JSON.parse(chart.firstElementChild.textContent);
-    Plotly.newPlot(chart, data, layout, { responsive: true, displayModeBar: false });
+    Plotly.newPlot(chart, data, layout, { responsive: true, displayModeBar: false, doubleClick: "reset+autosize", showTips: false });
     chart.on("plotly_click", (event) => showTrial(event.points[0].customdata));
   }
 }

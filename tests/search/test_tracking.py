@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from polynas import InputError
+from polynas.config.baselines import paper_results
 from search import mlflow_client, tracking
 from search.database import Database
 from search.space.space import Space
@@ -58,3 +59,22 @@ def test_an_unusable_address_is_refused_without_its_password():
     with pytest.raises(InputError, match="MLflow cannot use") as error:
         mlflow_client.connect("nonsense://user:secret@localhost/db")
     assert "secret" not in str(error.value)
+
+
+@pytest.mark.slow
+def test_the_papers_figures_are_runs_of_their_own_made_once():
+    published = paper_results("cifar10", 10)
+    for _ in range(2):
+        assert tracking.Tracker(mlflow_client.DEFAULT_URI, "id", "a", {}, published).close("FINISHED")
+    client = mlflow_client.connect(mlflow_client.DEFAULT_URI)
+    experiment = mlflow_client.latest_experiment(client, "id")
+    runs = client.search_runs([experiment], "tags.published = 'true'")
+    figures = {run.info.run_name: run.data.metrics for run in runs}
+    assert len(runs) == len(figures) == len(published)
+    assert figures["R-PolyNets-18 (published)"] == {
+        "accuracy": 0.945,
+        "test_accuracy": 0.945,
+        "params": 11.9e6,
+        "flops": 0.59e9,
+    }
+    assert paper_results("cifar10", 3) == paper_results(None, 10) == []

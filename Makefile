@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test quick lint
+.PHONY: install demo test quick lint schema constraints
 
 install: $(INSTALLED)
 
@@ -21,7 +21,14 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-$(INSTALLED): pyproject.toml
+constraints:
+	{ echo "# What CI installs. \`make constraints\` writes it from .venv."; \
+	  $(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip; } > constraints.txt
+
+schema: $(INSTALLED)
+	$(BIN)/python -m search.space.schema > spaces/space.schema.json
+
+$(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable ".[cluster,dev,he]"
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[cluster,dev,he]"
 	touch $@

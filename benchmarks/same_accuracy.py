@@ -27,11 +27,11 @@ _RECIPE = [
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", default="cifar10")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     flags = parser.parse_args()
     torch.set_num_threads(1)
     accuracies: dict[str, list[float | None]] = {"product": [], "plain": []}
-    for seed in range(flags.seeds):
+    for seed in flags.seeds:
         opened = open_model(CASES["small"], flags.data, [*_RECIPE, f"train.seed={seed}"])
         dataset, device = load(opened.task), training_device()
         ours = Training(opened.config, Batches(dataset, device))

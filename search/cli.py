@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is instant."""
 
+import atexit
 import errno
 import gc
 import signal
@@ -169,6 +170,18 @@ def baselines(data: Data = None, as_json: AsJson = False) -> None:
     list_baselines(data, as_json=as_json)
 
 
+@app.command()
+def init(
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="Where spaces/ and cluster/ go.")
+    ] = Path(),
+) -> None:
+    """Copy the shipped spaces and cluster configs out for editing."""
+    from search.commands.init import copy_shipped_files
+
+    copy_shipped_files(folder.expanduser())
+
+
 def main(only: str | None = None) -> None:
     """Run the command line, or the one command `only`."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -184,6 +197,8 @@ def main(only: str | None = None) -> None:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             error = RunError("the disk is full. Make room, and the same command continues.")
         _fail(error, 1)
+    finally:
+        atexit.register(gc.freeze)  # a last collection would take seconds, and free nothing for us
 
 
 def _fail(error: Exception, code: int) -> None:

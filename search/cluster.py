@@ -23,6 +23,7 @@ from workers.engines import require_engine
 _PRIVATE_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
     # In spite of its name, this keeps a node on loopback on every system.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
@@ -104,9 +105,15 @@ class Cluster:
             except ConnectionError as error:
                 raise InputError(f"cannot join {self}: {str(error).splitlines()[0]}") from None
             return
+        from ray.tune.execution import class_cache  # slow, so not before the input is checked
+
         environment = _PRIVATE_ENVIRONMENT | {"POLYNAS_CACHE": str(cache_root())}
         stack.enter_context(patch.dict(os.environ, environment))
         stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        # These workers inherit our environment. Told it again, Ray would start each by way of
+        # another process, and a second later.
+        stack.enter_context(patch.object(class_cache, "DEFAULT_ENV_VARS", {}))
+        stack.enter_context(patch.object(class_cache, "ENV_VARS_TO_PROPAGATE", set()))
         parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_FOLDER else "/tmp"
         temp = tempfile.TemporaryDirectory(
             prefix="polynas-", dir=parent, ignore_cleanup_errors=True

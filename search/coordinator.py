@@ -1,17 +1,21 @@
 """The decisions of a running search: what starts next, what is stopped, when it ends."""
 
+import functools
 import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from search.proposer import Proposer
 from search.queue import TrialQueue
 from search.records import OUT_OF_TIME, Record
 from search.space.space import Space
 from search.store import Store
 from search.strategy.stopping import should_stop
 from workers.results import Report
+
+if TYPE_CHECKING:
+    from search.proposer import Proposer
 
 _CLOCK_PRECISION = 5  # seconds of the budget that a crash may forget
 
@@ -29,7 +33,7 @@ class Coordinator(TrialQueue):
         """`earlier` is a warm start's trials. `started` is this launch's `time.monotonic()`."""
         super().__init__(store, on_change, warn)
         self._space = space
-        self._proposer = Proposer(space, store.records, earlier)
+        self._earlier = earlier
         tried = {each.candidate.baseline for each in store.records}
         self._baselines = deque(each for each in space.baselines if each.baseline not in tried)
         self._searched = len({each.candidate.key for each in store.records if not each.is_baseline})
@@ -37,6 +41,13 @@ class Coordinator(TrialQueue):
         self._origin = (time.monotonic() if started is None else started) - store.seconds
         self.deadline = self._origin + (space.settings.time or math.inf)
         self.exhaustion: str | None = None
+
+    @functools.cached_property
+    def _proposer(self) -> "Proposer":
+        """Made when first needed, so that baselines train while scikit-learn is imported."""
+        from search.proposer import Proposer
+
+        return Proposer(self._space, self._store.records, self._earlier)
 
     @property
     def unstarted(self) -> float:
@@ -71,7 +82,8 @@ class Coordinator(TrialQueue):
                 self._mark(record, "stopped", OUT_OF_TIME)
 
     def _changed(self, record: Record) -> None:
-        self._proposer.observe(record)
+        if "_proposer" in vars(self):  # or else it will start from all the records
+            self._proposer.observe(record)
         super()._changed(record)
 
     def _add_trial(self) -> Record | None:

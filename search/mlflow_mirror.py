@@ -87,10 +87,10 @@ class Mirror:
         # Tags, because a param can never change and a search's budget can.
         self._send(parent.info.run_id, tags=[RunTag(*each) for each in _as_text(self._space)])
         for result in self._published:
-            self._sync_published(result, papers.get(result.name), experiment)
+            self._sync_published(result, papers.get(result.name), parent)
         return parent
 
-    def _sync_published(self, result: PaperResult, run: Run | None, experiment: str) -> None:
+    def _sync_published(self, result: PaperResult, run: Run | None, parent: Run) -> None:
         if run is not None and run.info.status == "FINISHED":
             return
         tags = {
@@ -100,11 +100,12 @@ class Mirror:
             "paper_baseline": result.name,
             "paper_table": str(result.table),
         }
-        # Dated at the start of time, so that the search's own runs are listed first.
-        run = run or self._client.create_run(experiment, 1, tags, f"{result.title} (published)")
+        # Dated just before the search, so that its own runs are listed first.
+        experiment, date = parent.info.experiment_id, parent.info.start_time - 1
+        run = run or self._client.create_run(experiment, date, tags, f"paper: {result.title}")
         figures = {_ACCURACY: result.accuracy, "test_accuracy": result.accuracy, **result.costs}
-        self._send(run.info.run_id, metrics=[Metric(*each, 1, 0) for each in figures.items()])
-        self._client.set_terminated(run.info.run_id, "FINISHED", 1)
+        self._send(run.info.run_id, metrics=[Metric(*each, date, 0) for each in figures.items()])
+        self._client.set_terminated(run.info.run_id, "FINISHED", date)
 
     def _find_experiment(self) -> str:
         for attempt in itertools.count(1):
@@ -114,7 +115,8 @@ class Mirror:
                 break
             if found.tags.get(SEARCH_TAG) == self._search_id and found.lifecycle_stage == "active":
                 return str(found.experiment_id)
-        return self._client.create_experiment(name, tags={SEARCH_TAG: self._search_id})
+        tags = {SEARCH_TAG: self._search_id, "mlflow.experimentKind": "custom_model_development"}
+        return self._client.create_experiment(name, tags=tags)
 
     def _runs_in(self, experiment: str) -> Iterator[Run]:
         ours, token = f"tags.`{SEARCH_TAG}` = '{self._search_id}'", None

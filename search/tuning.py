@@ -97,6 +97,12 @@ class _ForgetfulController(tune_controller.TuneController):
             for known in (self._stopped_trials, self._failed_trials, self._trials_to_cache):
                 known.discard(trial)
 
+    def cleanup(self) -> None:
+        # They hold nothing of value now, and Tune would give each seconds to end by itself.
+        for actor, _ in self._actor_manager._live_actors_to_ray_actors_resources.values():
+            ray.kill(actor)
+        super().cleanup()  # type: ignore[no-untyped-call]
+
 
 class _Bridge:
     """The state that Tune's three hooks share."""

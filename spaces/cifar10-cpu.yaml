@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=space.schema.json
 # CIFAR-10 on a laptop: small networks, three epochs each, about twenty minutes on two cores.
 name: cifar10-cpu
 data: {name: cifar10, val_fraction: 0.05}

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=space.schema.json
 # Table 12: accuracy against the degree of the polynomial. Add --data cifar100 for its lower half.
 # Each block doubles the degree. The paper does not say how it spreads blocks over the stages.
 name: degree

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=space.schema.json
 # Dense connections in the layouts of D-PolyNets and D-PDC. `all` is the paper's pattern.
 name: dense
 data: {name: cifar10}

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=space.schema.json
 # Polynomial networks to run encrypted: accuracy against multiplicative depth and latency.
 # Up to 11 levels fit SEAL's smaller ring, where every operation takes half the time.
 name: he

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=space.schema.json
 # Table 13: Π-Nets against R-PolyNets with few training images.
 name: limited-data
 data:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=space.schema.json
 # HEMET's question: which Fire or Inception modules should become one plain convolution?
 # To run HEMET's own search on it, add --set search.sampler=greedy.
 # No Inception network but the most swapped fits SEAL; their he_seconds is extrapolated.

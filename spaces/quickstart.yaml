@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=space.schema.json
 # A first search: 8×8 handwritten digits, nothing to download, about a minute on two cores.
 name: quickstart
 data: {name: digits}

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=space.schema.json
 # Each of the four regularisers that turn Π-Nets into R-PolyNets, on and off.
 name: regularizers
 data: {name: cifar10}

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=space.schema.json
 # The full-size search, for GPUs: every dimension of the polynet family, by the paper's recipe.
 # All five baselines below are points of this space.
 name: rpoly

@@ -11,9 +11,10 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
+from polynas.config.values import COMMA_ADVICE
 from polynas.errors import ConfigError, InputError, KeyPath, dotted
 
 MAX_BYTES = 256 * 1024
@@ -36,7 +37,8 @@ class Document:
     @classmethod
     def read(cls, path: Path, shown_as: str | None = None) -> "Document":
         source = shown_as or str(path)
-        loaded = _load(_read_text(path, source), source)
+        # Text that is copied from a web page is often indented with no-break spaces.
+        loaded = _load(_read_text(path, source).replace("\N{NO-BREAK SPACE}", " "), source)
         if not isinstance(loaded, dict):
             raise InputError(f"{source}: expected keys and values, such as 'base: rpolynet18'.")
         document = cls({}, source, path.resolve().parent)
@@ -118,6 +120,9 @@ class Document:
             return self._plain(node[key], (*at, name), origin, lines=lines)
 
         if isinstance(node, Mapping):
+            if lines and any(isinstance(key, int) and node[key] is None for key in node):
+                # Between braces, YAML reads `lr: 0,1` as `lr: 0` and a key `1`.
+                raise InputError(f"{self.where(at)}: a number has a comma; {COMMA_ADVICE}.")
             return {str(key): child(key, str(key)) for key in node}
         if isinstance(node, list | tuple):
             return [child(index, index) for index in range(len(node))]
@@ -182,7 +187,8 @@ def _load(text: str, source: str, *, lines: bool = True) -> Any:
         elif "\\t" in problem:
             problem = "YAML does not allow tabs here; use spaces"
         raise InputError(f"{where}: {problem}.") from None
-    except (YAMLError, ValueError) as error:
-        raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from None
     except RecursionError:
         raise InputError(f"{source}: nested more than {MAX_DEPTH} levels deep.") from None
+    except Exception as error:  # a misplaced tag raises anything at all
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{source}: not valid YAML: {cause}.") from None

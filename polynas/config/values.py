@@ -11,6 +11,7 @@ T = TypeVar("T")
 
 _MULTIPLIERS = {"k": 1e3, "m": 1e6, "g": 1e9}
 _SIGNIFICANT_DIGITS = 6
+COMMA_ADVICE = "write decimals with a point, as in 0.1, and thousands with no separator"
 
 
 def as_number(value: Any) -> Any:
@@ -20,8 +21,8 @@ def as_number(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     text = value.strip().lower()
-    if re.fullmatch(r"-?\d+,\d+", text):
-        raise ValueError(f"'{value}' has a comma; write decimals with a point, as in 0.1")
+    if re.fullmatch(r"-?\d+(,\d+)+", text):
+        raise ValueError(f"'{value}' has a comma; {COMMA_ADVICE}")
     try:
         if text[-1:] in _MULTIPLIERS:
             return round(float(text[:-1]) * _MULTIPLIERS[text[-1]], 6)

@@ -26,6 +26,9 @@ _KEEPS_SHAPE = frozenset(("batch_norm", "instance_norm", "relu"))
 _LIKE_ANOTHER = frozenset(("to", "type_as", "expand_as", "view_as", "reshape_as"))
 _OPERAND_KEYWORDS = (("input",), ("other", "mat2", "exponent"))
 _BROADCASTS = frozenset(("add", "sub", "mul"))
+# The meta kernels of these import torch's compiler, which takes seconds.
+_QUICK_ON_ZEROS = _BROADCASTS | {"cat", "mean", "linear", "matmul"}
+_MOST_ZEROS = 2**20
 _PLAIN_TYPES = frozenset((int, float, bool, str, type(None)))
 _MAX_REMEMBERED_RESULTS = 200_000
 
@@ -172,9 +175,15 @@ def _result_shapes(op: str, func: Callable[..., Any], args: Any, kwargs: Any) ->
     if key not in _remembered:
         if len(_remembered) > _MAX_REMEMBERED_RESULTS:
             _remembered.clear()
-        args, kwargs = _map_tensors(_plain_meta, (args, kwargs))
-        _remembered[key] = func(*args, **kwargs)
+        sizes = (each.numel() for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor))
+        is_quick = op in _QUICK_ON_ZEROS and sum(sizes) <= _MOST_ZEROS
+        args, kwargs = _map_tensors(_zeros if is_quick else _plain_meta, (args, kwargs))
+        _remembered[key] = _map_tensors(_plain_meta, func(*args, **kwargs))
     return _remembered[key]
+
+
+def _zeros(tensor: Tensor) -> Tensor:
+    return torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
 
 
 def _plain_meta(tensor: Tensor) -> Tensor:

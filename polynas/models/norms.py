@@ -56,11 +56,12 @@ class IterNorm(nn.Module):
                 matrix = self._whitening_matrix(centred)
                 self.running_mean.lerp_(mean.detach().mT, self.MOMENTUM)
                 self.running_matrix.lerp_(matrix.detach(), self.MOMENTUM)
+                # The weight scales the small matrix, which spares three passes over the map.
+                white = centred @ (matrix.mT * self.weight.view(groups, 1, size))
+                white = white.transpose(0, 1).reshape(pixels.shape)
             else:
-                centred, matrix = rows - self.running_mean.mT, self.running_matrix
-            # The weight scales the small matrix, and not the whole map.
-            scaled = matrix.mT * self.weight.view(groups, 1, size)
-            white = (centred @ scaled).transpose(0, 1).reshape(pixels.shape)
+                white = (rows - self.running_mean.mT) @ self.running_matrix.mT
+                white = white.transpose(0, 1).reshape(pixels.shape) * self.weight
             return (white + self.bias).permute(0, 3, 1, 2).to(x.dtype)
 
     def _whitening_matrix(self, centred: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from search.report.findings import Findings
 
 _SECONDS_BETWEEN_WRITES = 20
 _SHARE_OF_TIME = 0.02  # at most, since the driver and perhaps a worker wait while it works
-_SECONDS_TO_FINISH_WHEN_INTERRUPTED = 4
+_SECONDS_TO_FINISH_WHEN_INTERRUPTED = 2
 
 _log = logging.getLogger(__name__)
 

@@ -35,11 +35,18 @@ def _as_seconds(value: Any) -> Any:
     return sum(float(each[1]) * _SECONDS[each[2] or "s"] for each in parts)
 
 
+def _none_for_default(value: Any) -> Any:
+    """Unlike `OrNone`, this leaves `off` to mean false."""
+    return None if str(value).lower() in ("none", "null", "auto") else value
+
+
 class SearchSettings(Section):
     trials: OrNone[Annotated[Integer, Field(ge=0)]] = None
     sampler: Word[Literal["auto", "tpe", "nsga2", "gp", "random", "grid", "greedy"]] = "auto"
     time: OrNone[Annotated[Real, Field(gt=0), BeforeValidator(_as_seconds)]] = None
-    early_stopping: bool | None = None  # on, except for grid and greedy
+    early_stopping: Annotated[bool | None, BeforeValidator(_none_for_default)] = (
+        None  # on, except for grid and greedy
+    )
     seed: Annotated[Integer, Field(ge=0)] = 0
 
 

@@ -7,14 +7,17 @@ import re
 import shutil
 import statistics
 import subprocess
+import sys
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
 import polynas
 import search
 from tests.helpers import write
-from tests.search.harness import RUN, assert_all_views_agree, mlflow_runs, table
+from tests.search.browser import chromium, console_errors, texts
+from tests.search.harness import RUN, assert_all_views_agree, mlflow_runs, running, table, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -94,6 +97,36 @@ def test_the_terminal_shows_the_front_and_the_noise_goes_to_the_log(searched):
     assert "Started a local Ray instance" in (folder / "run/search.log").read_text()
 
 
+def test_a_browser_finds_the_front_in_the_report_and_in_mlflow(searched):
+    folder, _ = searched
+    front = [row for row in table(folder) if row["on_front"] == "true"]
+    client, parent, _ = mlflow_runs(folder)
+    artifacts = [each.path for each in client.list_artifacts(parent.info.run_id)]
+    assert artifacts == ["front.png", "report.html"]
+    with (
+        chromium() as browser,
+        running([Path(sys.executable).with_name("polynas"), "ui", "run"], cwd=folder) as ui,
+    ):
+        browser.get((folder / "run/report.html").as_uri())
+        assert sorted(texts(browser, "#all .on-front td:first-child")) == [
+            x["trial"] for x in front
+        ]
+
+        wait_for(lambda: "Ctrl-C" in ui.output() or ui.poll() is not None)
+        browser.get(
+            ui.output().splitlines()[0] + "&searchFilter=" + quote("tags.on_front = 'true'")
+        )
+        browser.implicitly_wait(90)
+        browser.find_element("css selector", ".ag-row [role=gridcell] button").click()
+        names = {"small", *(row["baseline"] or f"trial {row['trial']}" for row in front)}
+        links = "return [...document.querySelectorAll('.ag-row a')].map(each => each.textContent)"
+        wait_for(lambda: set(browser.execute_script(links)) == names, 60)
+        assert console_errors(browser) == []
+        ui.terminate()
+        assert ui.wait(30) == 130
+        assert len(ui.output().splitlines()) == 2
+
+
 def test_a_local_search_stays_on_loopback(searched):
     calls = searched[0] / "calls"
     if not calls.exists():
@@ -106,7 +139,9 @@ def test_a_local_search_stays_on_loopback(searched):
 
 FAULTY = """
     import os
-    from pathlib import Path
+    import sys
+from pathlib import Path
+from urllib.parse import quote
 
     import torch
     from torch import nn

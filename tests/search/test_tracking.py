@@ -65,13 +65,15 @@ def test_an_unusable_address_is_refused_without_its_password():
 def test_the_papers_figures_are_runs_of_their_own_made_once():
     published = paper_results("cifar10", 10)
     for _ in range(2):
-        assert tracking.Tracker(mlflow_client.DEFAULT_URI, "id", "a", {}, published).close("FINISHED")
+        assert tracking.Tracker(mlflow_client.DEFAULT_URI, "id", "a", {}, published).close(
+            "FINISHED"
+        )
     client = mlflow_client.connect(mlflow_client.DEFAULT_URI)
     experiment = mlflow_client.latest_experiment(client, "id")
     runs = client.search_runs([experiment], "tags.published = 'true'")
     figures = {run.info.run_name: run.data.metrics for run in runs}
     assert len(runs) == len(figures) == len(published)
-    assert figures["R-PolyNets-18 (published)"] == {
+    assert figures["paper: R-PolyNets-18"] == {
         "accuracy": 0.945,
         "test_accuracy": 0.945,
         "params": 11.9e6,

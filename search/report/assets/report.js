@@ -36,7 +36,8 @@ function sortBy(header) {
 function showKind(box) {
   for (const chart of box.closest("section").querySelectorAll(".chart")) {
     const index = chart.data.findIndex((trace) => trace.meta === box.value);
-    if (index >= 0) Plotly.restyle(chart, { visible: box.checked }, [index]);
+    const refit = { "xaxis.autorange": true, "yaxis.autorange": true };
+    if (index >= 0) Plotly.update(chart, { visible: box.checked }, refit, [index]);
   }
 }
 

@@ -1,0 +1,62 @@
+"""Stores what this version writes, for all later ones to open. Run it once for each format version:
+
+    python -m tests.compatibility.freeze tests/compatibility/v2
+
+The run folder records where it was made, so that is a folder that says nothing of your machine.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import torch
+
+import polynas
+from tests.compatibility.interface import public_interface
+from tests.helpers import checkpoint_after_an_epoch, training, write
+
+SCRATCH = Path("/tmp/example")
+SPACE = """
+    name: example
+    data: digits
+    model:
+      blocks: 1
+      widths: [4, 4]
+      decomposition: {values: [ccp, ncp, pdc]}
+      dense: all
+      init: torch
+      he: true
+    train: {epochs: 3, schedule: onecycle}
+    baselines: [{name: thin, base: rpolynet18, model: {widths: [8, 4], blocks: 1}}]
+    search: {sampler: grid, trials: 2}
+"""
+IMAGES = torch.linspace(-1, 1, 128).reshape(2, 1, 8, 8)
+COMMANDS = (
+    "run --space space.yaml --out run --gpus 0",
+    "finalize run --models 1 --seeds 1 --epochs 3 --gpus 0",
+    "export run --trial 1 --search-weights --out bundle",
+    "he compile bundle --out he",
+)
+
+
+def freeze(target):
+    SCRATCH.mkdir()
+    with chdir(SCRATCH):
+        write("space.yaml", SPACE)
+        for words in COMMANDS:
+            subprocess.run([Path(sys.executable).with_name("polynas"), *words.split()], check=True)
+        checkpoint_after_an_epoch(training(epochs=2), "checkpoint.safetensors")
+        bundles = sorted(str(file.parent) for file in Path().rglob("config.json"))
+        logits = {each: polynas.load_model(each)(IMAGES).tolist() for each in bundles}
+        write("logits.json", json.dumps(logits) + "\n")
+        write("interface.txt", "\n".join(public_interface()) + "\n")
+    views = ("mlflow.db*", "mlruns", "*.log", ".lock", "report.html", "front.*")
+    shutil.copytree(SCRATCH, target, ignore=shutil.ignore_patterns(*views))
+    shutil.rmtree(SCRATCH)
+
+
+if __name__ == "__main__":
+    freeze(Path(sys.argv[1]).resolve())

@@ -1,0 +1,96 @@
+"""The manual's commands, code and links."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+import typer
+
+from search.cli import app
+from tests.helpers import ROOT, save_image
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands(block):
+    lines = block.replace("\\\n", " ").replace("python -m search.run", "polynas run").splitlines()
+    ours = (part.strip() for line in lines for part in line.split("&&"))
+    return [shlex.split(x, comments=True)[1:] for x in ours if x.startswith("polynas ")]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_and_flag_exists(page):
+    for words in (each for block in blocks(page, "sh") for each in commands(block)):
+        command = typer.main.get_command(app)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        flags = {flag for each in command.params for flag in each.opts}
+        assert {word for word in words if word.startswith("--")} <= flags, words
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            titles = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles]
+
+
+@pytest.mark.slow
+def test_the_readmes_tour_and_the_onnx_example(cli, capsys):
+    [tour] = [each for each in blocks(PAGES[0], "sh") if "runs/quickstart" in each]
+    for words in commands(tour):
+        if words[0] != "ui":  # it serves until it is stopped
+            assert cli(*words).code == 0, words
+    save_image("photo.jpg", (90, 90, 90))
+    [expected] = cli("predict", "winner", "photo.jpg", "--csv").out.splitlines()[1:]
+    Path("example.py").write_text(*blocks(ROOT / "docs/export.md", "python"))
+    runpy.run_path("example.py")
+    assert capsys.readouterr().out.strip() == expected.split(",")[1]
+
+
+def test_ci_pins_every_dependency_and_its_lower_bound_is_that_version():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lines = (ROOT / "constraints.txt").read_text().lower().splitlines()
+    pins = dict(line.replace("_", "-").split("==") for line in lines if line[0] != "#")
+    extras = project["optional-dependencies"]
+    for requirement in [*project["dependencies"], *extras["cluster"], *extras["he"]]:
+        name, bound = re.match(r"([\w.-]+)(?:\[.*\])?>=([\d.]+)", requirement).groups()
+        # These two go back to what GPU images carry.
+        assert f"{pins[name]}.".startswith(f"{bound}.") or name in ("torch", "torchvision")
+
+
+@pytest.mark.slow
+def test_the_wheel_has_all_that_the_commands_read():
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()],
+        cwd=ROOT,
+        check=True,
+    )
+    [wheel] = Path().glob("*.whl")
+    zipfile.ZipFile(wheel).extractall("site")
+    for folder in ("polynas", "workers", "search"):
+        files = (x for x in (ROOT / folder).rglob("*.*") if x.suffix != ".pyc")
+        assert all(Path("site", x.relative_to(ROOT)).exists() for x in files)
+    script = "import sys; sys.path.insert(0, 'site'); from search.cli import main; main()"
+    for words, said in (
+        ("check spaces/degree.yaml", "shipped with polynas"),
+        ("init mine", "Copied"),
+    ):
+        done = subprocess.run(
+            [sys.executable, "-c", script, *words.split()], capture_output=True, text=True
+        )
+        assert said in done.stdout, done.stderr
+    assert Path("mine/spaces/rpoly.yaml").read_text() == (ROOT / "spaces/rpoly.yaml").read_text()

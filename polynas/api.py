@@ -30,7 +30,8 @@ from polynas.shipped import find_file
 
 __all__ = ["Costs", "build_model", "load_model", "measure"]
 
-_FINE_TUNING_RATE = 0.1  # of the rate that trained it, which would undo what it has learned
+# A tenth of the usual rates, which would undo what the network has learned.
+_FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.0003}
 
 Model = str | Path | Mapping[str, Any]
 
@@ -139,7 +140,8 @@ def _start_from_weights(document: Document, bundle: Bundle | None, model: Model)
     if bundle is None or not Path(str(model)).expanduser().is_dir():
         raise InputError(f"--fine-tune needs a bundle, and {model} has no weights.")
     document.assign(("data", "image_size"), bundle.input_shape.height, "--fine-tune")
-    document.assign(("train", "lr"), bundle.config.train.lr * _FINE_TUNING_RATE, "--fine-tune")
+    rate = min(bundle.config.train.lr, _FINE_TUNING_RATES[bundle.config.train.optimizer])
+    document.assign(("train", "lr"), rate, "--fine-tune")
 
 
 def _as_input_to(bundle: Bundle, task: Task) -> Task:

@@ -56,7 +56,9 @@ class Bundle:
     def read(cls, folder: Path, *, trust_builder: bool = False) -> "Bundle":
         if not is_bundle(folder):
             cause = f"it has no {CONFIG_FILE}" if folder.exists() else "it does not exist"
-            if (folder / "trials.csv").exists():
+            if folder.is_file():
+                cause = "a bundle is a folder"
+            elif (folder / "trials.csv").exists():
                 cause = "it is a run folder. Take one from it with `polynas export`"
             raise InputError(f"{folder} is not a bundle: {cause}.")
         return cls.read_description(folder / CONFIG_FILE, trust_builder=trust_builder)

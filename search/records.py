@@ -87,12 +87,15 @@ def log_costs(metrics: Metrics, goals: Goals) -> tuple[float, ...]:
     return tuple(x if name == "log2_degree" else math.log(x + 1e-3) for name, x in costs.items())
 
 
+def eligible_among(records: Iterable[Record], goals: Goals) -> list[Record]:
+    """The complete trials within the constraints, most accurate first."""
+    found = (x for x in records if x.status == "complete" and not goals.objection(x.metrics))
+    return sorted(found, key=lambda each: (-(each.accuracy or 0), each.number))
+
+
 def pareto_front(records: Iterable[Record], goals: Goals) -> list[Record]:
-    """The complete, feasible trials that no other beats, most accurate first."""
-    eligible = [
-        each for each in records if each.status == "complete" and not goals.objection(each.metrics)
-    ]
-    if not eligible:
+    """The eligible trials that no other beats, most accurate first."""
+    if not (eligible := eligible_among(records, goals)):
         return []
     points = [[each.metrics[name] for name in goals.objectives] for each in eligible]
     maximise = [name == ACCURACY for name in goals.objectives]
@@ -102,5 +105,4 @@ def pareto_front(records: Iterable[Record], goals: Goals) -> list[Record]:
         maximise=[*maximise, maximise[0]],
         keep_weakly=True,
     )
-    front = [each for each, is_on in zip(eligible, on_front, strict=True) if is_on]
-    return sorted(front, key=lambda each: (-(each.accuracy or 0), each.number))
+    return [each for each, is_on in zip(eligible, on_front, strict=True) if is_on]

@@ -9,7 +9,7 @@ from polynas.errors import InputError
 from polynas.files import write_text
 from search.finalized import finalized_by_trial
 from search.folder import RunFolder
-from search.records import Record
+from search.records import Record, eligible_among
 from search.rule import Rule
 from search.space.goals import Goals
 from search.stored import StoredRun
@@ -20,6 +20,7 @@ class Chosen(NamedTuple):
     record: Record
     bundle: Path
     training: Record  # whose weights these are: the trial's own, or a final one
+    first_choice: Record  # another than `record` if its weights are gone
 
 
 def choose(folder: RunFolder, run: StoredRun, rule: Rule, *, search_weights: bool) -> Chosen:
@@ -30,9 +31,9 @@ def choose(folder: RunFolder, run: StoredRun, rule: Rule, *, search_weights: boo
         # The first seed, since taking the best would let the test split choose.
         for final in finalized[record.number].tested if record.number in finalized else ():
             if is_bundle(bundle := folder.final.bundle(final.number)):
-                return Chosen(record, bundle, final)
+                return Chosen(record, bundle, final, ranked[0])
         if record.status == "complete" and is_bundle(bundle := folder.bundle(record.number)):
-            return Chosen(record, bundle, record)
+            return Chosen(record, bundle, record, ranked[0])
     raise InputError(_how_to_recreate(ranked[0], folder))
 
 
@@ -55,8 +56,7 @@ def _meets(record: Record, rule: Rule) -> bool:
 
 def _ranked(run: StoredRun, rule: Rule) -> list[Record]:
     goals = Goals.parse(run.document.tree)
-    complete = [x for x in run.records if x.status == "complete" and not goals.objection(x.metrics)]
-    if not complete:
+    if not (complete := eligible_among(run.records, goals)):
         raise InputError("this search has no complete trial within its constraints yet.")
     if not (allowed := [each for each in complete if _meets(each, rule)]):
         raise InputError(f"no trial meets that rule. {_what_there_is(complete, rule)}")
@@ -84,6 +84,6 @@ def _what_there_is(complete: list[Record], rule: Rule) -> str:
 def _how_to_recreate(record: Record, folder: RunFolder) -> str:
     config = folder.path / "configs" / f"{record.number}.yaml"
     write_text(config, to_yaml(record.candidate.config.to_tree()))
-    why = "is off the front" if record.status == "complete" else f"is {record.status}"
+    why = "only the front keeps them" if record.status == "complete" else f"it is {record.status}"
     train = command("polynas", "train", config, "--out", f"trial-{record.number}")
-    return f"trial {record.number} {why}, so it has no weights here. This trains them:\n  {train}"
+    return f"trial {record.number} has no weights here; {why}. This trains them:\n  {train}"

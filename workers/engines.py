@@ -37,8 +37,7 @@ class TorchEngine:
 
     def step(self, loss: Tensor) -> None:
         loss.backward()
-        if self._clip_norm is not None:
-            nn.utils.clip_grad_norm_(self._network.parameters(), self._clip_norm, foreach=True)
+        _clip(self._network, self._clip_norm)
         self._optimizer.step()
         self._optimizer.zero_grad()
 
@@ -58,13 +57,14 @@ class DeepSpeedEngine:
         # share memory.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
         team.join_alone(on_gpu=on_gpu)
+        self._clip_norm = train.clip_norm
         self._engine, *_ = deepspeed.initialize(
             model=network,
             optimizer=optimizer,
             config={
                 "train_micro_batch_size_per_gpu": max(train.batch_size // team.size(), 1),
                 # DeepSpeed's default is to clip at 1, which the paper's recipe does not.
-                "gradient_clipping": train.clip_norm or 0.0,
+                "gradient_clipping": (team.size() > 1 and train.clip_norm) or 0.0,
                 # Its own bf16 mode casts BatchNorm too, and crashes it.
                 "torch_autocast": {"enabled": bf16, "dtype": "bfloat16"},
                 "zero_optimization": {"stage": zero_stage(train)},
@@ -82,6 +82,10 @@ class DeepSpeedEngine:
 
     def step(self, loss: Tensor) -> None:
         self._engine.backward(loss)
+        if (
+            team.size() == 1
+        ):  # DeepSpeed's own clipping waits for the GPU, and goes weight by weight
+            _clip(self._engine.module, self._clip_norm)
         self._engine.step()
 
     def close(self) -> None:
@@ -107,15 +111,25 @@ def zero_stage(train: TrainConfig) -> int:
     return train.zero if team.size() > 1 else 0
 
 
-def make_optimizer(network: nn.Module, train: TrainConfig) -> Optimizer:
+def make_optimizer(network: nn.Module, train: TrainConfig, *, fused: bool) -> Optimizer:
+    """A `fused` one needs every weight to have a gradient from the first step on."""
     weights = [each for each in network.parameters() if each.requires_grad]
-    # Fused, each weight is read and written once. That needs real numbers.
-    fused = all(each.is_floating_point() for each in weights)
     if train.optimizer == "adamw":
-        return torch.optim.AdamW(weights, train.lr, weight_decay=train.weight_decay, fused=fused)
+        return torch.optim.AdamW(
+            weights, train.lr, weight_decay=train.weight_decay, fused=fused or None
+        )
     return torch.optim.SGD(
-        weights, train.lr, momentum=train.momentum, weight_decay=train.weight_decay, fused=fused
+        weights,
+        train.lr,
+        momentum=train.momentum,
+        weight_decay=train.weight_decay,
+        fused=fused or None,
     )
+
+
+def _clip(network: nn.Module, largest_norm: float | None) -> None:
+    if largest_norm is not None:
+        nn.utils.clip_grad_norm_(network.parameters(), largest_norm, foreach=True)
 
 
 def _has_deepspeed() -> bool:

@@ -14,7 +14,6 @@ from torch.nn import functional
 from polynas.bundle import Bundle, Metrics, portable
 from polynas.config.families.base import InputShape
 from polynas.config.families.custom import CustomConfig
-from polynas.config.families.sckn import SCKNConfig
 from polynas.config.resolve import Config
 from polynas.data.batches import Batches, steps_per_epoch
 from polynas.data.source import Indices
@@ -92,7 +91,9 @@ class Training:
             self.network.load_state_dict(saved.weights)  # first, since ZeRO takes its own copy
         self.history: list[Epoch] = [] if saved is None else saved.history
 
-        self._optimizer = make_optimizer(self.network, config.train)
+        # A user's own network may do anything, so it gets none of the shortcuts.
+        self._is_ours = not isinstance(config.model, CustomConfig)
+        self._optimizer = make_optimizer(self.network, config.train, fused=self._is_ours)
         self._bf16 = uses_bf16(config.train.precision, device)
         self._stepper, self._epochs_here = Stepper(self.network), 0
         engine = engine_class(config.train.engine, device)
@@ -141,7 +142,7 @@ class Training:
         batch_size = self.config.train.batch_size
         batch_size *= _GPU_EVALUATION_BATCHES if device.type == "cuda" else 1
         correct = torch.zeros((), dtype=torch.int64, device=device)
-        with fused(self.network), torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
+        with self._kernels(), torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
             for images, labels in self._batches.in_order(rows[_own_share()], batch_size):
                 logits = self.network(images)
                 # A polynomial can overflow on an odd image, and argmax would still name a class.
@@ -173,8 +174,8 @@ class Training:
         """Choose the coming epoch's training pass. On a CPU, compiling gains nothing on `fused`."""
         train, stepper, timed = self.config.train, self._stepper, self._epochs_here
         on_one_gpu = self._batches.device.type == "cuda" and team.size() == 1
-        # A user's own network may branch in Python, and an eigendecomposition waits for the host.
-        is_steady = not isinstance(self.config.model, CustomConfig | SCKNConfig)
+        # An eigendecomposition waits for the host, which a graph cannot.
+        is_steady = self._is_ours and not isinstance(self.network, SCKN)
         if timed == 0 and train.compile is True:
             stepper.compile_for(self._sample_batch(), bf16=self._bf16)
         elif timed == 0 and on_one_gpu and is_steady:
@@ -191,7 +192,11 @@ class Training:
         )[0]
 
     def _kernels(self) -> AbstractContextManager[None]:
-        return nullcontext() if self._stepper.is_compiled else fused(self.network)
+        return (
+            fused(self.network)
+            if self._is_ours and not self._stepper.is_compiled
+            else nullcontext()
+        )
 
     def _train(self, number: int) -> float:
         train, device = self.config.train, self._batches.device

@@ -29,7 +29,6 @@ def explain_files(
     bundle, network = open_bundle(folder, trust_builder=trust_builder)
     label = None if class_name is None else label_of(class_name, bundle)
     inputs, terminal = Inputs(paths, bundle.preprocessing), Terminal()
-    taken: set[str] = set()
     for file, pixels in inputs:
         image = torch.from_numpy(bundle.preprocessing.normalised(pixels)).float()
         found = explain(network, image, label, layer)
@@ -38,15 +37,14 @@ def explain_files(
             continue
         answer = f"{bundle.classes[found.label]} {percent(found.probability)}"
         make_folder(out)
-        picture = out / _unused_name(Path(file).stem, taken)
+        picture = _unused_file(out, Path(file).stem)
         medium = bundle.preprocessing.medium
         save(explanation_figure(pixels, medium, Path(file).name, answer, found), picture)
         terminal.say(f"{file}: {answer} → {short_path(picture)}")
     inputs.require_all_read()
 
 
-def _unused_name(stem: str, taken: set[str]) -> str:
-    """Two folders may each have a 1.jpg."""
+def _unused_file(folder: Path, stem: str) -> Path:
+    """Two folders may each have a 1.jpg, and one file may be explained for several classes."""
     stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    taken.add((free := next(each for each in stems if each.casefold() not in taken)).casefold())
-    return f"{free}-gradcam.png"
+    return next(file for each in stems if not (file := folder / f"{each}-gradcam.png").exists())

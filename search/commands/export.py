@@ -29,8 +29,9 @@ def export_model(
     kind = kind or _format_for(out, register)
     if register is not None and kind != "mlflow":
         raise InputError("--register needs --format mlflow.")
-    description = out.with_name(f"{out.name}.json") if kind in _FILES else None
     _require_free(out, is_file=kind in _FILES)
+    out = out.resolve()  # it may be a link to an empty folder
+    description = out.with_name(f"{out.name}.json") if kind in _FILES else None
     if description is not None:
         _require_free(description, is_file=True)
     terminal = Terminal()
@@ -43,7 +44,9 @@ def export_model(
         registry = mlflow_model.registry_for(register, mlflow or mlflow_client.DEFAULT_URI)
     with terminal.status("Exporting"):
         error = export.export(bundle, network, _writer(kind), out)
-    terminal.say(f"Wrote {short_path(out)}. Loaded back, its logits are within {error:.1g}.")
+    terminal.say(
+        f"Wrote {short_path(out)} ({kind}). Loaded back, its logits are within {error:.1g}."
+    )
     if description is not None:
         write_text(description, bundle.to_json())
         terminal.say(f"{short_path(description)} has its preprocessing, class names and config.")
@@ -53,6 +56,8 @@ def export_model(
 
 def _format_for(out: Path, register: str | None) -> ExportFormat:
     by_suffix: dict[str, ExportFormat] = {".pt2": "pt2", ".onnx": "onnx"}
+    if out.suffix.lower() in (".pt", ".pth"):
+        raise InputError(f"{out.suffix} files are pickles. For torch, write {out.stem}.pt2.")
     return by_suffix.get(out.suffix.lower(), "bundle" if register is None else "mlflow")
 
 
@@ -83,7 +88,13 @@ def _bundle_in(source: Path, rule: Rule, search_weights: bool, terminal: Termina
     folder = RunFolder.at(source)
     if not folder.holds_a_search:
         raise InputError(f"{source} is neither a bundle nor a run folder.")
-    record, bundle, training = choose(folder, read_run(folder), rule, search_weights=search_weights)
+    record, bundle, training, first = choose(
+        folder, read_run(folder), rule, search_weights=search_weights
+    )
+    if first is not record:
+        terminal.warn(
+            f"Trial {first.number} fits better, but has no weights. See --trial {first.number}."
+        )
     costs, train = record.candidate.costs, training.candidate.config.train
     terminal.say(
         f"Trial {record.number}: {record.candidate.title}; {percent(record.accuracy)} validation "

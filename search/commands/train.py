@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from polynas.api import OpenedModel
@@ -28,6 +29,8 @@ def train_model(opened: OpenedModel, out: Path, start: Path | None) -> None:
         raise InputError(f"{out} already has a {WEIGHTS_FILE}. Remove it, or choose another --out.")
     dataset = load_showing_progress(opened.task, Terminal())
     pretrained = None if start is None else _pretrained(opened, start, dataset.classes)
+    if pretrained is not None and opened.bundle is not None:
+        dataset = replace(dataset, preprocessing=opened.bundle.preprocessing)
     make_folder(out)
     device, was_interrupted = training_device(), checkpoint.exists()
     with noise_to(out / "train.log") as terminal:

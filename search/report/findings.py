@@ -7,7 +7,7 @@ from typing import Any
 
 from polynas.config.baselines import PaperResult, paper_results
 from search.finalized import Finalized, finalized_by_trial
-from search.records import Record, pareto_front
+from search.records import Record, eligible_among, pareto_front
 from search.space.goals import Goals
 
 _COSTS_OF_ANY_SEARCH = ("params", "flops")
@@ -34,8 +34,12 @@ class Findings:
         return self.goals.costs or _COSTS_OF_ANY_SEARCH
 
     @functools.cached_property
+    def eligible(self) -> list[Record]:
+        return eligible_among(self.records, self.goals)
+
+    @functools.cached_property
     def front(self) -> list[Record]:
-        return pareto_front(self.records, self.goals)
+        return pareto_front(self.eligible, self.goals)
 
     @functools.cached_property
     def baselines(self) -> list[Record]:

@@ -15,11 +15,8 @@ def hypervolume_by_compute(findings: Findings) -> list[tuple[float, float]]:
     With accuracy as the only objective, that share is the best accuracy.
     """
     goals = findings.goals
-    complete = (each for each in findings.records if each.status == "complete")
-    eligible = [each for each in complete if not goals.objection(each.metrics)]
-    if not eligible:
+    if not (eligible := sorted(findings.eligible, key=lambda each: each.history[-1]["time"])):
         return []
-    eligible.sort(key=lambda each: each.history[-1]["time"])
     epochs = sorted((x["time"], x["seconds"]) for each in findings.records for x in each.history)
     times, seconds = np.array(epochs).T
     ends = [each.history[-1]["time"] for each in eligible]

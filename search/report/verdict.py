@@ -52,14 +52,15 @@ def _best(findings: Findings) -> Claim:
         f"{compact(costs.flops)} FLOPs."
     )
     floor = (best.accuracy or 0) - _NEARLY
-    near = (x for x in findings.front if (x.accuracy or 0) >= floor and _are_alike(x, best))
+    near = (x for x in findings.eligible if (x.accuracy or 0) >= floor and _are_alike(x, best))
     if (rival := _cheapest(near, best, findings)) and (saved := _savings(rival, best, findings)):
         evidence += f" Within a point of it is {name_of(rival)}, with {saved}."
-    return Claim(f"{name} is the most accurate, at {percent(best.accuracy)}.", evidence)
+    among = " within the constraints" if findings.goals.constraints else ""
+    return Claim(f"{name} is the most accurate{among}, at {percent(best.accuracy)}.", evidence)
 
 
 def _against(baseline: Record, findings: Findings) -> Claim | None:
-    alike = [x for x in findings.front if not x.is_baseline and _are_alike(x, baseline)]
+    alike = [x for x in findings.eligible if not x.is_baseline and _are_alike(x, baseline)]
     if not alike:
         return None
     name, matching = name_of(baseline), [x for x in alike if _matches(x, baseline)]

@@ -156,7 +156,7 @@ def test_fine_tuning_keeps_the_body_and_replaces_the_head_for_other_classes(cli)
         assert torch.allclose(after.head.bias[:3], before.head.bias) == keeps_head
     assert cli("evaluate", "on-digits").code == 0  # which has one channel, and the model three
     out = cli("train", "model", "--fine-tune", "--data", "other", "--out", "tuned").out
-    assert "a new head, at train.lr=0.005" in out
+    assert "a new head, at train.lr=0.01" in out
     wider = cli("train", "model", "--fine-tune", "--set", "model.widths=[4,9]", "--out", "wide")
     assert "leave the model's layout as it is" in wider.err
     assert "needs a bundle" in cli("train", "pinet18", "--fine-tune", "--out", "x").err
@@ -165,6 +165,8 @@ def test_fine_tuning_keeps_the_body_and_replaces_the_head_for_other_classes(cli)
 def test_an_exports_config_trains_and_nothing_is_overwritten(cli):
     assert cli("export", "model", "--out", "out/a.pt2").code == 0
     assert "already exists" in cli("export", "model", "--out", "out/a.pt2").err
+    assert "already exists" in cli("export", "model", "--format", "onnx", "--out", ".").err
+    assert "write a.pt2" in cli("export", "model", "--out", "a.pt").err
     assert cli("train", "out/a.pt2.json", "--out", "again").code == 0
     again, first = (polynas.load_model(each).state_dict() for each in ("again", "model"))
     torch.testing.assert_close(again, first)
@@ -228,6 +230,8 @@ def test_a_trial_without_weights_gets_the_command_that_trains_them(cli):
     assert code == 2
     assert cli(*shlex.split(err.splitlines()[-1])[1:]).code == 0
     assert Bundle.read(Path("trial-3")).config.model.widths == (12,)
+    shutil.rmtree("run/models/2")
+    assert "Trial 2 fits better, but has no weights" in cli("export", "run", "--out", "out").out
 
 
 @pytest.mark.slow

@@ -81,6 +81,15 @@ def test_the_answer_compares_only_like_with_like(story):
     assert verdict(without_it)[0].sentence == "No trial matches paper yet; trial 2 is the nearest."
 
 
+def test_the_answer_looks_beyond_the_front_and_owns_up_to_constraints(story):
+    for_accuracy = dataclasses.replace(story, space=story.space | {"objectives": ["val_accuracy"]})
+    assert verdict(for_accuracy)[0] == verdict(story)[0]
+    small = dataclasses.replace(
+        story, space=story.space | {"constraints": {"params": {"max": 200}}}
+    )
+    assert "Trial 2 is the most accurate within the constraints" in verdict(small)[1].sentence
+
+
 def test_a_saving_never_hides_a_loss(story):
     heavy = trained(1, story.records[1].candidate, 0.91, params=1000, flops=16000)
     claim = verdict(dataclasses.replace(story, records=[story.records[0], heavy]))[0]

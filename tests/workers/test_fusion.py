@@ -11,7 +11,7 @@ from torch import nn
 
 import polynas
 from polynas.models.norms import IBN
-from tests.helpers import finish, training
+from tests.helpers import finish, training, write
 from workers.speed import kernels
 from workers.speed.fusion import fused
 
@@ -90,23 +90,29 @@ def test_a_nan_is_never_hidden(kind, dtype):
         assert torch.equal(network(channels_last(x)).isnan(), expected)
 
 
-@pytest.mark.parametrize(
-    "layer",
-    [
-        nn.BatchNorm2d(4, momentum=None),
-        nn.BatchNorm2d(4, affine=False),
-        nn.BatchNorm2d(4).eval(),
-        nn.InstanceNorm2d(4, affine=True, track_running_stats=True),
-        nn.MaxPool2d(3, 2, 1),
-        nn.AvgPool2d(3, 1, 1, count_include_pad=False),
-    ],
-    ids=str,
-)
-def test_an_unusual_layer_is_left_to_torch(layer):
-    network, x = holding(layer), channels_last(torch.randn(2, 4, 5, 5)).requires_grad_()
-    operation = network(x).grad_fn.name()
-    with fused(network):
-        assert network(x).grad_fn.name() == operation
+def test_a_users_own_network_is_left_to_torch():
+    write(
+        "branching.py",
+        """
+        import torch
+        from torch import nn
+
+        class Branching(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.norm, self.heads = nn.BatchNorm2d(1), nn.ModuleList(nn.Linear(64, 10) for _ in "ab")
+
+            def forward(self, x):
+                y = self.norm(x)
+                assert not self.training or "BatchNorm" in y.grad_fn.name()
+                # The second head has no gradient at the first step.
+                return self.heads[self.training and int(self.norm.num_batches_tracked) > 1](y.flatten(1))
+
+        def build(input_shape, num_classes):
+            return Branching()
+        """,
+    )
+    assert len(finish(training({"family": "branching:build"}, epochs=1)).history) == 1
 
 
 @pytest.mark.parametrize("base", ["rpolynet18", "dpolynet18", "dpdc"])

@@ -16,15 +16,14 @@ from workers.speed.functions import AveragePool, MaxPool, Normalise, moments
 Method = Callable[[Tensor], Tensor]
 
 _FEWEST_PIXELS = 2  # torch refuses to normalise one value, and should be the one to say so
-_POOLS: dict[str, Any] = {
-    repr(nn.MaxPool2d(3, 1, 1)): MaxPool,
-    repr(nn.AvgPool2d(3, 1, 1)): AveragePool,
-}
 
 
 @contextmanager
 def fused(network: nn.Module) -> Iterator[None]:
-    """Inside, layers have faster methods. On a GPU, or without the kernels, nothing changes."""
+    """Inside, layers have faster methods. On a GPU, or without the kernels, nothing changes.
+
+    Only for our own families. A user's network may freeze a norm or take a second derivative.
+    """
     is_possible = next(network.parameters()).is_cpu and kernels.library() is not None
     faster = [(each, _faster_methods(each)) for each in network.modules()] if is_possible else []
     for layer, methods in faster:
@@ -39,38 +38,27 @@ def fused(network: nn.Module) -> Iterator[None]:
 
 
 def _either(fast: Method, plain: Method, layer: nn.Module, x: Tensor) -> Tensor:
-    # The kernels have no gradient for running statistics, which a user's network may train with.
+    # The kernels have no gradient for running statistics.
     has_gradient = layer.training or not torch.is_grad_enabled()
-    fits = has_gradient and x.ndim == 4 and x.shape[2] * x.shape[3] >= _FEWEST_PIXELS
+    fits = has_gradient and x.shape[2] * x.shape[3] >= _FEWEST_PIXELS
     return fast(x) if fits and kernels.takes(x) else plain(x)
 
 
 def _faster_methods(layer: nn.Module) -> dict[str, Method]:
-    if "forward" in vars(layer):
-        return {}
-    if isinstance(layer, IBN):
-        return {"forward": functools.partial(_normalise, layer.inst, layer.batch)}
-    if isinstance(layer, Term) and layer.alpha is not None and not layer.more_mixes:
-        return {"share": functools.partial(_share, layer)}
-    if type(layer) is nn.InstanceNorm2d and _is_affine(layer) and not layer.track_running_stats:
-        return {"forward": functools.partial(_normalise, layer, None)}
-    if type(layer) is nn.BatchNorm2d and _is_affine(layer) and layer.track_running_stats:
-        return {"forward": functools.partial(_normalise, None, layer)} if layer.momentum else {}
-    if type(layer) in (nn.MaxPool2d, nn.AvgPool2d) and repr(layer) in _POOLS and _is_usual(layer):
-        return {"forward": _POOLS[repr(layer)].apply}
+    match layer:
+        case IBN():
+            return {"forward": functools.partial(_normalise, layer.inst, layer.batch)}
+        case nn.InstanceNorm2d():
+            return {"forward": functools.partial(_normalise, layer, None)}
+        case nn.BatchNorm2d():
+            return {"forward": functools.partial(_normalise, None, layer)}
+        case Term() if layer.alpha is not None and not layer.more_mixes:
+            return {"share": functools.partial(_share, layer)}
+        case nn.MaxPool2d(kernel_size=3, stride=1, padding=1):
+            return {"forward": MaxPool.apply}
+        case nn.AvgPool2d(kernel_size=3, stride=1, padding=1):
+            return {"forward": AveragePool.apply}
     return {}
-
-
-def _is_affine(norm: nn.BatchNorm2d | nn.InstanceNorm2d) -> bool:
-    return all(
-        each is not None and each.dtype == torch.float32 for each in (norm.weight, norm.bias)
-    )
-
-
-def _is_usual(pool: nn.Module) -> bool:
-    """In what its repr leaves out."""
-    usual = {"return_indices": False, "count_include_pad": True, "divisor_override": None}
-    return all(getattr(pool, name, value) == value for name, value in usual.items())
 
 
 def _share(term: Term, product: Tensor) -> Tensor:
@@ -88,8 +76,8 @@ def _normalise(
     """`instance` has the first channels and `batch` the rest, with nothing split or joined."""
     norms = [each for each in (instance, batch) if each is not None]
     weight, bias = torch.cat([x.weight for x in norms]), torch.cat([x.bias for x in norms])
-    if len(weight) != x.shape[1]:
-        raise ValueError(f"expected {len(weight)} channels, not {x.shape[1]}")
+    # The kernels would read past the end of anything else.
+    assert kernels.takes(x) and len(weight) == x.shape[1] and weight.dtype == torch.float32
     if gain is not None:
         weight, bias = weight * gain, bias * gain
     by_instance = 0 if instance is None else instance.num_features

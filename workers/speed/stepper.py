@@ -1,5 +1,6 @@
 """A network's training pass: as it is, replayed from a CUDA graph, or compiled."""
 
+import gc
 import logging
 from collections.abc import Callable
 from typing import cast
@@ -34,7 +35,10 @@ class Stepper(nn.Module):
         def record() -> Callable[[Tensor], Tensor]:
             # It replaces its module's `forward`, and refuses one that has an engine's hooks.
             holder = nn.Sequential(self.network)
-            with torch.autocast("cuda", torch.bfloat16, enabled=bf16, cache_enabled=False):
+            with (
+                torch.cuda.stream(torch.cuda.current_stream()),  # a failure leaves it on another
+                torch.autocast("cuda", torch.bfloat16, enabled=bf16, cache_enabled=False),
+            ):
                 torch.cuda.make_graphed_callables(
                     holder, (images.clone(),), allow_unused_input=True
                 )
@@ -55,6 +59,7 @@ class Stepper(nn.Module):
             return cast(Callable[[Tensor], Tensor], compiled)
 
         self.is_compiled = self._adopt(build, "compiled")
+        gc.collect()  # an earlier graph, with its memory, is in a cycle
 
     def _adopt(self, make: Callable[[], Callable[[Tensor], Tensor]], done: str) -> bool:
         """Speed is never worth a trial, so on failure the pass stays as it was."""

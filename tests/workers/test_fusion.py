@@ -100,13 +100,14 @@ def test_a_users_own_network_is_left_to_torch():
         class Branching(nn.Module):
             def __init__(self):
                 super().__init__()
-                self.norm, self.heads = nn.BatchNorm2d(1), nn.ModuleList(nn.Linear(64, 10) for _ in "ab")
+                self.norm = nn.BatchNorm2d(1)
+                self.heads = nn.ModuleList(nn.Linear(64, 10) for _ in range(2))
 
             def forward(self, x):
                 y = self.norm(x)
                 assert not self.training or "BatchNorm" in y.grad_fn.name()
                 # The second head has no gradient at the first step.
-                return self.heads[self.training and int(self.norm.num_batches_tracked) > 1](y.flatten(1))
+                return self.heads[int(self.norm.num_batches_tracked) > 1](y.flatten(1))
 
         def build(input_shape, num_classes):
             return Branching()

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from search import late_imports
 from search.queue import TrialQueue
 from search.records import OUT_OF_TIME, Record
 from search.space.space import Space
@@ -45,8 +46,8 @@ class Coordinator(TrialQueue):
     @functools.cached_property
     def _proposer(self) -> "Proposer":
         """Made when first needed, so that baselines train while scikit-learn is imported."""
-        from search.proposer import Proposer
-
+        with late_imports.ONE_AT_A_TIME:
+            from search.proposer import Proposer
         return Proposer(self._space, self._store.records, self._earlier)
 
     @property

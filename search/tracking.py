@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from polynas.config.baselines import PaperResult
+from search import late_imports
 from search.folder import RunFolder
 from search.mlflow_client import DEFAULT_URI, anchored, connect
 from search.records import Record
@@ -89,8 +90,8 @@ class Tracker:
 
     def _try_to_sync(self, final_state: str | None) -> bool:
         try:
-            from search.mlflow_mirror import Mirror
-
+            with late_imports.ONE_AT_A_TIME:
+                from search.mlflow_mirror import Mirror
             mirror = self._mirror = self._mirror or Mirror(*self._search)
             mirror.show(*self._latest)
             if (files := self._attachments) is not self._attached:

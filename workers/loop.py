@@ -3,19 +3,19 @@
 import dataclasses
 import math
 import time
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn import functional
 
 from polynas.bundle import Bundle, Metrics, portable
 from polynas.config.families.base import InputShape
 from polynas.config.families.custom import CustomConfig
 from polynas.config.resolve import Config
-from polynas.data.batches import Batches, steps_per_epoch
+from polynas.data.batches import Batch, Batches, steps_per_epoch
 from polynas.data.source import Indices
 from polynas.data.splits import first_of_each_class
 from polynas.errors import InputError
@@ -177,26 +177,21 @@ class Training:
         # An eigendecomposition waits for the host, which a graph cannot.
         is_steady = self._is_ours and not isinstance(self.network, SCKN)
         if timed == 0 and train.compile is True:
-            stepper.compile_for(self._sample_batch(), bf16=self._bf16)
+            stepper.compile_for(next(self._shuffled())[0], bf16=self._bf16)
         elif timed == 0 and on_one_gpu and is_steady:
-            stepper.capture(self._sample_batch(), bf16=self._bf16)
+            stepper.capture(next(self._shuffled())[0], bf16=self._bf16)
         elif timed == _EPOCHS_TO_TIME and on_one_gpu and is_steady and train.compile == "auto":
             left = self.history[-1]["seconds"] * (train.epochs - len(self.history))
             if compiling_pays(self.network, left):
-                stepper.compile_for(self._sample_batch(), bf16=self._bf16)
+                stepper.compile_for(next(self._shuffled())[0], bf16=self._bf16)
 
-    def _sample_batch(self) -> Tensor:
+    def _shuffled(self) -> Iterator[Batch]:
         train = self.config.train
-        return next(
-            self._batches.shuffled(self.rows, train.batch_size, train.augment, _own_share())
-        )[0]
+        return self._batches.shuffled(self.rows, train.batch_size, train.augment, _own_share())
 
     def _kernels(self) -> AbstractContextManager[None]:
-        return (
-            fused(self.network)
-            if self._is_ours and not self._stepper.is_compiled
-            else nullcontext()
-        )
+        is_wanted = self._is_ours and not self._stepper.is_compiled
+        return fused(self.network) if is_wanted else nullcontext()
 
     def _train(self, number: int) -> float:
         train, device = self.config.train, self._batches.device
@@ -204,7 +199,7 @@ class Training:
         check_every = _GPU_STEPS_BETWEEN_CHECKS if device.type == "cuda" else 1
         total = torch.zeros((), device=device)
         self.network.train()
-        batches = self._batches.shuffled(self.rows, train.batch_size, train.augment, _own_share())
+        batches = self._shuffled()
         if team.rank():
             self._seed(number, team.rank())  # the same order for all, but its own augmentation
         whole_batch = min(train.batch_size, len(self.rows))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch._dynamo  # the first optimiser would, once `Job.make_runner` has stopped sparing it
+import torch._dynamo  # an optimiser needs it, and here the garbage collector is still paused
 
 from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE
 from polynas.data.batches import Batches

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import json
+import typing
 
 import typer
 
@@ -33,9 +34,11 @@ def _commands(command, name):
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     yield from (f"command {name} argument {n}" for n, _ in enumerate(arguments, start=1))
     for option in (each for each in command.params if each not in arguments):
+        choices = typing.get_args(option.type_descriptor.annotation)
+        choices = [each for each in choices if isinstance(each, str)]
         for flag in option.opts:
             yield f"command {name} {flag}"
-            yield from (f"command {name} {flag} {x}" for x in getattr(option.type, "choices", ()))
+            yield from (f"command {name} {flag} {x}" for x in choices)
     yield from (f"required {name} {x.name}" for x in command.params if x.required)
     for word, inner in getattr(command, "commands", {}).items():
         yield from _commands(inner, f"{name} {word}")

@@ -48,9 +48,9 @@ def _names(module):
     for name in module.__all__:
         value, path = getattr(module, name), f"{module.__name__}.{name}"
         yield f"python {path}"
-        if inspect.isfunction(value):
+        if inspect.isfunction(value) or name in ("Client", "Server"):  # users construct no others
             yield from _parameters(value, path)
-        elif inspect.isclass(value) and not issubclass(value, Exception):
+        if inspect.isclass(value) and not issubclass(value, Exception):
             fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
             for member in (x for x in (*dir(value), *(f.name for f in fields)) if x[0] != "_"):
                 yield f"python {path}.{member}"

@@ -16,19 +16,16 @@ from unittest.mock import patch
 
 import ray
 from ray import tune
-from ray.air.execution._internal import actor_manager
-from ray.exceptions import OutOfMemoryError, RayActorError
-from ray.tune.execution import tune_controller
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
 from polynas.files import remove
 from search.queue import TrialQueue
 from search.records import Record
+from search.tune_patches import patched_tune
 from workers.job import Job
 from workers.trial import Trial
 
-_DEATHS = (RayActorError, OutOfMemoryError)
 _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -55,10 +52,7 @@ def run_trials(
     with (
         tempfile.TemporaryDirectory(prefix="polynas-", ignore_cleanup_errors=True) as scratch,
         patch.dict(os.environ, _TUNE_ENVIRONMENT),
-        # Otherwise Tune ends the whole search when Ray kills one worker for its memory.
-        patch.object(actor_manager, "RayActorError", _DEATHS),
-        patch.object(tune_controller, "RayActorError", _DEATHS),
-        patch("ray.tune.tune.TuneController", _ForgetfulController),
+        patched_tune(),
         _noting_signals() as interrupted,
     ):
         bridge = _Bridge(queue, make_job, slots, interrupted)
@@ -83,25 +77,6 @@ def run_trials(
         raise bridge.fault
     if interrupted.is_set():
         raise KeyboardInterrupt
-
-
-class _ForgetfulController(tune_controller.TuneController):
-    """Tune's own keeps every trial, walks through them at each step, and saves them at the end."""
-
-    def step(self) -> None:
-        super().step()  # type: ignore[no-untyped-call]
-        # One stays, since Tune cannot sum up an experiment that has none.
-        for trial in [each for each in self._trials[:-1] if each.is_finished()]:
-            self._trials.remove(trial)
-            self._trial_metadata.pop(trial.trial_id, None)
-            for known in (self._stopped_trials, self._failed_trials, self._trials_to_cache):
-                known.discard(trial)
-
-    def cleanup(self) -> None:
-        # They hold nothing of value now, and Tune would give each seconds to end by itself.
-        for actor, _ in self._actor_manager._live_actors_to_ray_actors_resources.values():
-            ray.kill(actor)
-        super().cleanup()  # type: ignore[no-untyped-call]
 
 
 class _Bridge:

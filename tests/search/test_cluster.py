@@ -1,5 +1,6 @@
 """Searches on a cluster of two real Ray nodes, with real servers, while parts of it are killed."""
 
+import gc
 import os
 import signal
 import threading
@@ -14,6 +15,7 @@ import ray
 import torch
 from ray._private import node, ray_constants
 from ray.cluster_utils import Cluster as Nodes
+from ray.tune.experiment import Trial as TuneTrial
 
 import polynas
 import search
@@ -24,6 +26,7 @@ from search.database import Database
 from search.folder import RunFolder
 from search.packing import trials_per_gpu
 from search.space.space import Space
+from search.table import TrialTable
 from tests.helpers import ROOT, TINY, finish, training
 from tests.search import harness
 from tests.search.harness import PASSWORD, assert_nothing_lost, steps, wait_for, watched_space
@@ -260,6 +263,22 @@ def test_eight_gpus_are_all_used(per_trial, at_once, monkeypatch, capsys):
     result = search.run_search(space, gpus=8, gpus_per_trial=per_trial, time="10m", out="run")
     assert result.trials.status.tolist() == ["complete"] * (at_once + 1)
     assert per_trial == 1 or f"8 GPUs, {at_once} trials at once" in capsys.readouterr().out
+
+
+def test_tune_lets_go_of_finished_trials(monkeypatch):
+    held, store_row = [], TrialTable.write
+
+    def count_and_write(self, records, front):
+        if len(records) == 20:
+            gc.collect()
+            held.append(sum(type(each) is TuneTrial for each in gc.get_objects()))
+        store_row(self, records, front)
+
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2, "GPU": 0}')
+    monkeypatch.setattr("search.dispatch.Job", InstantJob)
+    monkeypatch.setattr(TrialTable, "write", count_and_write)
+    search.run_search(watched_space(20, 1), out="run")
+    assert 0 < held[0] < 8
 
 
 def test_small_trials_share_a_gpu_unasked_as_far_as_there_are_cores(monkeypatch):

@@ -11,7 +11,7 @@ from PIL import Image
 import polynas
 from polynas.data.batches import Batches
 from polynas.he.timing import calibration_file
-from tests.helpers import finish, load_data, save_bundle, training
+from tests.helpers import finish, image_folder, load_data, save_bundle, training
 
 MODEL = {"decomposition": "ccp", "blocks": 1, "widths": [4], "he": True}
 
@@ -78,8 +78,11 @@ def test_a_model_that_cannot_be_encrypted_is_refused_before_any_work(cli):
 
 
 def test_other_data_must_fit_the_model(cli, bundle):
-    outcome = cli("he", "compile", bundle, "--data", "cifar10", "--out", "model")
-    assert (outcome.code, "takes 1×8×8" in outcome.err) == (2, True)
+    outcome = cli("he", "compile", bundle, "--data", "speech-commands", "--out", "model")
+    assert (outcome.code, "takes image files" in outcome.err) == (2, True)
+    # Images of another size and colour are read as the model's own were.
+    photos = image_folder("photos", size=(20, 20))
+    assert cli("he", "compile", bundle, "--data", photos, "--out", "model").code == 0
 
 
 def test_describe_shows_both_depths_and_what_is_too_deep(cli):

@@ -107,7 +107,8 @@ def test_a_users_own_network_is_left_to_torch():
                 y = self.norm(x)
                 assert not self.training or "BatchNorm" in y.grad_fn.name()
                 # The second head has no gradient at the first step.
-                return self.heads[int(self.norm.num_batches_tracked) > 1](y.flatten(1))
+                self.steps = getattr(self, "steps", 0) + self.training
+                return self.heads[self.steps > 1](y.flatten(1))
 
         def build(input_shape, num_classes):
             return Branching()

@@ -140,7 +140,7 @@ def test_what_is_wrong_with_a_folder_is_named(spoil, message):
     image_folder("data")
     spoil()
     with pytest.raises(InputError, match=message):
-        load_data("data")
+        len(load_data("data").splits)
 
 
 def save_tone(path, hertz, rate=16_000, seconds=1.0, channels=1, **options):

@@ -139,9 +139,7 @@ def test_a_local_search_stays_on_loopback(searched):
 
 FAULTY = """
     import os
-    import sys
-from pathlib import Path
-from urllib.parse import quote
+    from pathlib import Path
 
     import torch
     from torch import nn

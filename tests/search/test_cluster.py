@@ -269,7 +269,7 @@ def test_tune_lets_go_of_finished_trials(monkeypatch):
     held, store_row = [], TrialTable.write
 
     def count_and_write(self, records, front):
-        if len(records) == 20:
+        if len(records) in (0, 20):  # earlier tests may have left some
             gc.collect()
             held.append(sum(type(each) is TuneTrial for each in gc.get_objects()))
         store_row(self, records, front)
@@ -278,7 +278,7 @@ def test_tune_lets_go_of_finished_trials(monkeypatch):
     monkeypatch.setattr("search.dispatch.Job", InstantJob)
     monkeypatch.setattr(TrialTable, "write", count_and_write)
     search.run_search(watched_space(20, 1), out="run")
-    assert 0 < held[0] < 8
+    assert held[1] - held[0] < 8
 
 
 def test_small_trials_share_a_gpu_unasked_as_far_as_there_are_cores(monkeypatch):

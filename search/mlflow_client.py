@@ -32,6 +32,12 @@ def anchored(uri: str) -> str:
     return f"sqlite:///{Path('mlflow.db').resolve()}" if uri == DEFAULT_URI else uri
 
 
+def sqlite_file(uri: str) -> Path | None:
+    """None for any other store, and for an address with options."""
+    is_plain = uri.startswith("sqlite:///") and "?" not in uri
+    return Path(uri.removeprefix("sqlite:///")) if is_plain else None
+
+
 def connect(uri: str) -> "MlflowClient":
     from mlflow import MlflowClient
 
@@ -40,8 +46,7 @@ def connect(uri: str) -> "MlflowClient":
     try:
         # Two processes that create one database at once both fail.
         with FileLock(cache_root() / "mlflow.lock"):
-            file = Path(uri.removeprefix("sqlite:///"))
-            if uri.startswith("sqlite:///") and "?" not in uri and not file.exists():
+            if (file := sqlite_file(uri)) is not None and not file.exists():
                 # It takes seconds to make, and MLflow cannot open one that a crash left half made.
                 with atomically(file) as scratch:
                     MlflowClient(f"sqlite:///{scratch}")

@@ -17,8 +17,7 @@ _USUAL_PORTS = range(5000, 5100)
 
 def serve_ui(run: Path | None, port: int | None, mlflow: str | None) -> None:
     uri, terminal = mlflow or mlflow_client.DEFAULT_URI, Terminal()
-    file = Path(uri.removeprefix("sqlite:///"))
-    if uri.startswith("sqlite:///") and "?" not in uri and not file.is_file():
+    if (file := mlflow_client.sqlite_file(uri)) is not None and not file.is_file():
         raise InputError(
             f"there is no {file} here. Run this where the search ran, or give --mlflow."
         )

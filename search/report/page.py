@@ -34,7 +34,7 @@ def render_page(findings: Findings, folder: RunFolder) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "counted": counted}
+    environment.filters["counted"] = counted
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     views = {"all": _view(findings, findings.costs)}
     if 0 < len((encryptable := findings.encryptable()).records) < len(findings.records):

@@ -5,19 +5,20 @@ from torch import Tensor, nn
 from polynas.config.families.base import StagedConfig
 from polynas.models.layers import make_activation, make_conv, make_pool
 
+_KERNEL_AND_STRIDE = {"small": (3, 1), "strided": (3, 2), "imagenet": (7, 2)}
+
 
 class StagedNetwork(nn.Module):
     head: nn.Linear
 
     def __init__(self, config: StagedConfig, channels: int) -> None:
         super().__init__()
-        is_small = config.stem == "small"
-        self.stem_conv = make_conv(channels, config.stem_width, *((3, 1) if is_small else (7, 2)))
+        self.stem_conv = make_conv(channels, config.stem_width, *_KERNEL_AND_STRIDE[config.stem])
         self.stem_norm = nn.BatchNorm2d(config.stem_width)
         self.stem_activation = make_activation(config.activation)
         # The large stem has to halve the image again even in a network without pooling.
         pool = "avg" if config.pool == "none" else config.pool
-        self.stem_pool = make_pool("none" if is_small else pool, stride=2)
+        self.stem_pool = make_pool(pool if config.stem == "imagenet" else "none", stride=2)
 
     def stages(self, x: Tensor) -> Tensor:
         raise NotImplementedError

@@ -47,7 +47,7 @@ class StagedConfig(ModelConfig):
     blocks: OneOrMore[Annotated[Integer, Field(ge=0, le=256)]] = (2,)
     widths: OneOrMore[Width] = (64, 128, 256, 512)
     width_scale: Positive = 1.0
-    stem: Word[Literal["auto", "small", "imagenet"]] = "auto"
+    stem: Word[Literal["auto", "small", "strided", "imagenet"]] = "auto"
     branch: Word[Literal["basic", "bottleneck"]] = "basic"
     groups: Annotated[Count, Field(le=1024)] = 1
     activation: Activation = "none"
@@ -100,7 +100,7 @@ class StagedConfig(ModelConfig):
 
     @property
     def stem_stride(self) -> int:
-        return 4 if self.stem == "imagenet" else 1
+        return {"strided": 2, "imagenet": 4}.get(self.stem, 1)
 
     @property
     def stem_width(self) -> int:

@@ -65,7 +65,7 @@ class PolyNetConfig(StagedConfig):
             "ibn_ratio": "ibn" not in self.phi,
             "mix_layers": set(self.decomposition) == {"ccp"},
             "dense": blocks_in_reach == 1,
-            "pool": has_one_stage and self.stem == "small",
+            "pool": has_one_stage and self.stem != "imagenet",
             "dropblock": has_one_stage,
             "dropblock_size": has_one_stage or self.dropblock == 0,
         }

@@ -12,7 +12,7 @@ class ResNetConfig(StagedConfig):
     def canonical(self, shape: InputShape) -> Self:
         config = super().canonical(shape)
         # Only the imagenet stem pools.
-        return config.with_defaults("pool") if config.stem == "small" else config
+        return config if config.stem == "imagenet" else config.with_defaults("pool")
 
     def summary(self) -> str:
         return f"resnet, {self._layout()}, {self.activation}"

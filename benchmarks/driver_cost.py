@@ -15,7 +15,7 @@ import psutil
 
 import search
 from benchmarks.instant import InstantJob
-from search.proposer import Proposer
+from search.scheduling.proposer import Proposer
 
 _SPACE = {
     "data": "digits",
@@ -43,7 +43,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         chdir(folder),
-        patch("search.dispatch.Job", InstantJob),
+        patch("search.cluster.dispatch.Job", InstantJob),
         patch.object(Proposer, "propose", timed_propose),
     ):
         search.run_search(_SPACE, trials=flags.trials, gpus=0, address="local")

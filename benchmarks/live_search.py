@@ -15,9 +15,9 @@ from pathlib import Path
 
 import psutil
 
-from search.folder import RunFolder
-from search.records import Record
-from search.stored import read_run
+from search.study.folder import RunFolder
+from search.study.records import Record
+from search.study.stored import read_run
 
 _PARTS = 4
 

@@ -4,12 +4,12 @@ import math
 import random
 from contextlib import closing
 
-from search.database import Database
-from search.folder import RunFolder
-from search.records import Record
 from search.space.candidate import Candidate
 from search.space.space import Space
-from search.store import Store
+from search.study.database import Database
+from search.study.folder import RunFolder
+from search.study.records import Record
+from search.study.store import Store
 from workers.results import Epoch, Report
 
 _DIVERGES_ABOVE = 0.18  # as a learning rate

@@ -15,9 +15,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from search.folder import RunFolder
-from search.records import Record
-from search.stored import read_run
+from search.study.folder import RunFolder
+from search.study.records import Record
+from search.study.stored import read_run
 
 METHODS = {
     "default": [],

@@ -8,11 +8,11 @@ import time
 from pathlib import Path
 
 from benchmarks.pretend import pretend_search
-from search.folder import RunFolder
 from search.report.findings import Findings
 from search.report.writer import write_report
 from search.space.space import Space
-from search.stored import read_run
+from search.study.folder import RunFolder
+from search.study.stored import read_run
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import optuna
 
 from benchmarks.replay import Step, StoppingRule, Table, replay
-from search.samplers import make_optuna_sampler
+from search.scheduling.samplers import make_optuna_sampler
 from search.strategy import stopping
 from search.strategy.curves import Curve
 from search.strategy.sampler import CostAwareSampler

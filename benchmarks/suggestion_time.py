@@ -12,9 +12,9 @@ import time
 import optuna
 
 from benchmarks.pretend import feasible_draw, pretend_to_train
-from search.proposer import Proposer
-from search.records import Record
+from search.scheduling.proposer import Proposer
 from search.space.space import Space
+from search.study.records import Record
 
 _SUGGESTIONS = 10
 

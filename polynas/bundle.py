@@ -13,7 +13,7 @@ from polynas.config.families.base import InputShape
 from polynas.config.families.custom import CustomConfig
 from polynas.config.resolve import Config
 from polynas.data.preprocessing import Preprocessing
-from polynas.errors import InputError
+from polynas.errors import InputError, NewerFormatError, require_known_version
 from polynas.files import write_bytes, write_text
 from polynas.metrics import costs_of
 from polynas.models import build_network
@@ -68,13 +68,13 @@ class Bundle:
         """From a bundle's config.json, or the copy of it beside an export."""
         try:
             description = json.loads(file.read_bytes())
-            is_newer = description["format_version"] > FORMAT_VERSION
-            bundle = None if is_newer else cls._from_tree(description)
+            require_known_version(description["format_version"], FORMAT_VERSION, file)
+            bundle = cls._from_tree(description)
+        except NewerFormatError:
+            raise
         except (OSError, ValueError, LookupError, TypeError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise InputError(f"{file} is damaged: {cause}.") from None
-        if bundle is None:
-            raise InputError(f"{file} was written by a newer polynas. Upgrade to open it.")
         if isinstance(bundle.config.model, CustomConfig) and not trust_builder:
             raise InputError(
                 f"opening {file} would import and run {bundle.config.model.family}. If you "

@@ -14,6 +14,10 @@ class InputError(ValueError):
     """The input is wrong. The message names the cause."""
 
 
+class NewerFormatError(InputError):
+    """A later polynas wrote the file, which is therefore not to be called damaged."""
+
+
 class ConfigError(InputError):
     """An `InputError` about one key, so that whoever read the file can add its line."""
 
@@ -28,6 +32,16 @@ class ConfigError(InputError):
 
 class CombinationError(ConfigError):
     """Values that are each valid do not fit together. A search skips such a draw."""
+
+
+def cause_of(error: object) -> str:
+    """Another library's message, cut to fit in a sentence of ours."""
+    return str(error).strip().partition("\n")[0].rstrip(".:\r") or type(error).__name__
+
+
+def require_known_version(found: int, newest: int, what: object) -> None:
+    if found > newest:
+        raise NewerFormatError(f"{what} was written by a newer polynas. Upgrade to open it.")
 
 
 def dotted(path: KeyPath) -> str:

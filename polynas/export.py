@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from polynas.bundle import CONFIG_FILE, Bundle
-from polynas.errors import RunError
+from polynas.errors import RunError, cause_of
 from polynas.files import atomically
 from polynas.models.sckn import KernelLayer
 
@@ -116,7 +116,7 @@ def _explaining_failure(exporter: str) -> Iterator[None]:
     except RunError:
         raise
     except Exception as error:
-        cause = str(error.__cause__ or error).strip().splitlines()[0].rstrip(".")
+        cause = cause_of(error.__cause__ or error)
         raise RunError(f"{exporter} cannot express this network: {cause}.") from error
 
 

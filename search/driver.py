@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from polynas.errors import InputError
-from search.artifacts import locate_artifacts
-from search.cluster import Cluster
-from search.database import Database
-from search.folder import RunFolder
-from search.records import Record
+from search.cluster.connection import Cluster
+from search.output.loading import load_showing_progress
+from search.output.terminal import Terminal, noise_to
+from search.output.text import counted, short_path
 from search.space.space import Space
 from search.space.survey import require_feasible
-from search.store import Store
-from search.stored import read_run
-from search.table import tabulate
-from search.terminal import Terminal, load_showing_progress, noise_to
-from search.text import counted, short_path
+from search.study.artifacts import locate_artifacts
+from search.study.database import Database
+from search.study.folder import RunFolder
+from search.study.records import Record
+from search.study.store import Store
+from search.study.stored import read_run
+from search.views.table import tabulate
 from workers.speed import kernels
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ def run_search(
     from pandas import DataFrame
 
     from search.launch import Launch
-    from search.mlflow_client import DEFAULT_URI
+    from search.tracking.client import DEFAULT_URI
 
     with (
         database.locked(),

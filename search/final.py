@@ -1,67 +1,39 @@
 """`polynas finalize`: the full training and the one test of the models that a search chose."""
 
-import dataclasses
-import math
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from polynas.config.document import Document
-from polynas.config.resolve import resolve, section
-from polynas.config.train import TrainConfig
-from polynas.config.values import require_known_keys
 from polynas.errors import InputError
 from polynas.files import write_text
-from search import mlflow_client, tracking
-from search.artifacts import Keeper
-from search.cluster import Cluster
-from search.database import Database
-from search.dispatch import require_success, train_on
-from search.display import Progress, trial_line
-from search.finalized import SOURCE, Finalized
-from search.folder import RunFolder
-from search.queue import TrialQueue
-from search.records import Record, log_costs, pareto_front
+from search.cluster.connection import Cluster
+from search.cluster.dispatch import require_success, train_on
+from search.output.loading import load_showing_progress
+from search.output.spreadsheet import as_csv
+from search.output.terminal import Terminal, make_table, noise_to
+from search.output.text import compact, counted, short_path, with_spread
 from search.report.findings import Findings
 from search.report.writer import write_report
+from search.scheduling.retraining import Retrainings, choose_models, retraining
 from search.space.candidate import Candidate
-from search.space.goals import Goals
 from search.space.space import Space
-from search.spreadsheet import as_csv
-from search.store import Store
-from search.stored import read_run
-from search.terminal import Terminal, load_showing_progress, make_table, noise_to
-from search.text import compact, counted, short_path, with_spread
-
-
-class _Plan(TrialQueue):
-    def __init__(
-        self,
-        planned: Sequence[Candidate],
-        store: Store,
-        on_change: Callable[[Record], None],
-        warn: Callable[[str], None],
-    ) -> None:
-        super().__init__(store, on_change, warn)
-        wanted = {each.key: each for each in planned}
-        self._waiting = deque(n for n in self._waiting if store.records[n].candidate.key in wanted)
-        self._retries = deque(each for each in self._retries if each.key in wanted)
-        known = {each.candidate.key for each in store.records}
-        self._new = deque(each for key, each in wanted.items() if key not in known)
-
-    @property
-    def unstarted(self) -> int:
-        return len(self._new) + len(self._retries)
-
-    def _add_trial(self) -> Record | None:
-        return self._store.add(self._new.popleft(), {}) if self._new else None
+from search.study.artifacts import Keeper
+from search.study.database import Database
+from search.study.finalized import SOURCE, Finalized
+from search.study.folder import RunFolder
+from search.study.records import Record
+from search.study.store import Store
+from search.study.stored import read_run
+from search.tracking.client import DEFAULT_URI, Subject
+from search.tracking.tracker import Tracker
+from search.views.progress import Progress, trial_line
 
 
 def finalize(
     run: Path,
     *,
     models: int,
+    trials: Sequence[int],
     seeds: int,
     epochs: int | None,
     assignments: Sequence[str],
@@ -71,16 +43,14 @@ def finalize(
 ) -> None:
     folder = RunFolder.at(run)
     stored = read_run(folder, study_db)
-    space, records = Space(stored.document), stored.records
-    front = [each for each in pareto_front(records, space.goals) if not each.is_baseline]
-    baselines = {each.candidate.baseline: each for each in records if each.is_baseline}
-    chosen = [*spread_of(front, models, space.goals), *baselines.values()]
+    space = Space(stored.document)
+    chosen = choose_models(stored.records, space.goals, models, trials)
     if not chosen:
         raise InputError(f"{run} has no model on its front yet. Continue the search first.")
     planned = [
-        _retraining(record, space, seed, epochs, assignments)
+        retraining(record, space, seed, epochs, assignments)
+        for seed in range(seeds)  # first, so that an interrupted finalize has every model once
         for record in chosen
-        for seed in range(seeds)
     ]
     dataset = load_showing_progress(space.task, Terminal())
     if len(dataset.splits.test) == 0:
@@ -96,47 +66,13 @@ def finalize(
             f"Training {counted(len(chosen), 'model')} × {counted(seeds, 'seed')} × "
             f"{counted(planned[0].config.train.epochs, 'epoch')} on training and validation data"
         )
+        if (limit := planned[0].config.data.train_per_class) is not None:
+            terminal.warn(
+                f"That is at most {counted(limit, 'sample')} a class. "
+                "For all of them, add --set data.train_per_class=none."
+            )
         _train(planned, space, store, folder, cluster, terminal, mlflow)
         _summarise(planned, store.records, folder, terminal)
-
-
-def spread_of(front: Sequence[Record], count: int, goals: Goals) -> list[Record]:
-    """The most accurate model, and then each time the one farthest in cost from those taken."""
-    costs = {each.number: log_costs(each.metrics, goals) for each in front}
-    taken, left = list(front[: min(count, 1)]), list(front[1:])
-
-    def remoteness(record: Record) -> float:
-        return min(math.dist(costs[record.number], costs[other.number]) for other in taken)
-
-    while left and len(taken) < count:
-        taken.append(max(left, key=remoteness))
-        left.remove(taken[-1])
-    return [each for each in front if each in taken]
-
-
-def _retraining(
-    record: Record, space: Space, seed: int, epochs: int | None, assignments: Sequence[str]
-) -> Candidate:
-    source = record.candidate
-    document = Document.of(source.config.to_tree(), f"trial {record.number}")
-    full = TrainConfig.parse(space.task.facts.recipe).epochs
-    document.assign(("train", "epochs"), full if epochs is None else epochs, "--epochs")
-    changes = Document({}, "--set")
-    changes.assign_all(assignments)
-    with changes.locating():
-        # Anything else would be another model.
-        require_known_keys(changes.tree, ("train", "data"))
-        require_known_keys(section(changes.tree, "data"), ("train_per_class",), ("data",))
-    document.assign_all(assignments)
-    with document.locating():
-        config = resolve(document.tree, space.task)
-    train = config.train.changed(seed=config.train.seed + seed)
-    return dataclasses.replace(
-        source,
-        config=dataclasses.replace(config, train=train),
-        point={},
-        searched={SOURCE: record.number},
-    )
 
 
 def _train(
@@ -160,9 +96,9 @@ def _train(
                 trial_line(record, f"trial {source}, seed {record.candidate.config.train.seed}")
             )
 
-    plan = _Plan(planned, store, on_change, terminal.warn)
-    uri = mlflow or mlflow_client.DEFAULT_URI
-    tracker = tracking.Tracker(uri, store.search_id, f"{space.name}-final", space.to_tree())
+    plan = Retrainings(planned, store, on_change, terminal.warn)
+    subject = Subject(store.search_id, f"{space.name}-final", space.to_tree())
+    tracker = Tracker(mlflow or DEFAULT_URI, subject)
     tracker.show(store.records, ())
     with tracker.until_ended(terminal, folder):
         train_on(cluster, plan, space, store, keeper, terminal, progress)

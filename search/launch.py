@@ -5,22 +5,24 @@ from dataclasses import replace
 
 from polynas.config.document import to_yaml
 from polynas.files import write_text
-from search import mlflow_client, tracking
-from search.artifacts import Keeper
-from search.cluster import Cluster
-from search.coordinator import Coordinator
-from search.dispatch import require_success, train_on
-from search.display import Progress, show_next_steps, show_outcome, trial_line
-from search.folder import RunFolder
-from search.records import Record, pareto_front
+from search.cluster.connection import Cluster
+from search.cluster.dispatch import require_success, train_on
+from search.output.terminal import Terminal
+from search.output.text import command, duration, short_path, without_password
 from search.report.findings import Findings
 from search.report.verdict import verdict
 from search.report.writer import Reporter
+from search.scheduling.coordinator import Coordinator
 from search.space.space import Space
-from search.store import Store
-from search.table import TrialTable
-from search.terminal import Terminal
-from search.text import command, duration, short_path, without_password
+from search.study.artifacts import Keeper
+from search.study.folder import RunFolder
+from search.study.records import Record, pareto_front
+from search.study.store import Store
+from search.tracking.client import DEFAULT_URI, Subject
+from search.tracking.tracker import Tracker
+from search.views.outcome import show_next_steps, show_outcome
+from search.views.progress import Progress, trial_line
+from search.views.table import TrialTable
 
 
 class Launch:
@@ -51,12 +53,12 @@ class Launch:
     def run(self, cluster: Cluster, mlflow: str) -> list[Record]:
         """Train what is left to train, and return the front."""
         space, store, folder, terminal = self._space, self._store, self._folder, self._terminal
-        findings = Findings(space.to_tree(), space.task.facts.classes, (), store.read_other_half())
-        self._tracker = tracking.Tracker(
-            mlflow, store.search_id, space.name, space.to_tree(), findings.published
-        )
+        tree, classes = space.to_tree(), space.task.facts.classes
+        findings = Findings(tree, classes, (), store.read_other_half())
+        subject = Subject(store.search_id, space.name, tree, (space.task.data.name, classes))
+        self._tracker = Tracker(mlflow, subject)
         self._reporter = Reporter(findings, folder, self._tracker.attach)
-        write_text(folder.space, to_yaml(space.to_tree()))
+        write_text(folder.space, to_yaml(tree))
         with self._tracker.until_ended(terminal, folder), self._reporter.until_ended():
             self._update_fronts(store.records)
             self._update_views(has_new_row=True)
@@ -118,7 +120,7 @@ class Launch:
         elif space.trials < space.size:
             more = f"--trials {2 * max(space.trials, 1)}"
         browse = without_password(mlflow)
-        if mlflow == mlflow_client.DEFAULT_URI:
+        if mlflow == DEFAULT_URI:
             browse = "polynas ui"
         elif not browse.startswith("http"):
             browse = command("polynas", "ui", "--mlflow", browse)

@@ -9,8 +9,10 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer
+from PIL import Image
 
 from search.cli import app
 from tests.helpers import ROOT, save_image
@@ -50,10 +52,17 @@ def test_every_link_leads_somewhere(page):
 
 @pytest.mark.slow
 def test_the_readmes_tour_and_the_onnx_example(cli, capsys):
-    [tour] = [each for each in blocks(PAGES[0], "sh") if "runs/quickstart" in each]
-    for words in commands(tour):
+    random = np.random.default_rng(0)
+    for name, colour in (("cats", (200, 120, 40)), ("dogs", (60, 90, 160))):
+        for number in range(1, 21):
+            pixels = random.normal(colour, 40, (40, 48, 3)).clip(0, 255).astype(np.uint8)
+            Path("photos", name).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(f"photos/{name}/{number}.jpg")
+    tour = [each for each in blocks(PAGES[0], "sh") if "runs/photos" in each]
+    for words in commands("".join(tour)):
         if words[0] != "ui":  # it serves until it is stopped
-            assert cli(*words).code == 0, words
+            assert (done := cli(*words)).code == 0, words
+    assert "cats" in done.out  # decrypted
     save_image("photo.jpg", (90, 90, 90))
     [expected] = cli("predict", "winner", "photo.jpg", "--csv").out.splitlines()[1:]
     Path("example.py").write_text(*blocks(ROOT / "docs/export.md", "python"))

@@ -82,9 +82,8 @@ class DeepSpeedEngine:
 
     def step(self, loss: Tensor) -> None:
         self._engine.backward(loss)
-        if (
-            team.size() == 1
-        ):  # DeepSpeed's own clipping waits for the GPU, and goes weight by weight
+        # DeepSpeed's own clipping waits for the GPU, and goes weight by weight.
+        if team.size() == 1:
             _clip(self._engine.module, self._clip_norm)
         self._engine.step()
 

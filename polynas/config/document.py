@@ -15,7 +15,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
 from polynas.config.values import COMMA_ADVICE
-from polynas.errors import ConfigError, InputError, KeyPath, dotted
+from polynas.errors import ConfigError, InputError, KeyPath, cause_of, dotted
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
@@ -190,5 +190,4 @@ def _load(text: str, source: str, *, lines: bool = True) -> Any:
     except RecursionError:
         raise InputError(f"{source}: nested more than {MAX_DEPTH} levels deep.") from None
     except Exception as error:  # a misplaced tag raises anything at all
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{source}: not valid YAML: {cause}.") from None
+        raise InputError(f"{source}: not valid YAML: {cause_of(error)}.") from None

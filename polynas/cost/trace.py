@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from polynas.errors import InputError
+from polynas.errors import InputError, cause_of
 
 _OPERATOR_VARIANTS = {
     **{f"i{name}": name for name in ("add", "sub", "mul", "div", "truediv", "pow")},
@@ -44,9 +44,7 @@ class Node:
     shape: tuple[int, ...]
     layer: str | None
     func: Callable[..., Any] = torch.clone
-    part: int | None = (
-        0  # which of the results this is; None if it is written to the first argument
-    )
+    part: int | None = 0  # which of the results; None if it is written to the first argument
 
     def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tensor:
         """Repeat the operation on real tensors."""
@@ -94,8 +92,7 @@ def trace(
     except (RuntimeError, ValueError, IndexError) as error:
         shape = "×".join(map(str, input_shape))
         raise InputError(
-            f"{type(module).__name__} cannot be traced on a {shape} input: "
-            f"{str(error).splitlines()[0]}"
+            f"{type(module).__name__} cannot be traced on a {shape} input: {cause_of(error)}."
         ) from error
     graph.outputs = [each.node for each in tree_leaves(result) if isinstance(each, _Placeholder)]
     return graph

@@ -39,10 +39,8 @@ class Batches:
 
         The remainder is left out: a tiny batch would upset BatchNorm.
         """
-        order, steps = (
-            rows[torch.randperm(len(rows)).numpy()],
-            steps_per_epoch(len(rows), batch_size),
-        )
+        order = rows[torch.randperm(len(rows)).numpy()]
+        steps = steps_per_epoch(len(rows), batch_size)
         own = order[: steps * batch_size].reshape(steps, -1)[:, share]
         return self._serve(own.flatten(), own.shape[1], augment)
 

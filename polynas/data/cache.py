@@ -131,9 +131,8 @@ def _read_checked(source: Source) -> dict[str, Samples]:
         if "train" not in splits:
             raise ValueError("it has no training samples")
         for split, (items, labels) in splits.items():
-            if len(items) != len(labels) or not 0 <= min(labels) <= max(labels) < len(
-                source.classes
-            ):
+            are_known = 0 <= min(labels) <= max(labels) < len(source.classes)
+            if len(items) != len(labels) or not are_known:
                 raise ValueError(f"the labels of its {split} split do not fit its samples")
     except InputError:
         raise

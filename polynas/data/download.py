@@ -5,7 +5,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from polynas.errors import InputError
+from polynas.errors import InputError, cause_of
 from polynas.files import cache_root
 
 _TORCHVISION_CLASSES = {
@@ -40,7 +40,7 @@ def downloaded(name: str) -> Path:
             try:
                 _fetch(name, folder)
             except (OSError, RuntimeError, HTTPException) as error:
-                cause = str(getattr(error, "reason", error)).splitlines()[0].rstrip(".:")
+                cause = cause_of(getattr(error, "reason", error))
                 raise InputError(f"{name} could not be downloaded: {cause}. {_BY_HAND}") from None
             done.touch()
     return folder

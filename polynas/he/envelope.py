@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from polynas.errors import InputError
+from polynas.errors import InputError, require_known_version
 
 FORMAT_VERSION = 1
 
@@ -57,7 +57,7 @@ class Envelope:
         try:
             arrays = load(data)
             label = json.loads(arrays.pop("label").tobytes())
-            require_known_version(label["format_version"], name)
+            require_known_version(label["format_version"], FORMAT_VERSION, name)
             envelope = cls(label["kind"], dict(label["header"]), arrays)
             is_whole = envelope.digest() == label["sha256"]
         except InputError:
@@ -86,11 +86,6 @@ def read_bytes(file: Path) -> bytes:
         return file.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}.") from None
-
-
-def require_known_version(version: int, name: str) -> None:
-    if version > FORMAT_VERSION:
-        raise InputError(f"{name} was written by a newer polynas. Upgrade to open it.")
 
 
 def _a(kind: str) -> str:

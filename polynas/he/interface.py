@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from polynas.errors import InputError
+from polynas.errors import InputError, require_known_version
 from polynas.files import write_text
 from polynas.he.compiler.packing import Layout
 from polynas.he.compiler.parameters import Parameters
-from polynas.he.envelope import FORMAT_VERSION, read_bytes, require_known_version
+from polynas.he.envelope import FORMAT_VERSION, read_bytes
 
 CLIENT_FILE = "client.json"
 
@@ -57,7 +57,7 @@ class Interface:
         data = read_bytes(file)
         try:
             tree = json.loads(data)
-            require_known_version(tree["format_version"], str(file))
+            require_known_version(tree["format_version"], FORMAT_VERSION, file)
             parameters, names = tree["parameters"], tree["class_names"]
             interface = cls(
                 tree["program_sha256"],

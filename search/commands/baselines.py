@@ -11,8 +11,8 @@ from polynas.config.resolve import apply_flags, requested_data, resolve
 from polynas.data.dataset import identify
 from polynas.errors import CombinationError
 from polynas.metrics import costs_of
-from search.terminal import Terminal, make_table
-from search.text import compact, with_spread
+from search.output.terminal import Terminal, make_table
+from search.output.text import compact, with_spread
 
 _COSTS_LISTED = ("params", "flops", "log2_degree", "he_compatible")
 

@@ -4,11 +4,11 @@ import json
 import math
 from collections.abc import Sequence
 
+from search.output.terminal import Terminal, make_table
+from search.output.text import compact, counted
 from search.space.dimensions import dimensions
 from search.space.space import Space
 from search.space.survey import Survey, survey
-from search.terminal import Terminal, make_table
-from search.text import compact, counted
 
 _REASONS_SHOWN = 5
 

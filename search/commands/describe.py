@@ -12,8 +12,8 @@ from polynas.cost.weightless import build_weightless
 from polynas.he.compiler.lowering import UnencryptableError, lower
 from polynas.he.compiler.parameters import MAX_DEPTH
 from polynas.he.timing import operation_costs
-from search.terminal import Terminal, make_table
-from search.text import compact, percent, with_spread
+from search.output.terminal import Terminal, make_table
+from search.output.text import compact, percent, with_spread
 
 
 def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:

@@ -14,10 +14,11 @@ from polynas.data.source import Indices
 from polynas.errors import InputError
 from polynas.files import make_folder, write_text
 from polynas.inference import Evaluation, evaluate
-from search.options import Split
-from search.spreadsheet import as_csv, csv_line
-from search.terminal import Terminal, decode_showing_progress, make_table, progress_bar
-from search.text import counted, percent, short_path
+from search.commands import Split
+from search.output.loading import decode_showing_progress
+from search.output.spreadsheet import as_csv, csv_line
+from search.output.terminal import Terminal, make_table, progress_bar
+from search.output.text import counted, percent, short_path
 from workers.hardware import training_device
 
 _EXTREMES = 5  # best and worst classes, as in the paper's Table 14
@@ -115,7 +116,7 @@ def _show(found: Evaluation, terminal: Terminal, *, has_files: bool) -> None:
 
 
 def _write(found: Evaluation, out: Path) -> None:
-    from search.pictures import confusion_figure, save
+    from search.output.pictures import confusion_figure, save
 
     write_text(out / "classes.csv", as_csv(_COLUMNS, _class_rows(found)))
     rows = ([name, *row] for name, row in zip(found.classes, found.confusion, strict=True))

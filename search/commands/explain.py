@@ -12,9 +12,9 @@ from polynas.files import make_folder
 from polynas.gradcam import explain
 from polynas.inference import label_of
 from search.commands.inputs import Inputs
-from search.pictures import explanation_figure, save
-from search.terminal import Terminal
-from search.text import percent, short_path
+from search.output.pictures import explanation_figure, save
+from search.output.terminal import Terminal
+from search.output.text import percent, short_path
 
 
 def explain_files(

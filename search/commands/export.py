@@ -7,10 +7,10 @@ from polynas.api import open_bundle
 from polynas.bundle import is_bundle
 from polynas.errors import InputError
 from polynas.files import make_folder, write_text
-from search.options import ExportFormat
-from search.rule import Rule
-from search.terminal import Terminal
-from search.text import compact, counted, percent, short_path
+from search.commands import ExportFormat
+from search.output.terminal import Terminal
+from search.output.text import compact, counted, percent, short_path
+from search.study.rule import Rule
 
 _FILES = ("pt2", "onnx")  # the other formats are folders
 
@@ -39,9 +39,10 @@ def export_model(
     bundle, network = open_bundle(folder, trust_builder=trust_builder)
     make_folder(out.parent)
     if register is not None:
-        from search import mlflow_client, mlflow_model
+        from search.tracking import model as mlflow_model
+        from search.tracking.client import DEFAULT_URI
 
-        registry = mlflow_model.registry_for(register, mlflow or mlflow_client.DEFAULT_URI)
+        registry = mlflow_model.registry_for(register, mlflow or DEFAULT_URI)
     with terminal.status("Exporting"):
         error = export.export(bundle, network, _writer(kind), out)
     terminal.say(
@@ -69,7 +70,7 @@ def _require_free(path: Path, *, is_file: bool) -> None:
 
 def _writer(kind: ExportFormat) -> export.Writer:
     if kind == "mlflow":
-        from search.mlflow_model import write_mlflow
+        from search.tracking.model import write_mlflow
 
         return write_mlflow
     return {"bundle": export.write_bundle, "pt2": export.write_pt2, "onnx": export.write_onnx}[kind]
@@ -81,9 +82,9 @@ def _bundle_in(source: Path, rule: Rule, search_weights: bool, terminal: Termina
             raise InputError(f"{source} is one model. To choose among many, give its run folder.")
         return source
     # A bundle can be exported where Optuna is absent.
-    from search.folder import RunFolder
-    from search.selection import choose
-    from search.stored import read_run
+    from search.study.folder import RunFolder
+    from search.study.selection import choose
+    from search.study.stored import read_run
 
     folder = RunFolder.at(source)
     if not folder.holds_a_search:

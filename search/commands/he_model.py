@@ -24,8 +24,9 @@ from polynas.he.interface import CLIENT_FILE, Interface
 from polynas.he.program import Program
 from polynas.he.runtime.seal import require_seal
 from polynas.he.verification import verify
-from search.terminal import Terminal, load_showing_progress, make_table, progress_bar
-from search.text import command, compact, counted, short_path, size_in_bytes
+from search.output.loading import load_showing_progress
+from search.output.terminal import Terminal, make_table, progress_bar
+from search.output.text import command, compact, counted, short_path, size_in_bytes
 
 _VALUES_FOR_RANGES = 2**24  # about 5,000 CIFAR-10 images
 _PRIMES_SHOWN = 4

@@ -16,8 +16,8 @@ from polynas.he.compiler.maps import Floats
 from polynas.he.envelope import Envelope, Kind, read_bytes
 from polynas.he.interface import Interface
 from polynas.he.server import Server
-from search.terminal import Terminal, make_table, progress_bar
-from search.text import compact, counted, percent, short_path, size_in_bytes
+from search.output.terminal import Terminal, make_table, progress_bar
+from search.output.text import compact, counted, percent, short_path, size_in_bytes
 
 
 def make_keys(client_file: Path, out: Path) -> None:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from polynas.files import make_folder, write_bytes
 from polynas.shipped import SHIPPED
-from search.terminal import Terminal
-from search.text import command, counted
+from search.output.terminal import Terminal
+from search.output.text import command, counted
 
 
 def copy_shipped_files(folder: Path) -> None:

@@ -10,7 +10,7 @@ from polynas.data.layouts.folders import media_files
 from polynas.data.preprocessing import Preprocessing
 from polynas.data.source import Pixels
 from polynas.errors import InputError
-from search.text import counted
+from search.output.text import counted
 
 _FAULTS_SHOWN = 5
 

@@ -14,9 +14,9 @@ from polynas.bundle import Bundle
 from polynas.errors import InputError
 from polynas.inference import BATCH_SIZE, logits_of
 from search.commands.inputs import Inputs
-from search.spreadsheet import as_csv
-from search.terminal import Terminal, make_table, progress_bar
-from search.text import percent
+from search.output.spreadsheet import as_csv
+from search.output.terminal import Terminal, make_table, progress_bar
+from search.output.text import percent
 
 
 def predict_files(

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from search.folder import RunFolder
+from search.output.terminal import Terminal
+from search.output.text import short_path
 from search.report.findings import Findings
 from search.report.verdict import verdict
 from search.report.writer import write_report
-from search.stored import read_run
-from search.terminal import Terminal
-from search.text import short_path
+from search.study.folder import RunFolder
+from search.study.stored import read_run
 
 
 def rebuild_report(run: Path, study_db: str | None) -> None:

@@ -11,8 +11,9 @@ from polynas.data.batches import Batches
 from polynas.errors import InputError, RunError
 from polynas.files import make_folder
 from polynas.transfer import Pretrained, pretrained_from
-from search.terminal import Terminal, load_showing_progress, noise_to
-from search.text import command, compact, duration, percent
+from search.output.loading import load_showing_progress
+from search.output.terminal import Terminal, noise_to
+from search.output.text import command, compact, duration, percent
 from workers.engines import require_engine
 from workers.hardware import is_out_of_memory, training_device
 from workers.loop import DivergedError, Training

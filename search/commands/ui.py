@@ -6,18 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from polynas.errors import InputError
-from search import mlflow_client
-from search.mlflow_server import serve
-from search.terminal import Terminal
-from search.text import without_password
+from search.output.terminal import Terminal
+from search.output.text import without_password
+from search.tracking.client import DEFAULT_URI, connect, latest_experiment, sqlite_file
+from search.tracking.server import serve
 
 _HOST = "127.0.0.1"
 _USUAL_PORTS = range(5000, 5100)
 
 
 def serve_ui(run: Path | None, port: int | None, mlflow: str | None) -> None:
-    uri, terminal = mlflow or mlflow_client.DEFAULT_URI, Terminal()
-    if (file := mlflow_client.sqlite_file(uri)) is not None and not file.is_file():
+    uri, terminal = mlflow or DEFAULT_URI, Terminal()
+    if (file := sqlite_file(uri)) is not None and not file.is_file():
         raise InputError(
             f"there is no {file} here. Run this where the search ran, or give --mlflow."
         )
@@ -38,11 +38,11 @@ def serve_ui(run: Path | None, port: int | None, mlflow: str | None) -> None:
 def _page_of(run: Path | None, uri: str) -> str:
     search_id = None
     if run is not None:
-        from search.folder import RunFolder
-        from search.stored import read_run
+        from search.study.folder import RunFolder
+        from search.study.stored import read_run
 
         search_id = read_run(RunFolder.at(run)).search_id
-    experiment = mlflow_client.latest_experiment(mlflow_client.connect(uri), search_id)
+    experiment = latest_experiment(connect(uri), search_id)
     if experiment is None and run is not None:
         raise InputError(f"{without_password(uri)} does not have {run}. Give its --mlflow.")
     return (

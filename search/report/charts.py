@@ -4,11 +4,11 @@ import html
 from collections.abc import Sequence
 from typing import Any
 
-from search.records import Record
 from search.report import words
 from search.report.findings import Findings
 from search.report.keys import Importance
 from search.report.points import Dot, accuracy_range, dots_by_colour, is_logarithmic, staircase
+from search.study.records import Record
 
 Chart = dict[str, Any]
 

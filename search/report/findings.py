@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from polynas.config.baselines import PaperResult, paper_results
-from search.finalized import Finalized, finalized_by_trial
-from search.records import Record, eligible_among, pareto_front
 from search.space.goals import Goals
+from search.study.finalized import Finalized, finalized_by_trial
+from search.study.records import Record, eligible_among, pareto_front
 
 _COSTS_OF_ANY_SEARCH = ("params", "flops")
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.model_selection import KFold
 
-from search.records import Record
 from search.strategy.curves import Forecaster
+from search.study.records import Record
 
 FEWEST_TRIALS = 12  # to say which keys matter
 

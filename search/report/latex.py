@@ -1,9 +1,9 @@
 """The front as a table for a paper."""
 
-from search.records import Record
+from search.output.text import compact, percent
 from search.report.findings import Findings
 from search.report.words import COST_NAMES
-from search.text import compact, percent
+from search.study.records import Record
 
 _ESCAPES = str.maketrans(
     {

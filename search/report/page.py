@@ -9,13 +9,13 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from polynas.config.document import to_yaml
-from search.folder import RunFolder
-from search.records import Record
+from search.output.text import command, compact, counted, duration, percent
 from search.report import charts, keys, words
 from search.report.findings import Findings
 from search.report.progress import hypervolume_by_compute
 from search.report.verdict import verdict
-from search.text import command, compact, counted, duration, percent
+from search.study.folder import RunFolder
+from search.study.records import Record
 
 _FAULTS_SHOWN = 20
 _SYMBOLS = {words.STOPPED: "○", words.BASELINE: "◆", words.FINALIZED: "■", words.PUBLISHED: "★"}
@@ -109,7 +109,7 @@ def _cells(record: Record, costs: list[str], findings: Findings) -> list[_Cell]:
 
 def _details(record: Record, folder: RunFolder) -> dict[str, str]:
     model, number = record.candidate.config.model, str(record.number)
-    trust = ["--trust-builder"] if ":" in model.family else []
+    trust = record.candidate.trust_flags
     flags = ["--trial", number, "--format", "onnx", "--out", f"trial-{number}.onnx", *trust]
     searched = record.candidate.searched.items()
     return {

@@ -5,10 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
+from search.output.text import compact
 from search.report import words
 from search.report.findings import Findings
 from search.report.points import Dot, accuracy_range, dots_by_colour, is_logarithmic, staircase
-from search.text import compact
 
 _MARKERS = {  # shape and size. Stopped trials are left out.
     words.BEATEN: ("o", 3),

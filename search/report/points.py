@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from search.records import Record
+from search.output.text import compact, counted, percent
 from search.report import words
 from search.report.findings import Findings
-from search.text import compact, counted, percent
+from search.study.records import Record
 
 _LEAST_ROOM_BELOW = 0.04  # in accuracy
 

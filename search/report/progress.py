@@ -3,8 +3,8 @@
 import moocore
 import numpy as np
 
-from search.records import log_costs
 from search.report.findings import Findings
+from search.study.records import log_costs
 
 _MARGIN = 0.1  # of the range of costs, so that the dearest trial counts for something
 

@@ -7,11 +7,11 @@ epochs. Validation accuracy picks the trial; a test accuracy is only ever quoted
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from search.records import Record
+from search.output.text import compact, counted, percent
 from search.report.findings import Findings
 from search.report.words import name_of
 from search.space.candidate import Candidate
-from search.text import compact, counted, percent
+from search.study.records import Record
 
 _FEWER = {
     "params": "{}× fewer parameters",

@@ -1,6 +1,6 @@
 """How a report names things."""
 
-from search.records import Record
+from search.study.records import Record
 
 COST_NAMES = {
     "params": "parameters",

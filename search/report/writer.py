@@ -10,10 +10,10 @@ from pathlib import Path
 
 from polynas.files import write_text
 from search import late_imports
-from search.folder import RunFolder
-from search.records import Record
 from search.report.findings import Findings
 from search.report.latex import front_table
+from search.study.folder import RunFolder
+from search.study.records import Record
 
 _SECONDS_BETWEEN_WRITES = 20
 _SHARE_OF_TIME = 0.02  # at most, since the driver and perhaps a worker wait while it works
@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 def write_report(findings: Findings, folder: RunFolder) -> list[Path]:
     """Return the files that belong in MLflow too."""
     with late_imports.ONE_AT_A_TIME:
-        from search.pictures import save
+        from search.output.pictures import save
         from search.report.page import render_page
         from search.report.picture import front_figure
 

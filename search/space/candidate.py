@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from polynas.config.families.custom import CustomConfig
 from polynas.config.resolve import Config
 from polynas.cost.figures import Costs
 from search.space.dimensions import Point
@@ -25,6 +26,11 @@ class Candidate:
     @property
     def title(self) -> str:
         return self.baseline or self.config.model.summary()
+
+    @property
+    def trust_flags(self) -> list[str]:
+        """What a command needs to open its bundle."""
+        return ["--trust-builder"] if isinstance(self.config.model, CustomConfig) else []
 
     @property
     def cost_metrics(self) -> dict[str, float | None]:

@@ -156,6 +156,11 @@ def draw(template: Any, pick: Picker) -> tuple[Any, Point]:
     return fill(template), point
 
 
+def lowest_point(template: Any, given: Point) -> Point:
+    """Every range at its minimum and every choice at its first, except those `given`."""
+    return draw(template, lambda each: given.get(each.name, each.ends()[0]))[1]
+
+
 def dimensions(node: Any, given: Point | None = None) -> Iterator[tuple[Dimension, Point]]:
     """Every dimension, with the choices that lead to it."""
     given = given or {}

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from polynas.config.resolve import section
 from polynas.config.values import Integer, OrNone, Real, Section, Word, as_word
 from polynas.errors import ConfigError, KeyPath, suggest
-from search.text import compact
+from search.output.text import compact
 
 ACCURACY = "val_accuracy"
 RUNNABLE = "he_runnable"
@@ -44,9 +44,8 @@ class SearchSettings(Section):
     trials: OrNone[Annotated[Integer, Field(ge=0)]] = None
     sampler: Word[Literal["auto", "tpe", "nsga2", "gp", "random", "grid", "greedy"]] = "auto"
     time: OrNone[Annotated[Real, Field(gt=0), BeforeValidator(_as_seconds)]] = None
-    early_stopping: Annotated[bool | None, BeforeValidator(_none_for_default)] = (
-        None  # on, except for grid and greedy
-    )
+    # None is on, except for grid and greedy.
+    early_stopping: Annotated[bool | None, BeforeValidator(_none_for_default)] = None
     seed: Annotated[Integer, Field(ge=0)] = 0
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from polynas.errors import ConfigError
-from search.space.dimensions import Choice, Point, Value, dimensions, draw
+from search.space.dimensions import Choice, Point, Value, dimensions, lowest_point
 
 _SWAP = re.compile(r"model\.swap\.\d+(#|$)")
 _UNSWAPPED = ("false", "no", "off", "0")
@@ -29,15 +29,11 @@ def greedy_points(template: Any, cost_at: Callable[[Point], float]) -> Iterator[
     """Every point that it tries. Keys other than the swaps stay at their first value."""
     for given, swaps in swap_chains(template):
         labels = {each.name: sorted(each.ends(), key=_is_swapped) for each in swaps}
-        best = _completed(template, given | {name: each[0] for name, each in labels.items()})
+        best = lowest_point(template, given | {name: each[0] for name, each in labels.items()})
         yield best
         for name, (*_, swapped) in reversed(labels.items()):
             yield (tried := best | {name: swapped})
             best = min(best, tried, key=cost_at)
-
-
-def _completed(template: Any, given: Point) -> Point:
-    return draw(template, lambda each: given.get(each.name, each.ends()[0]))[1]
 
 
 def _is_swapped(label: Value) -> bool:

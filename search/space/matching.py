@@ -12,7 +12,7 @@ from search.space.dimensions import (
     Point,
     Value,
     dimensions,
-    draw,
+    lowest_point,
     searched_values,
 )
 
@@ -28,9 +28,6 @@ def point_of(
     """
     wanted = _items(target)
 
-    def complete(given: Point) -> Point:
-        return draw(template, lambda each: given.get(each.name, each.ends()[0]))[1]
-
     def distance(point: Point) -> float:
         try:
             return len(_items(config_at(point)).items() ^ wanted.items())
@@ -38,13 +35,14 @@ def point_of(
             return float("inf")
 
     hints = wanted | {"model.width_scale": width_scale}
-    point = complete({})
+    point = lowest_point(template, {})
     for _ in range(_PASSES):
         for dimension, _leading in dimensions(template):
             if dimension.name in point:
                 # Of equals the first wins, so the value that the config has goes first.
                 values = [*_as_in(dimension, hints), *dimension.ends()]
-                point = min((complete(point | {dimension.name: x}) for x in values), key=distance)
+                tries = [lowest_point(template, point | {dimension.name: x}) for x in values]
+                point = min(tries, key=distance)
         if distance(point) == 0:
             return point
     return None

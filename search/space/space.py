@@ -106,8 +106,7 @@ class Space:
         return dimensions.draw(self.template, picker)[1]
 
     def lowest_point(self, given: Point | None = None) -> Point:
-        """Every range at its minimum and every choice at its first, except those `given`."""
-        return self.pick(lambda each: (given or {}).get(each.name, each.ends()[0]))
+        return dimensions.lowest_point(self.template, given or {})
 
     def config_at(self, point: Point) -> Config:
         return resolve(self._tree_at(point), self.task)

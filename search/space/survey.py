@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from polynas.errors import ConfigError, InputError
+from search.output.text import compact
 from search.space import dimensions
 from search.space.candidate import Candidate
 from search.space.dimensions import Point
 from search.space.goals import COSTS
 from search.space.space import Space
-from search.text import compact
 
 SAMPLE_SIZE = 200
 _DRAWS_BEFORE_GIVING_UP = 500

@@ -13,7 +13,7 @@ from polynas.config.baselines import baseline_names
 from polynas.config.datasets import DATASETS
 from search.cli import app
 from search.space.schema import space_schema
-from search.table import tabulate
+from search.views.table import tabulate
 
 
 def public_interface():

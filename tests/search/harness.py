@@ -17,9 +17,9 @@ import optuna
 import psutil
 import pytest
 
-from search import mlflow_client
-from search.database import Database
-from search.folder import RunFolder
+from search.study.database import Database
+from search.study.folder import RunFolder
+from search.tracking.client import DEFAULT_URI, connect
 from tests.helpers import write
 
 RUN = [sys.executable, "-m", "search.run", "--space", "space.yaml", "--out", "run"]
@@ -87,7 +87,7 @@ def table(folder=Path()):
 
 
 def mlflow_runs(folder=Path(), uri=None):
-    client = mlflow_client.connect(uri or f"sqlite:///{folder.resolve()}/mlflow.db")
+    client = connect(uri or f"sqlite:///{folder.resolve()}/mlflow.db")
     [experiment] = [each for each in client.search_experiments() if each.name != "Default"]
     runs = [
         x for x in client.search_runs([experiment.experiment_id]) if "published" not in x.data.tags
@@ -221,6 +221,6 @@ def s3_server(host="127.0.0.1"):
 
 def mlflow_epochs():
     """How many epochs of all trials MLflow has so far."""
-    client = mlflow_client.connect(mlflow_client.DEFAULT_URI)
+    client = connect(DEFAULT_URI)
     runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
     return sum(int(run.data.tags.get("epochs", 0)) for run in runs)

@@ -20,13 +20,13 @@ from ray.tune.experiment import Trial as TuneTrial
 import polynas
 import search
 from benchmarks.instant import InstantJob
-from search import workforce
-from search.cluster import Cluster
-from search.database import Database
-from search.folder import RunFolder
-from search.packing import trials_per_gpu
+from search.cluster import workforce
+from search.cluster.connection import Cluster
+from search.cluster.packing import trials_per_gpu
 from search.space.space import Space
-from search.table import TrialTable
+from search.study.database import Database
+from search.study.folder import RunFolder
+from search.views.table import TrialTable
 from tests.helpers import ROOT, TINY, finish, training
 from tests.search import harness
 from tests.search.harness import PASSWORD, assert_nothing_lost, steps, wait_for, watched_space
@@ -100,7 +100,10 @@ class TestOnTwoNodes:
                     os.kill(os.getpid(), signal.SIGKILL)
                 vars(self).update(state)
 
-        with patch("search.dispatch.Job", Deadly), meanwhile(after_steps(3), kill_latest_worker):
+        with (
+            patch("search.cluster.dispatch.Job", Deadly),
+            meanwhile(after_steps(3), kill_latest_worker),
+        ):
             search.run_search(watched_space(3, 8, pause=0.3), out="run")
         assert marker.exists()
         assert_nothing_lost(3, 8, redone=1)
@@ -201,7 +204,7 @@ class TestOnTwoNodes:
     def test_a_node_with_other_code_or_data_is_refused_before_any_trial(self):
         space = watched_space(1, 1)
         with (
-            patch("search.preflight.code_digest", return_value="edited"),
+            patch("search.cluster.preflight.code_digest", return_value="edited"),
             pytest.raises(polynas.InputError, match=r"node \S+ has another version"),
         ):
             search.run_search(space, out="run")
@@ -227,7 +230,7 @@ class TestOnTwoNodes:
         self, nodes, capsys, monkeypatch
     ):
         monkeypatch.setattr(workforce, "LAUNCHED_CONFIG", ROOT / "cluster/config.yaml")
-        monkeypatch.setattr("search.dispatch.Job", InstantJob)
+        monkeypatch.setattr("search.cluster.dispatch.Job", InstantJob)
         monkeypatch.setenv("RAY_NODE_TYPE_NAME", "gpu")  # as an autoscaler starts a node
         with chdir(ROOT):
             nodes.add_node(**NODE)
@@ -255,7 +258,7 @@ class TestOnTwoNodes:
 def test_eight_gpus_are_all_used(per_trial, at_once, monkeypatch, capsys):
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 8}')
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 8)
-    monkeypatch.setattr("search.dispatch.Job", InstantJob)
+    monkeypatch.setattr("search.cluster.dispatch.Job", InstantJob)
     Path("run/meeting").mkdir(parents=True)
     # No trial ends until this many ranks are running together.
     Path("run/meeting/expected").write_text(str(at_once * max(per_trial, 1)))
@@ -275,7 +278,7 @@ def test_tune_lets_go_of_finished_trials(monkeypatch):
         store_row(self, records, front)
 
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2, "GPU": 0}')
-    monkeypatch.setattr("search.dispatch.Job", InstantJob)
+    monkeypatch.setattr("search.cluster.dispatch.Job", InstantJob)
     monkeypatch.setattr(TrialTable, "write", count_and_write)
     search.run_search(watched_space(20, 1), out="run")
     assert held[1] - held[0] < 8
@@ -305,6 +308,6 @@ def test_a_trial_that_ray_kills_for_memory_is_recorded_and_the_search_goes_on(mo
             return super().make_runner()
 
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 1, "GPU": 0}')
-    monkeypatch.setattr("search.dispatch.Job", Hungry)
+    monkeypatch.setattr("search.cluster.dispatch.Job", Hungry)
     result = search.run_search(watched_space(2, 1), out="run")
     assert result.trials.status.tolist() == ["out_of_memory", "complete"]

@@ -8,18 +8,19 @@ import optuna
 import pytest
 
 from polynas import InputError
-from search.cluster import Cluster
-from search.coordinator import Coordinator
-from search.database import Database
-from search.display import Progress, seed_means_table
-from search.final import spread_of
-from search.folder import RunFolder
+from search.cluster.connection import Cluster
 from search.launch import Launch
-from search.records import pareto_front
+from search.output.terminal import Terminal
+from search.scheduling.coordinator import Coordinator
+from search.scheduling.retraining import choose_models, spread_of
 from search.space.dimensions import all_points
 from search.space.space import Space
-from search.store import Store
-from search.terminal import Terminal
+from search.study.database import Database
+from search.study.folder import RunFolder
+from search.study.records import pareto_front
+from search.study.store import Store
+from search.views.outcome import seed_means_table
+from search.views.progress import Progress
 from workers.storage import bundle_name, checkpoint_name
 
 SAMPLERS = ["auto", "tpe", "nsga2", "gp", "random", "grid"]
@@ -244,6 +245,22 @@ def test_finalize_takes_the_most_accurate_then_spreads_over_the_costs():
         assert [each.candidate.config.model.widths[0] for each in chosen] == expected
 
 
+def test_finalize_takes_named_trials_on_or_off_the_front_once_and_adds_the_baselines():
+    reference = {"name": "reference", "model": {"widths": [8]}}
+    search = Simulation(
+        "grid", model={"widths": {"values": [[4], [5], [6]]}}, baselines=[reference]
+    )
+    for accuracy in (0.5, 0.7, 0.6, 0.9):
+        search.finish(search.coordinator.next_trial(), accuracy)
+
+    def chosen(count, *trials):
+        return [x.number for x in choose_models(search.records, search.space.goals, count, trials)]
+
+    assert (chosen(1), chosen(0, 2), chosen(1, 2, 3, 2, 0)) == ([3, 0], [2, 0], [2, 3, 0])
+    with pytest.raises(InputError, match="--trial 4: this search has trials 0 to 3"):
+        chosen(0, 4)
+
+
 def test_the_database_is_an_ordinary_optuna_study_with_the_same_front():
     search = Simulation(trials=10)
     search.finish(search.coordinator.next_trial(), 0.999, status="diverged")
@@ -305,6 +322,14 @@ def test_progress_counts_trials_and_estimates_the_time_left():
         search.finish(record)
         progress.show(search.records, [], search.coordinator.unstarted)
     assert progress.headline().startswith("2/4 trials, about ")
+
+
+def test_under_a_time_limit_alone_progress_has_no_total():
+    search = Simulation(time="1h")
+    search.finish(search.coordinator.next_trial())
+    progress = Progress(search.coordinator.deadline)
+    progress.show(search.records, [], search.coordinator.unstarted)
+    assert progress.headline() == "1 trial, about 60 min left"
 
 
 def test_seeds_are_averaged():

@@ -170,7 +170,7 @@ FAULTY = """
 
 @pytest.fixture(scope="module")
 def three_logical_gpus():
-    from search.cluster import Cluster
+    from search.cluster.connection import Cluster
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 3}')

@@ -18,12 +18,12 @@ from PIL import Image
 
 import polynas
 from polynas.bundle import Bundle
-from search import mlflow_client
-from search.database import Database
-from search.finalized import SOURCE
-from search.folder import RunFolder
 from search.space.space import Space
-from search.store import Store
+from search.study.database import Database
+from search.study.finalized import SOURCE
+from search.study.folder import RunFolder
+from search.study.store import Store
+from search.tracking.client import DEFAULT_URI
 from tests.helpers import TINY, finish, save_bundle, save_image, training, write
 from tests.search.harness import answers, free_port, running, wait_for
 
@@ -243,7 +243,7 @@ def test_mlflow_serves_a_registered_model_with_the_same_answers(cli):
     preprocessing = Bundle.read(Path("model")).preprocessing
     serve = [sys.executable, "-m", "mlflow", "models", "serve", "-m", "models:/colours/1"]
     environment = {
-        "MLFLOW_TRACKING_URI": mlflow_client.DEFAULT_URI,
+        "MLFLOW_TRACKING_URI": DEFAULT_URI,
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
     }
     serve += ["--env-manager", "local", "--port", str(port)]

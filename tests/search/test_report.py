@@ -9,16 +9,16 @@ import pytest
 from selenium.webdriver import ActionChains
 
 from benchmarks.pretend import feasible_draw, pretend_search
-from search.finalized import SOURCE, finalized_by_trial
-from search.folder import RunFolder
-from search.records import Record
 from search.report import keys, writer
 from search.report.findings import Findings
 from search.report.latex import escaped, front_table
 from search.report.progress import hypervolume_by_compute
 from search.report.verdict import verdict
 from search.space.space import Space
-from search.stored import read_run
+from search.study.finalized import SOURCE, finalized_by_trial
+from search.study.folder import RunFolder
+from search.study.records import Record
+from search.study.stored import read_run
 from tests.search.browser import chromium, console_errors, texts
 from tests.search.harness import wait_for
 

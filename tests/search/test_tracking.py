@@ -5,10 +5,11 @@ import pytest
 
 from polynas import InputError
 from polynas.config.baselines import paper_results
-from search import mlflow_client, tracking
-from search.database import Database
 from search.space.space import Space
-from search.store import Store
+from search.study.database import Database
+from search.study.store import Store
+from search.tracking.client import DEFAULT_URI, Subject, connect, latest_experiment
+from search.tracking.tracker import Tracker
 from tests.helpers import TINY
 
 
@@ -28,11 +29,11 @@ def epochs(count):
 
 @pytest.mark.slow
 def test_mlflow_catches_up_without_repeating_itself_and_keeps_searches_apart():
-    client = mlflow_client.connect(f"sqlite:///{Path.cwd()}/mlflow.db")
+    client = connect(f"sqlite:///{Path.cwd()}/mlflow.db")
     space = Space.load({"data": "digits", "model": TINY})
 
     def launch(search_id, front):
-        tracker = tracking.Tracker(mlflow_client.DEFAULT_URI, search_id, "50%_a'b", space.to_tree())
+        tracker = Tracker(DEFAULT_URI, Subject(search_id, "50%_a'b", space.to_tree()))
         tracker.show(store.records, front)
         assert tracker.close("FINISHED")
 
@@ -57,7 +58,7 @@ def test_mlflow_catches_up_without_repeating_itself_and_keeps_searches_apart():
 @pytest.mark.slow
 def test_an_unusable_address_is_refused_without_its_password():
     with pytest.raises(InputError, match="MLflow cannot use") as error:
-        mlflow_client.connect("nonsense://user:secret@localhost/db")
+        connect("nonsense://user:secret@localhost/db")
     assert "secret" not in str(error.value)
 
 
@@ -65,11 +66,9 @@ def test_an_unusable_address_is_refused_without_its_password():
 def test_the_papers_figures_are_runs_of_their_own_made_once():
     published = paper_results("cifar10", 10)
     for _ in range(2):
-        assert tracking.Tracker(mlflow_client.DEFAULT_URI, "id", "a", {}, published).close(
-            "FINISHED"
-        )
-    client = mlflow_client.connect(mlflow_client.DEFAULT_URI)
-    experiment = mlflow_client.latest_experiment(client, "id")
+        assert Tracker(DEFAULT_URI, Subject("id", "a", {}, ("cifar10", 10))).close("FINISHED")
+    client = connect(DEFAULT_URI)
+    experiment = latest_experiment(client, "id")
     runs = client.search_runs([experiment], "tags.published = 'true'")
     figures = {run.info.run_name: run.data.metrics for run in runs}
     assert len(runs) == len(figures) == len(published)

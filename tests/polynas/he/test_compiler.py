@@ -62,7 +62,7 @@ def checked_plan(module, shape, ring_degree=2**13, merge=True):
             "conv": st.sampled_from(["full", "separable"]),
             "branch": st.sampled_from(["basic", "bottleneck"]),
             "activation": st.sampled_from(["none", "poly"]),
-            "stem": st.sampled_from(["small", "imagenet"]),
+            "stem": st.sampled_from(["small", "strided", "imagenet"]),
             "init": st.just("torch"),
         }
     ),

@@ -49,6 +49,16 @@ def test_every_weight_gets_a_gradient_under_bf16(family):
     assert all(weight.grad.isfinite().all() for weight in network.parameters())
 
 
+@pytest.mark.parametrize("family", ["polynet", "resnet"])
+def test_the_strided_stem_quarters_the_arithmetic_and_keeps_the_weights(family):
+    plain, strided = (
+        polynas.measure(polynas.build_model({"model": NARROW[family][0] | stem}), (3, 32, 32))
+        for stem in ({}, {"stem": "strided"})
+    )
+    assert strided.params == plain.params
+    assert strided.flops == pytest.approx(plain.flops / 4, rel=0.001)
+
+
 def test_the_inverse_root_and_its_gradient():
     torch.manual_seed(0)
     half = torch.randn(4, 4, dtype=torch.float64, requires_grad=True)

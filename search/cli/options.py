@@ -1,0 +1,47 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Run = Annotated[Path, Argument(metavar="RUN", help="A search's run folder.")]
+Bundle = Annotated[Path, Argument(metavar="BUNDLE", help="A trained model.")]
+Model = Annotated[
+    str, Argument(metavar="MODEL", help="A baseline's name, a config file or a bundle.")
+]
+Data = Annotated[
+    str | None, Option(metavar="NAME|PATH", help="A data set's name, or a path to your own.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a key, as in train.epochs=5. Repeatable."),
+]
+Gpus = Annotated[
+    int | None, Option(help="GPUs to use; 0 for the CPU. Default: all, else the CPU cores.")
+]
+GpusPerTrial = Annotated[
+    float | None,
+    Option(
+        help="0.25 packs four trials on a GPU; 2 trains one on two. Without GPUs: cores. "
+        "Default: 1, or less for small networks."
+    ),
+]
+StudyDb = Annotated[
+    str | None,
+    Option(
+        metavar="URL",
+        help="A PostgreSQL database for the study. Default: a file in the run folder.",
+    ),
+]
+Address = Annotated[
+    str | None,
+    Option(help="A Ray cluster to join. Default: one on this machine, else a private one."),
+]
+Mlflow = Annotated[
+    str | None, Option(metavar="URI", help="Where to track. Default: sqlite:///mlflow.db.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
+TrustBuilder = Annotated[
+    bool, Option("--trust-builder", help="Let a bundle import the builder that it names.")
+]

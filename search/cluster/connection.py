@@ -1,0 +1,140 @@
+"""Finds or starts a Ray cluster."""
+
+import os
+import socket
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, chdir, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+import ray
+import torch
+from ray._private import node, ray_constants, utils
+
+from polynas.config.train import TrainConfig
+from polynas.errors import InputError, cause_of
+from polynas.files import cache_root
+from search.cluster.workforce import Workforce, require_gpus
+from search.output.text import without_password
+from workers.engines import require_engine
+
+_PRIVATE_ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    # In spite of its name, this keeps a node on loopback on every system.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+_LONGEST_TEMP_FOLDER = 20  # with our part and Ray's added, a socket's path must fit in 107 bytes
+_OBJECT_STORE_BYTES = 128 * 2**20  # only small reports pass through it
+_SECONDS_TO_CONNECT = 5
+_OUR_ROOT = Path(__file__).resolve().parents[1]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str | None  # None for a private one
+    gpus: int | None  # as asked for
+    gpus_per_trial: float | None = None  # None packs as many trials as suit the networks
+
+    @classmethod
+    def find(
+        cls, address: str | None, gpus: int | None, gpus_per_trial: float | None = None
+    ) -> "Cluster":
+        """Quick, so that a request that cannot be met fails before any real work."""
+        if gpus is not None and gpus < 0:
+            raise InputError(f"--gpus must be 0 or more, not {gpus}.")
+        share = 1 if gpus_per_trial is None else gpus_per_trial
+        if not (0.01 <= share <= 1 or (share > 1 and share % 1 == 0)):
+            raise InputError(f"--gpus-per-trial must be 0.01 to 1, or whole, not {share:g}.")
+        if gpus and share > gpus:
+            raise InputError(f"--gpus-per-trial {share:g} is more than --gpus {gpus}.")
+        address = address or os.environ.get("RAY_ADDRESS")
+        if ray.is_initialized():
+            address = str(ray.get_runtime_context().gcs_address)
+        elif address in (None, "auto"):
+            # Only `ray start` leaves this note, so another search's private cluster is not seen.
+            noted = utils.read_ray_address()
+            is_running = bool(noted) and _answers(noted)
+            if address == "auto" and not is_running:
+                raise InputError("--address auto: no Ray cluster is running on this machine.")
+            address = noted if is_running else None
+        elif address == "local":
+            address = None
+        elif not _answers(str(address)):
+            raise InputError(f"--address {address}: no Ray cluster answers there. Give HOST:PORT.")
+        if address is None and gpus:
+            require_gpus(gpus, torch.cuda.device_count(), "this machine")
+        return cls(address, gpus, gpus_per_trial)
+
+    def __str__(self) -> str:
+        return f"the Ray cluster at {self.address}" if self.address else "a private Ray cluster"
+
+    def require_fit(self, recipes: Iterable[TrainConfig]) -> None:
+        """Refuse what several ranks could not train."""
+        for train in recipes if (ranks := int(self.gpus_per_trial or 1)) > 1 else ():
+            require_engine("deepspeed")
+            if train.engine == "torch":
+                raise InputError(f"{ranks} ranks need DeepSpeed. Leave out train.engine.")
+            if train.batch_size < 2 * ranks:
+                raise InputError(f"{ranks} ranks need a train.batch_size of {2 * ranks} or more.")
+
+    @contextmanager
+    def connected(self, packing: Callable[[], int] = lambda: 1) -> Iterator[Workforce]:
+        """`packing` says how many trials one GPU has room for. It is asked only if that matters."""
+        with ExitStack() as stack:
+            if not ray.is_initialized():
+                # Ray's own handler would exit without a word.
+                with patch.object(utils, "set_sigterm_handler"):
+                    self._connect(stack)
+            yield Workforce(str(self), self.gpus, self.gpus_per_trial, packing)
+
+    def _connect(self, stack: ExitStack) -> None:
+        # Ray records the command line, in its logs and on its dashboard.
+        command = without_password(utils.get_entrypoint_name())
+        stack.enter_context(patch.object(utils, "get_entrypoint_name", return_value=command))
+        # Ray puts the current folder first on its workers' path, where a user's workers.py
+        # would hide our package.
+        if self.address is not None:
+            stack.callback(ray.shutdown)
+            try:
+                with chdir(_OUR_ROOT):
+                    ray.init(self.address)
+            except ConnectionError as error:
+                raise InputError(f"cannot join {self}: {cause_of(error)}.") from None
+            return
+        from ray.tune.execution import class_cache  # slow, so not before the input is checked
+
+        environment = _PRIVATE_ENVIRONMENT | {"POLYNAS_CACHE": str(cache_root())}
+        stack.enter_context(patch.dict(os.environ, environment))
+        stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        # These workers inherit our environment. Told it again, Ray would start each by way of
+        # another process, and a second later.
+        stack.enter_context(patch.object(class_cache, "DEFAULT_ENV_VARS", {}))
+        stack.enter_context(patch.object(class_cache, "ENV_VARS_TO_PROPAGATE", set()))
+        parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_FOLDER else "/tmp"
+        temp = tempfile.TemporaryDirectory(
+            prefix="polynas-", dir=parent, ignore_cleanup_errors=True
+        )
+        stack.enter_context(temp)
+        stack.callback(ray.shutdown)
+        # Even when switched off, the dashboard's process starts and asks the cloud providers'
+        # metadata addresses where it is. No flag stops that, and a search does not need it.
+        with chdir(_OUR_ROOT), patch.object(node.Node, "start_api_server"):
+            ray.init(
+                "local",
+                include_dashboard=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                _temp_dir=temp.name,
+            )
+
+
+def _answers(address: str) -> bool:
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT).close()
+    except (OSError, ValueError, OverflowError):
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Writing for people: text, the terminal, spreadsheets and pictures."""

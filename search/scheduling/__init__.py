@@ -1,0 +1,1 @@
+"""What to train next, and when to stop. Nothing here imports Ray."""

@@ -1,0 +1,204 @@
+"""Chooses what to train next. It knows nothing of Ray or of the database.
+
+The sampler works on a study in memory. That study also holds the draws that were turned down,
+so the sampler learns the constraints, while the database holds only trials that were trained.
+"""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import optuna
+from optuna.trial import TrialState
+
+from polynas.errors import ConfigError
+from search.scheduling.samplers import make_optuna_sampler
+from search.space.candidate import Candidate
+from search.space.dimensions import Dimension, Point, Value, all_points
+from search.space.distributions import distributions_of
+from search.space.goals import ACCURACY, Metrics
+from search.space.greedy import greedy_points
+from search.space.matching import nearest_point
+from search.space.space import Space
+from search.space.survey import points_to_try
+from search.strategy.catalogue import Appraisal
+from search.strategy.curves import Curve
+from search.strategy.encoding import Encoder
+from search.strategy.sampler import CURVE, CostAwareSampler
+from search.study.records import Record, log_costs
+
+_SAMPLER_ATTEMPTS = 5  # then a random draw, since a sampler can insist on a point for ever
+_RANDOM_ATTEMPTS = 300
+_LARGEST_SPACE_TO_LIST = 50_000
+
+
+class Proposal(NamedTuple):
+    candidate: Candidate
+    sampler_state: dict[str, int]  # what the sampler needs back after a restart
+
+
+class Proposer:
+    def __init__(
+        self, space: Space, records: Sequence[Record], earlier: Sequence[Record] = ()
+    ) -> None:
+        self._space = space
+        self._distributions = distributions_of(space.template)
+        # A new seed for each launch, or a continued search would replay its first draws.
+        self._rng = random.Random(f"{space.settings.seed}/{len(records)}")
+        self._seen = {each.config.identity for each in space.baselines}
+        self._curves: dict[int, Curve] = {}
+        self._outsiders: dict[int, Curve] = {}
+        self._study = optuna.create_study(
+            directions=space.goals.directions, sampler=self._make_sampler(earlier)
+        )
+        self._open: dict[str, optuna.Trial] = {}
+        self._feasible: list[Point] = []
+        self._lowest_accuracy = 1.0
+        self._unvisited = {
+            "grid": all_points(space.template),
+            "greedy": greedy_points(space.template, self._first_cost),
+        }.get(space.settings.sampler)
+        self._follows_list = self._unvisited is not None
+        for record in records:
+            space.remember(record.candidate)
+            self.observe(record)
+
+    @property
+    def curves(self) -> list[Curve]:
+        """Of all feasible trials."""
+        return list(self._curves.values())
+
+    @property
+    def _lists_every_point(self) -> bool:
+        """Whether running out of proposals proves that nothing is left."""
+        return self._follows_list or self._space.size <= _LARGEST_SPACE_TO_LIST
+
+    @property
+    def why_exhausted(self) -> str:
+        if self._space.settings.sampler == "greedy":
+            return "The greedy search has tried every module."
+        if self._lists_every_point:
+            return "The space is exhausted: every distinct feasible config has been tried."
+        return "The space seems exhausted: hundreds of draws gave no new feasible config."
+
+    def propose(self) -> Proposal | None:
+        """A feasible candidate unlike any so far, or None if none can be found."""
+        if isinstance(self._study.sampler, CostAwareSampler):
+            self._study.sampler.taken |= self._seen
+            self._study.sampler.outsiders = list(self._outsiders.values())
+        for _ in range(0 if self._follows_list else _SAMPLER_ATTEMPTS):
+            if proposal := self._ask():
+                return proposal
+        for point in self._fallback_points():
+            candidate = self._new_candidate(point)
+            if candidate is not None and self._space.objection(candidate) is None:
+                return Proposal(self._space.completed(candidate), {})
+        return None
+
+    def observe(self, record: Record) -> None:
+        """Tell the sampler of a trial that was added, has reported or has ended."""
+        candidate = record.candidate
+        self._seen.add(candidate.config.identity)
+        if self._space.objection(candidate) is not None:  # only a baseline can be infeasible
+            return
+        curve = self._curves[record.number] = record.curve(self._space.goals)
+        if not candidate.point:
+            self._outsiders[record.number] = curve
+            return
+        trial = self._open.pop(candidate.key, None) or self._adopt(record)
+        trial.set_user_attr(CURVE, curve)
+        if record.is_unfinished:
+            self._open[candidate.key] = trial
+            return
+        self._feasible.append(candidate.point)
+        self._lowest_accuracy = min(self._lowest_accuracy, record.accuracy or 1)
+        self._tell(trial, record.metrics)
+
+    def _make_sampler(self, earlier: Sequence[Record]) -> optuna.samplers.BaseSampler:
+        space, seed = self._space, self._rng.getrandbits(32)
+        if space.settings.sampler != "auto":
+            return make_optuna_sampler(space.settings.sampler, seed)
+        hearsay = [
+            (nearest_point(space.template, x.candidate.config, x.candidate.searched), x.curve())
+            for x in earlier
+        ]
+        return CostAwareSampler(space.template, self._appraise, seed, hearsay)
+
+    def _appraise(self, point: Point) -> Appraisal | None:
+        try:
+            candidate = self._space.candidate_at(point)
+        except ConfigError:
+            return None
+        goals, metrics = self._space.goals, candidate.cost_metrics
+        if goals.missing(metrics):
+            return None
+        excess = max([-0.99, *goals.excesses(metrics).values()])
+        return Appraisal(candidate.config.identity, log_costs(metrics, goals), math.log1p(excess))
+
+    def _first_cost(self, point: Point) -> float:
+        appraisal = self._appraise(point)
+        return math.inf if appraisal is None else next(iter(appraisal.costs), 0)
+
+    def _adopt(self, record: Record) -> optuna.Trial:
+        """Put into the study a trial that its sampler did not draw."""
+        point = record.candidate.point
+        frozen = optuna.create_trial(
+            state=TrialState.RUNNING,
+            params=dict(point),
+            distributions={name: self._distributions[name] for name in point},
+            system_attrs=dict(record.sampler_state),
+        )
+        study = self._study
+        return optuna.Trial(study, study._storage.create_new_trial(study._study_id, frozen))
+
+    def _ask(self) -> Proposal | None:
+        trial = self._study.ask()
+
+        def suggest(dimension: Dimension) -> Value:
+            value: Value = trial._suggest(dimension.name, self._distributions[dimension.name])
+            return value
+
+        candidate = self._new_candidate(self._space.pick(suggest))
+        if candidate is None:
+            self._study.tell(trial, state=TrialState.FAIL)
+            return None
+        if self._space.objection(candidate) is not None:
+            self._tell(trial, candidate.cost_metrics)
+            return None
+        self._open[candidate.key] = trial
+        attributes = self._study.get_trials(deepcopy=False)[trial.number].system_attrs
+        state = {key: value for key, value in attributes.items() if "generation" in key}
+        return Proposal(self._space.completed(candidate), state)
+
+    def _tell(self, trial: optuna.Trial, metrics: Metrics) -> None:
+        # What has no accuracy counts as the worst so far: a zero would flatten a GP's scale.
+        stand_in = self._lowest_accuracy if self._lowest_accuracy < 1 else 0.0
+        filled = {**metrics, ACCURACY: metrics.get(ACCURACY) or stand_in}
+        goals = self._space.goals
+        if goals.missing(filled):
+            self._study.tell(trial, state=TrialState.FAIL)
+            return
+        for name, excess in goals.excesses(filled).items():
+            trial.set_constraint(name, excess)
+        self._study.tell(trial, [filled[name] or 0.0 for name in goals.objectives])
+
+    def _new_candidate(self, point: Point) -> Candidate | None:
+        try:
+            is_new = self._space.config_at(point).identity not in self._seen
+            return self._space.candidate_at(point) if is_new else None
+        except ConfigError:
+            return None
+
+    def _fallback_points(self) -> Iterator[Point]:
+        if self._lists_every_point:
+            if self._unvisited is None:
+                self._unvisited = points_to_try(self._space, _LARGEST_SPACE_TO_LIST, self._rng)
+            return self._unvisited
+        # Where little of a space is feasible, the neighbours of what is are the best bet.
+        fresh = points_to_try(self._space, _RANDOM_ATTEMPTS, self._rng)
+        anchors = self._feasible or [self._space.lowest_point()]
+        mutated = Encoder(self._space.template).mutated
+        near = (mutated(self._rng.choice(anchors), self._rng) for _ in range(_RANDOM_ATTEMPTS))
+        return itertools.chain(itertools.islice(fresh, 20), near, fresh, anchors[:1])

@@ -1,0 +1,92 @@
+"""Which of a search's models `finalize` retrains, and how."""
+
+import dataclasses
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from polynas.config.document import Document
+from polynas.config.resolve import resolve, section
+from polynas.config.train import TrainConfig
+from polynas.config.values import require_known_keys
+from search.scheduling.queue import TrialQueue
+from search.space.candidate import Candidate
+from search.space.goals import Goals
+from search.space.space import Space
+from search.study.finalized import SOURCE
+from search.study.records import Record, log_costs, numbered, pareto_front
+from search.study.store import Store
+
+
+class Retrainings(TrialQueue):
+    def __init__(
+        self,
+        planned: Sequence[Candidate],
+        store: Store,
+        on_change: Callable[[Record], None],
+        warn: Callable[[str], None],
+    ) -> None:
+        super().__init__(store, on_change, warn)
+        wanted = {each.key: each for each in planned}
+        self._waiting = deque(n for n in self._waiting if store.records[n].candidate.key in wanted)
+        self._retries = deque(each for each in self._retries if each.key in wanted)
+        known = {each.candidate.key for each in store.records}
+        self._new = deque(each for key, each in wanted.items() if key not in known)
+
+    @property
+    def unstarted(self) -> int:
+        return len(self._new) + len(self._retries)
+
+    def _add_trial(self) -> Record | None:
+        return self._store.add(self._new.popleft(), {}) if self._new else None
+
+
+def choose_models(
+    records: Sequence[Record], goals: Goals, count: int, trials: Sequence[int]
+) -> list[Record]:
+    """The numbered `trials`, a spread of `count` from the front, and every baseline."""
+    front = [each for each in pareto_front(records, goals) if not each.is_baseline]
+    named = [numbered(records, trial) for trial in trials]
+    baselines = [each for each in records if each.is_baseline]
+    # A config that was tried again has several records, and counts once.
+    chosen = [*named, *spread_of(front, count, goals), *baselines]
+    return list({each.candidate.key: each for each in chosen}.values())
+
+
+def spread_of(front: Sequence[Record], count: int, goals: Goals) -> list[Record]:
+    """The most accurate model, and then each time the one farthest in cost from those taken."""
+    costs = {each.number: log_costs(each.metrics, goals) for each in front}
+    taken, left = list(front[: min(count, 1)]), list(front[1:])
+
+    def remoteness(record: Record) -> float:
+        return min(math.dist(costs[record.number], costs[other.number]) for other in taken)
+
+    while left and len(taken) < count:
+        taken.append(max(left, key=remoteness))
+        left.remove(taken[-1])
+    return [each for each in front if each in taken]
+
+
+def retraining(
+    record: Record, space: Space, seed: int, epochs: int | None, assignments: Sequence[str]
+) -> Candidate:
+    source = record.candidate
+    document = Document.of(source.config.to_tree(), f"trial {record.number}")
+    full = TrainConfig.parse(space.task.facts.recipe).epochs
+    document.assign(("train", "epochs"), full if epochs is None else epochs, "--epochs")
+    changes = Document({}, "--set")
+    changes.assign_all(assignments)
+    with changes.locating():
+        # Anything else would be another model.
+        require_known_keys(changes.tree, ("train", "data"))
+        require_known_keys(section(changes.tree, "data"), ("train_per_class",), ("data",))
+    document.assign_all(assignments)
+    with document.locating():
+        config = resolve(document.tree, space.task)
+    train = config.train.changed(seed=config.train.seed + seed)
+    return dataclasses.replace(
+        source,
+        config=dataclasses.replace(config, train=train),
+        point={},
+        searched={SOURCE: record.number},
+    )

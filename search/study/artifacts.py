@@ -1,0 +1,102 @@
+"""The driver's side of storage: choosing it, and keeping only what the front needs."""
+
+import importlib.util
+import os
+import re
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE, is_bundle
+from polynas.errors import InputError, RunError
+from polynas.files import make_folder, remove
+from search.study.folder import RunFolder
+from search.study.records import Record
+from workers.storage import Bucket, Folder, Storage, bundle_name
+
+
+def locate_artifacts(location: str) -> str:
+    """`--artifacts` in a form that means the same in any later launch, once it is known to work."""
+    if "://" not in location:
+        make_folder(folder := Path(location).expanduser().resolve())
+        return str(folder)
+    if not re.fullmatch(r"s3://[\w.-]+(/.*)?", location):
+        raise InputError(
+            "--artifacts takes a folder or s3://BUCKET/PREFIX. Credentials and an endpoint go "
+            "where AWS's tools look, such as AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL."
+        )
+    if importlib.util.find_spec("boto3") is None:
+        raise InputError("S3 needs boto3: pip install 'polynas[cluster]'.")
+    try:
+        with probe(storage_at(location, "polynas")):
+            return location.rstrip("/")
+    except OSError as error:
+        raise InputError(f"cannot write to {location}: {error}") from None
+
+
+def storage_at(location: str, search_id: str) -> Storage:
+    """Each search has a folder of its own there."""
+    if not location.startswith("s3://"):
+        return Folder(Path(location, search_id))
+    bucket, *prefix = filter(None, [*location.removeprefix("s3://").split("/"), search_id])
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    return Bucket(bucket, "/".join(prefix), endpoint)
+
+
+@contextmanager
+def probe(storage: Storage) -> Iterator[str]:
+    """Yield the name of a new file, for others to prove that they see the same storage."""
+    folder = f"probes/{uuid.uuid4().hex}"
+    with tempfile.TemporaryDirectory() as scratch:
+        (file := Path(scratch, "probe")).write_text(folder)
+        storage.upload(file, f"{folder}/driver")
+    try:
+        yield f"{folder}/driver"
+    finally:
+        storage.remove(folder if len(storage.children("probes")) > 1 else "probes")
+
+
+class Keeper:
+    """Drops what finished trials no longer need, and brings kept bundles into the run folder."""
+
+    def __init__(self, folder: RunFolder, artifacts: str | None, search_id: str) -> None:
+        self.folder = folder
+        self._home = Folder(folder.path)
+        self.fault: OSError | None = None
+        self.elsewhere = None if artifacts is None else storage_at(artifacts, search_id)
+
+    def keep(self, records: Sequence[Record], models: Sequence[Record]) -> None:
+        """Keep the bundles of `models`, and whatever unfinished trials have."""
+        try:
+            self._keep(records, {each.number for each in models if each.status == "complete"})
+            self.fault = None
+        except OSError as error:
+            self.fault = error  # the next call does what this one could not
+
+    def _keep(self, records: Sequence[Record], kept: set[int]) -> None:
+        for storage in filter(None, (self._home, self.elsewhere)):
+            for kind, spared in (("models", kept), ("checkpoints", set())):
+                for name in filter(str.isdecimal, storage.children(kind)):
+                    number = int(name)
+                    has_ended = number < len(records) and not records[number].is_unfinished
+                    if has_ended and number not in spared:
+                        storage.remove(f"{kind}/{name}")
+        for number in kept:
+            if self.elsewhere is not None and not is_bundle(self.folder.bundle(number)):
+                self._fetch(self.elsewhere, number)
+
+    def _fetch(self, storage: Storage, number: int) -> None:
+        target = self.folder.bundle(number)
+        for file in (WEIGHTS_FILE, CONFIG_FILE):
+            if not storage.download(f"{bundle_name(number)}/{file}", target / file):
+                remove(target)
+                return
+
+    def require_all_kept(self) -> None:
+        if self.fault is not None:
+            raise RunError(
+                f"the models could not be fetched from {self.elsewhere}: {self.fault}. "
+                "The same command fetches them."
+            )

@@ -1,0 +1,82 @@
+"""Chooses one model from a run folder. Only validation accuracy takes part."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from polynas.bundle import is_bundle
+from polynas.config.document import to_yaml
+from polynas.errors import InputError
+from polynas.files import write_text
+from search.output.text import command, compact, percent
+from search.space.goals import Goals
+from search.study.finalized import finalized_by_trial
+from search.study.folder import RunFolder
+from search.study.records import Record, eligible_among, numbered
+from search.study.rule import Rule
+from search.study.stored import StoredRun
+
+
+class Chosen(NamedTuple):
+    record: Record
+    bundle: Path
+    training: Record  # whose weights these are: the trial's own, or a final one
+    first_choice: Record  # another than `record` if its weights are gone
+
+
+def choose(folder: RunFolder, run: StoredRun, rule: Rule, *, search_weights: bool) -> Chosen:
+    """The most accurate trial that `rule` allows or, given a least accuracy, the cheapest."""
+    finalized = {} if search_weights else finalized_by_trial(run.finals)
+    ranked = _ranked(run, rule) if rule.trial is None else [numbered(run.records, rule.trial)]
+    for record in ranked:
+        # The first seed, since taking the best would let the test split choose.
+        for final in finalized[record.number].tested if record.number in finalized else ():
+            if is_bundle(bundle := folder.final.bundle(final.number)):
+                return Chosen(record, bundle, final, ranked[0])
+        if record.status == "complete" and is_bundle(bundle := folder.bundle(record.number)):
+            return Chosen(record, bundle, record, ranked[0])
+    raise InputError(_how_to_recreate(ranked[0], folder))
+
+
+def _meets(record: Record, rule: Rule) -> bool:
+    costs = record.candidate.costs
+    return (
+        (rule.max_params is None or costs.params <= rule.max_params)
+        and (rule.max_flops is None or costs.flops <= rule.max_flops)
+        and (record.accuracy or 0) >= (rule.min_accuracy or 0)
+        and (not rule.he or bool(costs.he_runnable))
+    )
+
+
+def _ranked(run: StoredRun, rule: Rule) -> list[Record]:
+    goals = Goals.parse(run.document.tree)
+    if not (complete := eligible_among(run.records, goals)):
+        raise InputError("this search has no complete trial within its constraints yet.")
+    if not (allowed := [each for each in complete if _meets(each, rule)]):
+        raise InputError(f"no trial meets that rule. {_what_there_is(complete, rule)}")
+
+    def order(record: Record) -> tuple[float, ...]:
+        costs = [record.metrics[name] or 0 for name in (*goals.costs, "params")]
+        accuracy = -(record.accuracy or 0)
+        return (accuracy, *costs) if rule.min_accuracy is None else (*costs, accuracy)
+
+    return sorted(allowed, key=order)
+
+
+def _what_there_is(complete: list[Record], rule: Rule) -> str:
+    pool = [each for each in complete if _meets(each, Rule(he=rule.he))]
+    if not pool:
+        return "None can run encrypted; search with model.he=true and he_runnable as a constraint."
+    costs = [each.candidate.costs for each in pool]
+    return (
+        f"The fewest parameters are {compact(min(each.params for each in costs))}, the fewest "
+        f"FLOPs {compact(min(each.flops for each in costs))}, and the best validation accuracy "
+        f"is {percent(max(each.accuracy or 0 for each in pool))}."
+    )
+
+
+def _how_to_recreate(record: Record, folder: RunFolder) -> str:
+    config = folder.path / "configs" / f"{record.number}.yaml"
+    write_text(config, to_yaml(record.candidate.config.to_tree()))
+    why = "only the front keeps them" if record.status == "complete" else f"it is {record.status}"
+    train = command("polynas", "train", config, "--out", f"trial-{record.number}")
+    return f"trial {record.number} has no weights here; {why}. This trains them:\n  {train}"

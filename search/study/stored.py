@@ -1,0 +1,117 @@
+"""Reads a search back from its database. It needs neither the data nor torch."""
+
+import functools
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import optuna
+from optuna.distributions import json_to_distribution
+from optuna.storages import RDBStorage
+from optuna.storages._rdb.models import TrialModel, TrialParamModel, TrialUserAttributeModel
+from sqlalchemy import select
+
+from polynas.config.document import Document
+from polynas.config.resolve import Config
+from polynas.cost.figures import Costs
+from polynas.errors import InputError, require_known_version
+from search.space.candidate import Candidate
+from search.space.dimensions import Point
+from search.study.database import Database
+from search.study.folder import RunFolder
+from search.study.records import Record
+
+FORMAT_VERSION = 1
+STUDY, FINAL_STUDY = "search", "final"
+
+
+class StoredRun(NamedTuple):
+    search_id: str
+    document: Document  # the space
+    classes: int
+    records: list[Record]
+    finals: list[Record]  # what `finalize` has trained
+
+
+class StoredTrial(NamedTuple):
+    trial_id: int  # Optuna's
+    is_settled: bool  # whether Optuna has it as finished
+    record: Record
+
+
+def read_run(folder: RunFolder, study_db: str | None = None) -> StoredRun:
+    not_a_run = InputError(f"{folder.path} is not a run folder.")
+    if (database := Database.of(folder, study_db)).is_missing:
+        raise not_a_run
+    storage = database.open()
+    try:
+        study = _existing(storage, database.prefix + STUDY)
+        if study is None or (stored := description_of(study, database)) is None:
+            raise not_a_run
+        records, finals = (read_records(storage, database.prefix + x) for x in (STUDY, FINAL_STUDY))
+    finally:
+        storage.engine.dispose()
+    document = Document.of(stored["space"], str(folder.space))
+    document.folder = Path(stored["home"])
+    return StoredRun(stored["id"], document, stored["classes"], records, finals)
+
+
+def description_of(study: optuna.Study, database: Database) -> dict[str, Any] | None:
+    stored: dict[str, Any] | None = study.user_attrs.get("polynas")
+    if stored is not None:
+        require_known_version(stored["format_version"], FORMAT_VERSION, database)
+    return stored
+
+
+def read_records(storage: RDBStorage, study_name: str) -> list[Record]:
+    study = _existing(storage, study_name)
+    return [] if study is None else [each.record for each in read_trials(storage, study)]
+
+
+def read_trials(storage: RDBStorage, study: optuna.Study) -> list[StoredTrial]:
+    """As plain rows. `get_trials` makes an object of each, which takes five times as long."""
+    trial, param, attribute = TrialModel, TrialParamModel, TrialUserAttributeModel
+    distribution_of = functools.cache(json_to_distribution)
+    attributes: dict[int, dict[str, Any]] = defaultdict(dict)
+    points: dict[int, Point] = defaultdict(dict)
+    with storage.engine.connect() as connection:
+
+        def rows(*columns: Any) -> Any:
+            query = select(trial.trial_id, *columns).where(trial.study_id == study._study_id)
+            table = columns[0].class_
+            query = query if table is trial else query.join(table)
+            return connection.execute(query.order_by(*table.__table__.primary_key)).all()
+
+        # The trials first: a running search may add one, but adds it whole.
+        trials = rows(trial.number, trial.state)
+        for at, key, value in rows(attribute.key, attribute.value_json):
+            attributes[at][key] = json.loads(value)
+        for at, name, value, kind in rows(
+            param.param_name, param.param_value, param.distribution_json
+        ):
+            points[at][name] = distribution_of(kind).to_external_repr(value)
+    return [
+        StoredTrial(at, state.is_finished(), _record(number, points[at], attributes[at]))
+        for at, number, state in trials
+    ]
+
+
+def _existing(storage: RDBStorage, name: str) -> optuna.Study | None:
+    try:
+        return optuna.load_study(study_name=name, storage=storage)
+    except KeyError:
+        return None
+
+
+def _record(number: int, point: Point, stored: dict[str, Any]) -> Record:
+    candidate = Candidate(
+        Config.from_tree(stored["config"]),
+        Costs(**stored["costs"]),
+        point,
+        stored["searched"],
+        stored["baseline"],
+        stored["latency_ms"],
+    )
+    record = Record(number, candidate, stored["started"], stored["sampler_state"])
+    return record.reported(stored["report"]) if "report" in stored else record

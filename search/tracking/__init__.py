@@ -1,0 +1,1 @@
+"""MLflow: a view of the record, its pages, and its model format."""

@@ -1,0 +1,40 @@
+"""MLflow's own web application, served from this process.
+
+`mlflow ui` starts four web workers and a job runner, which take a minute and gigabytes.
+"""
+
+import os
+import socket
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import uvicorn
+from starlette.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
+
+from search.tracking.client import anchored
+
+_WHO_IS_LOGGED_IN = "/ajax-api/2.0/mlflow/users/current"  # its pages log an error for a 404
+
+
+def serve(uri: str, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    """Until interrupted."""
+    os.environ.update(
+        _MLFLOW_SERVER_FILE_STORE=anchored(uri),
+        _MLFLOW_SERVER_ARTIFACT_ROOT=str(Path("mlruns").resolve()),
+        MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
+    )
+    # There is no login here. Its requests would each try to import one, and trip over each other.
+    sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
+    with warnings.catch_warnings(action="ignore"):
+        from mlflow.server.fastapi_app import app  # reads those variables
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        responder = JSONResponse({}) if scope.get("path") == _WHO_IS_LOGGED_IN else app
+        await responder(scope, receive, send)
+
+    on_ready()  # the socket is listening already, so an early visitor only waits
+    config = uvicorn.Config(answer, log_level="error", timeout_graceful_shutdown=2)
+    uvicorn.Server(config).run([listener])

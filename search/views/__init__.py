@@ -1,0 +1,1 @@
+"""A search's record in the terminal, and as trials.csv."""

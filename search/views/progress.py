@@ -1,0 +1,87 @@
+"""A running search in the terminal."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from rich.console import Group, RenderableType
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from search.output.text import (
+    compact,
+    counted,
+    duration,
+    percent,
+)
+from search.study.records import Record
+from search.views.outcome import front_table
+
+_LIVE_FRONT_ROWS = 10
+_LIVE_RUNNING_ROWS = 8
+
+
+class Progress:
+    """What `rich.live.Live` draws. The search hands it snapshots, and it reads only those."""
+
+    def __init__(self, deadline: float = math.inf) -> None:
+        self._opened, self._deadline = time.monotonic(), deadline
+        self._snapshot: tuple[Sequence[Record], Sequence[Record], float] = ((), (), 0)
+        self._start: tuple[float, float] | None = None  # the time, and the work done by then
+
+    def show(self, records: Sequence[Record], front: Sequence[Record], unstarted: float) -> None:
+        before, now = self._snapshot[0], _work_done(records)
+        self._snapshot = (tuple(records), front, unstarted)
+        # The clock starts at the first report, so that start-up does not count as pace.
+        if self._start is None and before and now > _work_done(before):
+            self._start = (time.monotonic(), now)
+
+    def headline(self) -> str:
+        records, _, unstarted = self._snapshot
+        total, done = len(records) + unstarted, _work_done(records)
+        finished = sum(each.status != "running" for each in records)
+        line = counted(finished, "trial") if total == math.inf else f"{finished}/{total:.0f} trials"
+        left = self._deadline - time.monotonic()
+        if self._start is not None and self._start[1] < done < total:
+            pace = (time.monotonic() - self._start[0]) / (done - self._start[1])
+            left = min(left, pace * (total - done))
+        return line + (f", about {duration(left)} left" if 0 < left < math.inf else "")
+
+    def __rich__(self) -> RenderableType:
+        records, front, unstarted = self._snapshot
+        bar = Table.grid(padding=(0, 2))
+        by_time = (time.monotonic() - self._opened) / max(self._deadline - self._opened, 1)
+        share = max(by_time, _work_done(records) / max(len(records) + unstarted, 1))
+        bar.add_row(ProgressBar(1, share, width=30), self.headline())
+        running = [each for each in records if each.status == "running"][:_LIVE_RUNNING_ROWS]
+        lines = [Text(f"  {trial_line(each)}", "dim", no_wrap=True) for each in running]
+        table: list[RenderableType] = ["", front_table(front[:_LIVE_FRONT_ROWS])] if front else []
+        return Group("", bar, *lines, *table)
+
+
+def trial_line(record: Record, name: str | None = None) -> str:
+    candidate = record.candidate
+    name = (name or f"trial {record.number}") + (
+        f" ({candidate.baseline})" if candidate.baseline else ""
+    )
+    epochs = f"epoch {len(record.history)}/{candidate.config.train.epochs}"
+    if record.status == "running":
+        return f"{name}: {epochs}  {percent(record.accuracy)}"
+    if record.error is not None:
+        return f"{name}: {record.status}: {record.error.splitlines()[0]}"
+    outcome = percent(record.accuracy) or f"test {percent(record.test_accuracy)}"
+    if record.status == "stopped":
+        outcome = f"stopped after {epochs} at {outcome}"
+    costs = f"{compact(candidate.costs.params)} params, {compact(candidate.costs.flops)} flops"
+    if candidate.costs.he_seconds is not None:
+        costs += f", {compact(candidate.costs.he_seconds)} s encrypted"
+    return f"{name}: {outcome}, {costs}, {duration(record.seconds)}"
+
+
+def _work_done(records: Sequence[Record]) -> float:
+    """In trials, a running one counting by its epochs."""
+    return sum(
+        len(each.history) / each.candidate.config.train.epochs if each.status == "running" else 1
+        for each in records
+    )

@@ -70,6 +70,13 @@ def test_the_readmes_tour_and_the_onnx_example(cli, capsys):
     assert capsys.readouterr().out.strip() == expected.split(",")[1]
 
 
+@pytest.mark.slow
+def test_the_python_example_searches_the_quickstart(capsys):
+    Path("example.py").write_text(*blocks(ROOT / "docs/search.md", "python"))
+    assert runpy.run_path("example.py")["result"].front.val_accuracy[0] > 0.8
+    assert "Costs(params=" in capsys.readouterr().out
+
+
 def test_ci_pins_every_dependency_and_its_lower_bound_is_that_version():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     lines = (ROOT / "constraints.txt").read_text().lower().splitlines()

@@ -325,7 +325,7 @@ def test_progress_counts_trials_and_estimates_the_time_left():
 
 
 def test_under_a_time_limit_alone_progress_has_no_total():
-    search = Simulation(time="1h")
+    search = Simulation(trials=None, search={"sampler": "random", "time": "1h"})
     search.finish(search.coordinator.next_trial())
     progress = Progress(search.coordinator.deadline)
     progress.show(search.records, [], search.coordinator.unstarted)

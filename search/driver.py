@@ -1,5 +1,6 @@
 """`run_search`: checks the input, takes the run folder, and launches."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from polynas.errors import InputError
 from search.cluster.connection import Cluster
 from search.output.loading import load_showing_progress
 from search.output.terminal import Terminal, noise_to
-from search.output.text import counted, short_path
+from search.output.text import counted, duration, short_path, with_baselines
 from search.space.space import Space
 from search.space.survey import require_feasible
 from search.study.artifacts import locate_artifacts
@@ -90,8 +91,10 @@ def run_search(
         noise_to(folder.log) as terminal,
     ):
         database.note_in(folder)
-        so_far = f", continuing after {len(store.records)} trials" if store.records else ""
+        finished = counted(sum(not each.is_unfinished for each in store.records), "finished trial")
+        so_far = f", continuing after {finished}" if store.records else ""
         terminal.say(f"Run folder: {short_path(folder.path)}{so_far}")
+        terminal.say(f"Budget: {_budget(loaded)}")
         if earlier:
             terminal.say(f"Warm start: {counted(len(earlier), 'trial')} from {warm_start}")
         launch = Launch(loaded, store, folder, terminal, earlier=earlier, started=started)
@@ -100,6 +103,14 @@ def run_search(
     columns, rows = tabulate(store.records, numbers)
     table = DataFrame(rows, columns=columns)
     return SearchResult(table, table.loc[numbers].reset_index(drop=True), folder.path)
+
+
+def _budget(space: Space) -> str:
+    trials = (
+        "any number of trials" if space.trials == math.inf else counted(int(space.trials), "trial")
+    )
+    time = "" if space.settings.time is None else f", within {duration(space.settings.time)}"
+    return with_baselines(trials, len(space.baselines)) + time
 
 
 def _earlier_trials(run: Path, space: Space) -> list[Record]:

@@ -11,7 +11,7 @@ from search.cluster.dispatch import require_success, train_on
 from search.output.loading import load_showing_progress
 from search.output.spreadsheet import as_csv
 from search.output.terminal import Terminal, make_table, noise_to
-from search.output.text import compact, counted, short_path, with_spread
+from search.output.text import compact, counted, percent, short_path, with_baselines
 from search.report.findings import Findings
 from search.report.writer import write_report
 from search.scheduling.retraining import Retrainings, choose_models, retraining
@@ -62,9 +62,11 @@ def finalize(
         closing(Store(database, space, dataset.decoded.digest, is_final=True)) as store,
         noise_to(folder.log) as terminal,
     ):
+        baselines = sum(each.is_baseline for each in chosen)
+        who = with_baselines(counted(len(chosen) - baselines, "model"), baselines)
         terminal.say(
-            f"Training {counted(len(chosen), 'model')} × {counted(seeds, 'seed')} × "
-            f"{counted(planned[0].config.train.epochs, 'epoch')} on training and validation data"
+            f"Training {who}, each for {counted(planned[0].config.train.epochs, 'epoch')} with "
+            f"{counted(seeds, 'seed')}, on training and validation data"
         )
         if (limit := planned[0].config.data.train_per_class) is not None:
             terminal.warn(
@@ -91,10 +93,7 @@ def _train(
         tracker.show(store.records, ())
         if record.status != "running":
             keeper.keep(store.records, store.records)
-            source = record.candidate.searched[SOURCE]
-            terminal.say(
-                trial_line(record, f"trial {source}, seed {record.candidate.config.train.seed}")
-            )
+            terminal.say(trial_line(record))
 
     plan = Retrainings(planned, store, on_change, terminal.warn)
     subject = Subject(store.search_id, f"{space.name}-final", space.to_tree())
@@ -135,7 +134,7 @@ def _summarise(
             }
         )
         sizes = (compact(model.costs.params), compact(model.costs.flops))
-        accuracy = with_spread(mean, spread) or runs[0].status
+        accuracy = percent(mean, spread) or runs[0].status
         shown.append((str(source), accuracy, f"{len(tested)} of {len(runs)}", *sizes, model.title))
     write_text(folder.final_table, as_csv(list(rows[0]), rows))
     terminal.say("\nTest accuracy at the last epoch: mean ± standard deviation over seeds", "bold")

@@ -59,10 +59,21 @@ def test_the_readmes_tour_and_the_onnx_example(cli, capsys):
             Path("photos", name).mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels).save(f"photos/{name}/{number}.jpg")
     tour = [each for each in blocks(PAGES[0], "sh") if "runs/photos" in each]
+    said = ""
     for words in commands("".join(tour)):
         if words[0] != "ui":  # it serves until it is stopped
-            assert (done := cli(*words)).code == 0, words
+            done = cli(*words)
+            assert done.code == 0, words
+            said += done.out
     assert "cats" in done.out  # decrypted
+    for line in (
+        "Budget: 4 trials and 1 baseline",
+        "continuing after 5 finished trials",
+        "One validation sample is 25.0 points",
+        "Training 1 model and 1 baseline",
+    ):
+        assert line in said
+    assert "Failed to fetch" not in Path("runs/photos/search.log").read_text()
     save_image("photo.jpg", (90, 90, 90))
     [expected] = cli("predict", "winner", "photo.jpg", "--csv").out.splitlines()[1:]
     Path("example.py").write_text(*blocks(ROOT / "docs/export.md", "python"))

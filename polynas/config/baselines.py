@@ -1,4 +1,4 @@
-"""The papers' configurations by name, with their published figures."""
+"""Configurations by name: the papers', with their published figures, and ours."""
 
 import functools
 from typing import Any, Literal, NamedTuple
@@ -7,7 +7,7 @@ from pydantic import Field
 
 from polynas.config.datasets import DATASETS, DatasetName
 from polynas.config.document import Document
-from polynas.config.values import Count, Real, Section, as_word
+from polynas.config.values import Count, OrNone, Real, Section, as_word
 from polynas.errors import ConfigError, KeyPath, suggest
 from polynas.shipped import SHIPPED
 
@@ -46,8 +46,8 @@ class PerData(Section):
 class Baseline(Overrides, PerData):
     name: str
     title: str
-    paper: Literal["polynets", "hemet"]
-    layout: Literal["published", "inferred"]
+    paper: OrNone[Literal["polynets", "hemet"]]
+    layout: Literal["published", "inferred", "searched"]
     base: str | None = None
     published: tuple[Published, ...] = ()
 

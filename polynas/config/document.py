@@ -3,6 +3,7 @@
 import codecs
 import copy
 import io
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -186,6 +187,10 @@ def _load(text: str, source: str, *, lines: bool = True) -> Any:
             problem = f"{problem.partition(' with value')[0]}; keep one of the two"
         elif "\\t" in problem:
             problem = "YAML does not allow tabs here; use spaces"
+        elif "'`'" in problem:
+            problem = "remove the ``` lines, which are Markdown and not YAML"
+        elif re.search(r"^\s*//", text, re.MULTILINE):
+            problem += ". A comment starts with #, not //"
         raise InputError(f"{where}: {problem}.") from None
     except RecursionError:
         raise InputError(f"{source}: nested more than {MAX_DEPTH} levels deep.") from None

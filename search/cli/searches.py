@@ -163,7 +163,7 @@ def ui(
 
 @app.command()
 def baselines(data: Data = None, as_json: AsJson = False) -> None:
-    """List the papers' networks, with our counts beside the papers' figures."""
+    """List the named networks, with our counts beside the papers' figures."""
     from search.commands.baselines import list_baselines
 
     list_baselines(data, as_json=as_json)

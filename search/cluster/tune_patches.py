@@ -9,6 +9,7 @@ import ray
 from ray.air.execution._internal import actor_manager
 from ray.exceptions import OutOfMemoryError, RayActorError
 from ray.tune import Callback
+from ray.tune.analysis import experiment_analysis
 from ray.tune.execution import tune_controller
 from ray.tune.progress_reporter import TrialProgressCallback
 
@@ -21,6 +22,8 @@ def patched_tune() -> Iterator[None]:
         patch.object(actor_manager, "RayActorError", deaths),
         patch.object(tune_controller, "RayActorError", deaths),
         patch("ray.tune.tune.TuneController", _ForgetfulController),
+        # At the end it would complain that it finds no results, which only our database has.
+        patch.object(experiment_analysis.logger, "disabled", True),
     ):
         yield
 

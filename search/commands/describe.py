@@ -15,6 +15,12 @@ from polynas.he.timing import operation_costs
 from search.output.terminal import Terminal, make_table
 from search.output.text import compact, percent, with_spread
 
+_LAYOUTS = {
+    "published": "The paper gives this layout.",
+    "inferred": "We inferred this layout from the paper's text and counts.",
+    "searched": "A polynas search found this layout.",
+}
+
 
 def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:
     config, task, costs, baseline, bundle = opened
@@ -75,7 +81,7 @@ def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:
     for key, value in totals.items():
         terminal.say(f"{key:<14} {value}")
     if baseline is not None:
-        terminal.say(f"\nThe layout is {baseline.layout}.")
+        terminal.say(f"\n{_LAYOUTS[baseline.layout]}")
     for row in published:
         terminal.say(f"The paper's Table {row.table}: {_figures(row)}")
 

@@ -45,9 +45,8 @@ def export_model(
         registry = mlflow_model.registry_for(register, mlflow or DEFAULT_URI)
     with terminal.status("Exporting"):
         error = export.export(bundle, network, _writer(kind), out)
-    terminal.say(
-        f"Wrote {short_path(out)} ({kind}). Loaded back, its logits are within {error:.1g}."
-    )
+    agreement = f"logits within {error:.1g} of the model's" if error else "the model's own logits"
+    terminal.say(f"Wrote {short_path(out)} ({kind}). Loaded back, it gives {agreement}.")
     if description is not None:
         write_text(description, bundle.to_json())
         terminal.say(f"{short_path(description)} has its preprocessing, class names and config.")

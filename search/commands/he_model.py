@@ -47,7 +47,7 @@ def compile_bundle(folder: Path, data: str | None, out: Path, *, trust_builder: 
         f"Depth {program.depth}, ring degree {program.ring_degree}, {program.modulus_bits} modulus "
         f"bits, 128-bit security. About {compact(program.estimated_seconds)} s an input."
     )
-    terminal.say(f"Logits may reach ±{compact(program.largest_output)}.")
+    terminal.say(f"It has room for logits up to ±{compact(program.largest_output)}.")
     terminal.say(f"Keep {short_path(out)} on the server, and give clients only its {CLIENT_FILE}:")
     terminal.say("  " + command("polynas", "he", "keygen", out / CLIENT_FILE, "--out", "keys"))
 

@@ -19,7 +19,7 @@ def copy_shipped_files(folder: Path) -> None:
         write_bytes(copy, file.read_bytes())
     terminal = Terminal()
     terminal.say(
-        f"Copied {counted(len(new), 'file')} into {folder / 'spaces'} and {folder / 'cluster'}."
+        f"Copied {counted(len(new), 'file')} into {folder / 'spaces'}/ and {folder / 'cluster'}/."
     )
     if kept := len(copies) - len(new):
         terminal.say(f"Left as they were: {counted(kept, 'file')} already there.")

@@ -29,6 +29,7 @@ def serve_ui(run: Path | None, port: int | None, mlflow: str | None) -> None:
 
         def show_link() -> None:
             terminal.say(f"http://{_HOST}:{listener.getsockname()[1]}/{page}", "bold")
+            terminal.say("The + on the search's row shows its trials.")
             terminal.say("For the front, filter by tags.on_front = 'true'. Ctrl-C stops this.")
 
         logging.getLogger("mlflow").setLevel(logging.ERROR)

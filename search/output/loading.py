@@ -1,5 +1,6 @@
 """Loads a data set, and says how that goes and what it holds."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from polynas.data.dataset import Dataset, load
 from search.output.terminal import Terminal
 
 _NAMES_SHOWN = 10
+_FEW_SAMPLES = 200
 
 
 def decode_showing_progress(task: Task, terminal: Terminal) -> Dataset:
@@ -37,6 +39,11 @@ def load_showing_progress(task: Task, terminal: Terminal) -> Dataset:
     trained = set(dataset.decoded.labels[dataset.splits.train].tolist())
     if untrained := [name for label, name in enumerate(dataset.classes) if label not in trained]:
         terminal.say(f"No training samples, so never predicted: {_first_few(untrained)}", "yellow")
+    if 0 < val < _FEW_SAMPLES:
+        terminal.warn(
+            f"One validation sample is {100 / val:.1f} points of accuracy, so take differences "
+            f"under {100 / math.sqrt(val):.0f} points for chance."  # two standard errors at 50%
+        )
     return dataset
 
 

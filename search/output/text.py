@@ -52,6 +52,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def with_baselines(others: str, count: int) -> str:
+    return f"{others} and {counted(count, 'baseline')}" if count else others
+
+
 def printable(text: str) -> str:
     """Show control characters, which a terminal would obey."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)

@@ -82,9 +82,17 @@ def _accuracy_against(
         [line, *dots],
         words.COST_NAMES[cost],
         "accuracy",
-        x=_LOG_AXIS if is_logarithmic(cost) else {},
+        x=_log_axis([x.cost for each in kinds.values() for x in each])
+        if is_logarithmic(cost)
+        else {},
         y=_ACCURACY_AXIS | limits,
     )
+
+
+def _log_axis(costs: Sequence[float]) -> dict[str, Any]:
+    # Over about a decade plotly would label every digit, and the labels would run together.
+    is_crowded = bool(costs) and 4 * min(costs) < max(costs) < 100 * min(costs)
+    return _LOG_AXIS | ({"dtick": "D2"} if is_crowded else {})
 
 
 def _dots(colour: str, dots: Sequence[Dot]) -> dict[str, Any]:

@@ -67,8 +67,9 @@ def _summary(findings: Findings) -> list[str]:
     data, records = findings.space["data"], findings.records
     statuses = Counter(each.status.replace("_", " ") for each in records).most_common()
     tally = ", ".join(f"{count:,} {status}" for status, count in statuses)
+    data_name = data.get("name") or Path(data["path"]).name
     return [
-        data.get("name") or Path(data["path"]).name,
+        *([] if data_name == findings.name else [data_name]),
         counted(len(records), "trial") + (f": {tally}" if tally else ""),
         f"{duration(sum(each.seconds for each in records))} of training",
         time.strftime("as of %Y-%m-%d %H:%M %Z"),

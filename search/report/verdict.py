@@ -33,9 +33,9 @@ def verdict(findings: Findings) -> list[Claim]:
     """The most telling claim first."""
     if not findings.front:
         return [_nothing_yet(findings)]
-    against = (_against(each, findings) for each in findings.baselines)
-    claims = [*filter(None, against), _best(findings)]
-    return [*claims, *filter(None, (_tested(each, findings) for each in findings.baselines))]
+    tested = (_tested(each, findings) for each in findings.baselines)
+    validated = (_against(each, findings) for each in findings.baselines)
+    return [*filter(None, tested), *filter(None, validated), _best(findings)]
 
 
 def _nothing_yet(findings: Findings) -> Claim:
@@ -92,10 +92,11 @@ def _tested(baseline: Record, findings: Findings) -> Claim | None:
     if (trial := _cheapest(rivals, baseline, findings)) is None:
         return None
     ours, saved = finalized[trial.number], _savings(trial, baseline, findings)
+    epochs = counted(ours.candidate.config.train.epochs, "epoch")
     return Claim(
-        f"Finalized, trial {trial.number}{f', with {saved},' if saved else ''} tests at "
-        f"{percent(*ours.accuracy)} and {name_of(baseline)} at {percent(*theirs.accuracy)}.",
-        f"Both were trained here for {counted(ours.candidate.config.train.epochs, 'epoch')}.",
+        f"Finalized, trial {trial.number} tests at {percent(*ours.accuracy)} and "
+        f"{name_of(baseline)} at {percent(*theirs.accuracy)}.",
+        (f"It has {saved}. " if saved else "") + f"Both were trained here for {epochs}.",
     )
 
 

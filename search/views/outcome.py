@@ -91,12 +91,12 @@ def show_next_steps(
     if front:
         best = folder.bundle(front[0].number)
         trust = front[0].candidate.trust_flags
-        steps["Inspect the best"] = command("polynas", "describe", best, *trust)
+        steps[f"Inspect trial {front[0].number}"] = command("polynas", "describe", best, *trust)
         steps["Retrain and test"] = command("polynas", "finalize", folder.path)
         export: tuple[str | Path, ...] = ("polynas", "export", folder.path, "--out", "model.onnx")
-        steps["Export the best"] = command(*export, *trust)
+        steps[f"Export trial {front[0].number}"] = command(*export, *trust)
     if more is not None:
         steps["Search further"] = f"the same command with {more}"
     terminal.say("\nNext", "bold")
     for purpose, line in steps.items():
-        terminal.say(f"  {purpose:<17} {line}")
+        terminal.say(f"  {purpose:<18} {line}")

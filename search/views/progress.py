@@ -15,6 +15,7 @@ from search.output.text import (
     duration,
     percent,
 )
+from search.study.finalized import SOURCE
 from search.study.records import Record
 from search.views.outcome import front_table
 
@@ -56,15 +57,18 @@ class Progress:
         bar.add_row(ProgressBar(1, share, width=30), self.headline())
         running = [each for each in records if each.status == "running"][:_LIVE_RUNNING_ROWS]
         lines = [Text(f"  {trial_line(each)}", "dim", no_wrap=True) for each in running]
+        if self._start is None:
+            waited = duration(time.monotonic() - self._opened)
+            lines.insert(0, Text(f"  Starting the workers and their first epochs, {waited} so far"))
         table: list[RenderableType] = ["", front_table(front[:_LIVE_FRONT_ROWS])] if front else []
         return Group("", bar, *lines, *table)
 
 
-def trial_line(record: Record, name: str | None = None) -> str:
-    candidate = record.candidate
-    name = (name or f"trial {record.number}") + (
-        f" ({candidate.baseline})" if candidate.baseline else ""
-    )
+def trial_line(record: Record) -> str:
+    candidate, name = record.candidate, f"trial {record.number}"
+    if SOURCE in candidate.searched:  # a final training goes by the trial that it repeats
+        name = f"trial {candidate.searched[SOURCE]}, seed {candidate.config.train.seed}"
+    name += f" ({candidate.baseline})" if candidate.baseline else ""
     epochs = f"epoch {len(record.history)}/{candidate.config.train.epochs}"
     if record.status == "running":
         return f"{name}: {epochs}  {percent(record.accuracy)}"
@@ -75,8 +79,8 @@ def trial_line(record: Record, name: str | None = None) -> str:
         outcome = f"stopped after {epochs} at {outcome}"
     costs = f"{compact(candidate.costs.params)} params, {compact(candidate.costs.flops)} flops"
     if candidate.costs.he_seconds is not None:
-        costs += f", {compact(candidate.costs.he_seconds)} s encrypted"
-    return f"{name}: {outcome}, {costs}, {duration(record.seconds)}"
+        costs += f", about {compact(candidate.costs.he_seconds)} s if encrypted"
+    return f"{name}: {outcome}, {costs}; trained in {duration(record.seconds)}"
 
 
 def _work_done(records: Sequence[Record]) -> float:

@@ -247,7 +247,7 @@ class TestInARunningCluster:
             assert [each["config"]["train"]["seed"] for each in bundles] == [0, 1]
             tested = [each["metrics"]["test_accuracy"] for each in bundles]
             assert min(tested) > 0.7
-            assert f"{statistics.mean(tested):.3f} ± {statistics.stdev(tested):.3f}" in out
+            assert f"{100 * statistics.mean(tested):.1f} ± {statistics.stdev(tested):.1%}" in out
         assert Path("run/trials.csv").read_text() == before
         assert (
             "Choose from: train_per_class"

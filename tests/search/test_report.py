@@ -102,9 +102,9 @@ def test_test_accuracy_is_quoted_and_chooses_nothing(story):
     finals = [final(n, source, x, seed=n % 2) for n, (source, x) in enumerate(runs)]
     finals.append(final(5, match, 0.1, seed=0, epochs=1))  # a later, shorter trial run
     assert finalized_by_trial(finals)[1].accuracy[0] == pytest.approx(0.81)
-    last = verdict(dataclasses.replace(story, finals=finals))[-1].sentence
-    assert last.startswith("Finalized, trial 1,")
-    assert last.endswith("tests at 81.0 ± 1.4% and paper at 93.0 ± 1.4%.")
+    sentence, evidence = verdict(dataclasses.replace(story, finals=finals))[0]
+    assert sentence == "Finalized, trial 1 tests at 81.0 ± 1.4% and paper at 93.0 ± 1.4%."
+    assert evidence.startswith("It has 3.1× fewer parameters and 2.0× fewer FLOPs.")
 
 
 def test_hypervolume_counts_all_compute_and_only_complete_trials(space, story):

@@ -16,7 +16,7 @@ from polynas.he.compiler.operations import RULES, as_matrices
 from polynas.he.compiler.views import TooIrregularError, image_shape
 
 _TIMES = ("mul", "multiply")
-_IN_A_CONFIG = " In a config, `he: true` does that. Then train again."
+_IN_A_CONFIG = " In a config, `he: true` does that before training."
 _SWAPS = {
     "relu": "Use a polynomial such as ax² + bx + c." + _IN_A_CONFIG,
     "max_pool": "Use average pooling." + _IN_A_CONFIG,

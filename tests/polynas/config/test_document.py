@@ -42,13 +42,15 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     [
         ("a: 1\na: 2\n", r"a.yaml:2: .*duplicate key"),
         ("a:\n\tb: 1\n", r"a.yaml:2: .*tabs"),
+        ("```yaml\na: 1\n```\n", r"a.yaml:1: remove the ``` lines"),
+        ('{\n// note\n"a": 1}', "A comment starts with #"),
         ("a: [1\n", r"a.yaml:2"),
         ("", "expected keys and values"),
         ("a: " + "[" * 50 + "]" * 50, "levels"),
         (BOMB, "too large"),
         ("#" * 300_000, "larger than the limit"),
     ],
-    ids=["duplicate", "tab", "unclosed", "empty", "deep", "aliases", "long"],
+    ids=["duplicate", "tab", "fence", "comment", "unclosed", "empty", "deep", "aliases", "long"],
 )
 def test_a_bad_file_is_explained(text, message):
     with pytest.raises(InputError, match=message):

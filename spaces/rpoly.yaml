@@ -5,12 +5,14 @@ name: rpoly
 data: {name: cifar10}
 model:
   family: polynet
+  stem: {values: [auto, strided]}
   decomposition: {values: [ncp, ccp, pdc]}
   block_degree: {values: [2, 3]}
   blocks: {min: 1, max: 3, length: 4}
-  widths: [64, 128, {values: [192, 256]}, {values: [256, 384, 486, 512]}]
+  # The front of flagship.yaml spends its width early and ends narrow, so this can too.
+  widths: [{values: [64, 96]}, 128, {values: [128, 192, 256]}, {values: [128, 256, 384, 486, 512]}]
   ranks: [64, {values: [64, 128]}, 128, {values: [128, 256]}]
-  width_scale: {min: 0.25, max: 1.0, log: true}
+  width_scale: {min: 0.125, max: 1.0, log: true}
   phi:
     - &phi {values: [ibn, batch, instance, iternorm, none]}
     - *phi
@@ -19,9 +21,9 @@ model:
   pool: {values: [max, avg, none]}
   dropblock: {min: 0.0, max: 0.3, step: 0.05}
   dense: {values: [none, previous, stage, all]}
-  conv: {values: [full, separable]}
+  conv: {values: [separable, full]}
   alpha: {values: [0, 1]}
-  init: {values: [wide, torch]}
+  init: {values: [torch, wide]}
   he: {values: [false, true]}
 train:
   epochs: 120

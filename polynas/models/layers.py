@@ -17,8 +17,10 @@ class DropBlock(nn.Module):
         self.size = size
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training:
-            return x
+        return x * self.mask(x) if self.training else x
+
+    def mask(self, x: Tensor) -> Tensor:
+        """One channel, which is zero in the squares and scaled up elsewhere."""
         batch, _, height, width = x.shape
         # The batch stands in as channels, last in memory, which is what the pool vectorises over.
         chances = torch.rand(1, height, width, batch, device=x.device).permute(0, 3, 1, 2)
@@ -27,7 +29,7 @@ class DropBlock(nn.Module):
         kept = 1 - dropped[0, :, None, :height, :width].contiguous()
         share = kept.mean()
         # On a small map one square can cover everything; such a batch passes unchanged.
-        return x * torch.where(share > 0, kept / share, 1.0).to(x.dtype)
+        return torch.where(share > 0, kept / share, 1.0).to(x.dtype)
 
     def extra_repr(self) -> str:
         return f"rate={self.rate}, size={self.size}"

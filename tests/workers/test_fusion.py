@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import polynas
+from polynas.models.layers import DropBlock
 from polynas.models.norms import IBN
 from tests.helpers import finish, training, write
 from workers.speed import kernels
@@ -88,6 +89,27 @@ def test_a_nan_is_never_hidden(kind, dtype):
     expected = network(x.float()).isnan()
     with fused(network):
         assert torch.equal(network(channels_last(x)).isnan(), expected)
+
+
+def test_a_strided_depthwise_convolution_keeps_float32_weights_under_autocast():
+    network = holding(nn.Conv2d(8, 8, 3, 2, 1, groups=8))
+    x = torch.randn(4, 8, 7, 7).bfloat16()
+    expected, _ = outcome(copy.deepcopy(network).double(), x.double())
+    with fused(network), torch.autocast("cpu", torch.bfloat16):
+        found, _ = outcome(network, channels_last(x))
+        assert network(channels_last(x)).dtype == torch.bfloat16
+    assert_alike(found, expected, 1e-2)
+    torch.testing.assert_close(found["0.weight"], expected["0.weight"], rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_dropblock_drops_the_same_squares(dtype):
+    network, x = holding(DropBlock(0.3, 3)), channels_last(torch.randn(4, 8, 7, 7).to(dtype))
+    expected, _ = outcome(network, x)
+    with fused(network):
+        found, _ = outcome(network, x)
+    assert (found["y"] == 0).any()
+    assert_alike(found, expected, 0)
 
 
 def test_a_users_own_network_is_left_to_torch():

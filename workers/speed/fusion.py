@@ -1,4 +1,4 @@
-"""Has a network's norms and pools run on the CPU kernels, for as long as it is being trained."""
+"""Gives a network's layers faster methods on a CPU, for as long as it is being trained."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from polynas.models.blocks import Term
+from polynas.models.layers import DropBlock
 from polynas.models.norms import IBN
 from workers.speed import kernels
 from workers.speed.functions import AveragePool, MaxPool, Normalise, moments
@@ -58,7 +59,22 @@ def _faster_methods(layer: nn.Module) -> dict[str, Method]:
             return {"forward": MaxPool.apply}
         case nn.AvgPool2d(kernel_size=3, stride=1, padding=1):
             return {"forward": AveragePool.apply}
+        case nn.Conv2d(stride=(2, 2)) if layer.groups == layer.in_channels > 1:
+            return {"forward": functools.partial(_convolve_in_float32, layer)}
+        case DropBlock():
+            return {"forward": functools.partial(_drop_blocks, layer)}
     return {}
+
+
+def _convolve_in_float32(conv: nn.Conv2d, x: Tensor) -> Tensor:
+    """In bfloat16, the gradient of a strided depthwise convolution takes ten times as long."""
+    with torch.autocast("cpu", enabled=False):
+        return nn.Conv2d.forward(conv, x.float()).to(x.dtype)
+
+
+def _drop_blocks(layer: DropBlock, x: Tensor) -> Tensor:
+    """torch is slow to broadcast along the innermost axis, so the mask is written out in full."""
+    return x * torch.empty_like(x).copy_(layer.mask(x)) if layer.training else x
 
 
 def _share(term: Term, product: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=space.schema.json
-# An hour of CIFAR-10 on two CPU cores, beside the paper's layouts at a quarter of their width.
+# An hour of CIFAR-10 on two CPU cores, beside the paper's layouts at an eighth of their width.
 name: flagship
-data: {name: cifar10, val_fraction: 0.05, train_per_class: 3000}
+data: {name: cifar10, val_fraction: 0.05, train_per_class: 2000}
 model:
   stem: strided
   decomposition: {values: [ncp, ccp, pdc]}
@@ -25,10 +25,10 @@ train:
   label_smoothing: 0.1
   augment: [flip]
 constraints:
-  flops: {max: 40M}
+  flops: {max: 25M}
 baselines:
-  - {name: rpolynet18-quarter, base: rpolynet18, model: &quarter {width_scale: 0.25, stem: strided}}
-  - {name: dpolynet18-quarter, base: dpolynet18, model: *quarter}
-  - {name: pinet18-quarter, base: pinet18, model: *quarter}
-  - {name: resnet18-quarter, base: resnet18, model: *quarter}
+  - {name: rpolynet18-eighth, base: rpolynet18, model: &eighth {width_scale: 0.125, stem: strided}}
+  - {name: dpolynet18-eighth, base: dpolynet18, model: *eighth}
+  - {name: pinet18-eighth, base: pinet18, model: *eighth}
+  - {name: resnet18-eighth, base: resnet18, model: *eighth}
 search: {time: 1h}

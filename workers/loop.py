@@ -31,6 +31,7 @@ from workers.results import Epoch
 from workers.schedule import learning_rate
 from workers.speed.allocator import keep_freed_memory
 from workers.speed.fusion import fused
+from workers.speed.layout import make_safe_for_channels_last, use_channels_last
 from workers.speed.stepper import Stepper, compiling_pays
 
 # Looking at the loss makes the host wait for a GPU, so there it is done only now and then.
@@ -77,6 +78,7 @@ class Training:
         self._seed(epoch=0)
         self.network = build_network(config.model, self._input_shape, len(dataset.classes))
         self.network.to(device)
+        make_safe_for_channels_last(self.network)
         if isinstance(self.network, SCKN):
             images, _ = next(batches.in_order(self.rows, config.train.batch_size))
             self.network.start_from(images)
@@ -99,7 +101,7 @@ class Training:
         engine = engine_class(config.train.engine, device)
         self._engine: Engine = engine(self._stepper, self._optimizer, config.train, bf16=self._bf16)
         if not is_sharded:  # ZeRO's weights are views of one flat buffer
-            self._use_channels_last()  # after the engine, since DeepSpeed cannot start from it
+            use_channels_last(self.network)  # after the engine, which cannot start from it
         torch.backends.cudnn.benchmark = True
         if saved is not None:
             restore_optimizer(self._optimizer, saved.optimizer[team.rank() if is_sharded else 0])
@@ -219,11 +221,6 @@ class Training:
         if not torch.stack([tensor.isfinite().all() for tensor in state]).all():
             raise DivergedError(f"the weights stopped being finite in epoch {number}")
         return float(team.total(total)) / team.size() / steps
-
-    def _use_channels_last(self) -> None:
-        for weight in self.network.parameters():
-            if weight.ndim == 4:
-                weight.data = weight.data.contiguous(memory_format=torch.channels_last)
 
     def _seed(self, epoch: int, *rank: int) -> None:
         """Each epoch has its own seed, so a resumed training draws what it would have drawn."""

@@ -16,6 +16,7 @@ from search.cluster.connection import Cluster
 from search.output.loading import load_showing_progress
 from search.output.terminal import Terminal, noise_to
 from search.output.text import counted, duration, short_path, with_baselines
+from search.space.candidate import Candidate
 from search.space.space import Space
 from search.space.survey import require_feasible
 from search.study.artifacts import locate_artifacts
@@ -66,7 +67,8 @@ def run_search(
     started = monotonic()
     cluster = Cluster.find(address, gpus, gpus_per_trial)
     loaded = Space.load(space, data, set, trials=trials, time=time)
-    cluster.require_fit([require_feasible(loaded).config.train])
+    example = require_feasible(loaded)
+    cluster.require_fit([example.config.train])
     folder = RunFolder.choose(out, loaded.name)
     folder.require_ours()
     database = Database.of(folder, study_db, loaded.name)
@@ -76,7 +78,7 @@ def run_search(
         Thread(target=kernels.library).start()  # a first build, while another core is still idle
     terminal = Terminal()
     terminal.say(f"Space: {loaded.document.source}")
-    digest = load_showing_progress(loaded.task, terminal).decoded.digest
+    digest, split_sizes = _load_data(loaded, example, terminal)
 
     # These take seconds to import, and a mistake in the input should not wait for them.
     from pandas import DataFrame
@@ -91,6 +93,7 @@ def run_search(
         noise_to(folder.log) as terminal,
     ):
         database.note_in(folder)
+        store.note_split_sizes(split_sizes)
         finished = counted(sum(not each.is_unfinished for each in store.records), "finished trial")
         so_far = f", continuing after {finished}" if store.records else ""
         terminal.say(f"Run folder: {short_path(folder.path)}{so_far}")
@@ -103,6 +106,15 @@ def run_search(
     columns, rows = tabulate(store.records, numbers)
     table = DataFrame(rows, columns=columns)
     return SearchResult(table, table.loc[numbers].reset_index(drop=True), folder.path)
+
+
+def _load_data(space: Space, example: Candidate, terminal: Terminal) -> tuple[str, dict[str, int]]:
+    """Return only its digest and the size of each split, since the driver trains nothing."""
+    is_fixed = "data.train_per_class" not in example.searched
+    limit = example.config.data.train_per_class if is_fixed else None
+    dataset = load_showing_progress(space.task, terminal, limit)
+    splits = dataset.splits._asdict()
+    return dataset.decoded.digest, {name: len(rows) for name, rows in splits.items()}
 
 
 def _budget(space: Space) -> str:

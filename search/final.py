@@ -105,7 +105,9 @@ def _train(
         keeper.require_all_kept()
         require_success(plan, store.records, folder)
         searched = store.read_other_half()
-        findings = Findings(space.to_tree(), space.task.facts.classes, searched, store.records)
+        findings = Findings(
+            space.to_tree(), space.task.facts.classes, searched, store.records, store.split_sizes
+        )
         tracker.attach(write_report(findings, folder))
 
 

@@ -54,7 +54,7 @@ class Launch:
         """Train what is left to train, and return the front."""
         space, store, folder, terminal = self._space, self._store, self._folder, self._terminal
         tree, classes = space.to_tree(), space.task.facts.classes
-        findings = Findings(tree, classes, (), store.read_other_half())
+        findings = Findings(tree, classes, (), store.read_other_half(), store.split_sizes)
         subject = Subject(store.search_id, space.name, tree, (space.task.data.name, classes))
         self._tracker = Tracker(mlflow, subject)
         self._reporter = Reporter(findings, folder, self._tracker.attach)

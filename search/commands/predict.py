@@ -3,6 +3,7 @@
 import itertools
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -71,4 +72,8 @@ def _show_table(columns: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
 
     cells = [[cell(*each) for each in row.items()] for row in rows]
     text = [each for each in columns if not each.startswith("probability")]
-    Terminal().print(make_table(columns, cells, text))
+    terminal = Terminal()
+    terminal.print(make_table(columns, cells, text))
+    tally = Counter(cell("class", row["class"]) for row in rows)
+    if len(tally) < len(rows):
+        terminal.say("\nIn all: " + ", ".join(f"{n:,} × {name}" for name, n in tally.most_common()))

@@ -14,7 +14,9 @@ from search.study.stored import read_run
 def rebuild_report(run: Path, study_db: str | None) -> None:
     folder, terminal = RunFolder.at(run), Terminal()
     stored = read_run(folder, study_db)
-    findings = Findings(stored.document.tree, stored.classes, stored.records, stored.finals)
+    findings = Findings(
+        stored.document.tree, stored.classes, stored.records, stored.finals, stored.split_sizes
+    )
     write_report(findings, folder)
     terminal.say(" ".join(verdict(findings)[0]), "bold")
     terminal.say(f"Wrote {short_path(folder.report)}, and front.png, front.pdf and front.tex.")

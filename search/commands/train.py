@@ -28,7 +28,7 @@ def train_model(opened: OpenedModel, out: Path, start: Path | None) -> None:
     checkpoint = out / "checkpoint.safetensors"
     if (out / WEIGHTS_FILE).exists() and not checkpoint.exists():
         raise InputError(f"{out} already has a {WEIGHTS_FILE}. Remove it, or choose another --out.")
-    dataset = load_showing_progress(opened.task, Terminal())
+    dataset = load_showing_progress(opened.task, Terminal(), config.data.train_per_class)
     pretrained = None if start is None else _pretrained(opened, start, dataset.classes)
     if pretrained is not None and opened.bundle is not None:
         dataset = replace(dataset, preprocessing=opened.bundle.preprocessing)

@@ -26,14 +26,15 @@ def decode_showing_progress(task: Task, terminal: Terminal) -> Dataset:
         )
 
 
-def load_showing_progress(task: Task, terminal: Terminal) -> Dataset:
+def load_showing_progress(task: Task, terminal: Terminal, per_class: int | None = None) -> Dataset:
     """For training, so it also says how the data is split."""
     dataset = decode_showing_progress(task, terminal)
     train, val, test = map(len, dataset.splits)
+    limit = "" if per_class is None else f" (at most {per_class:,} a class are used)"
     known_as = f" ({task.data.name})" if task.data.path and task.data.name else ""
     terminal.say(
         f"Data: {task.label}{known_as}, {task.input_shape}, {len(dataset.classes)} classes; "
-        f"{train:,} training, {val:,} validation, {test:,} test"
+        f"{train:,} training{limit}, {val:,} validation, {test:,} test"
     )
     terminal.say(f"Classes: {_first_few(dataset.classes)}")
     trained = set(dataset.decoded.labels[dataset.splits.train].tolist())

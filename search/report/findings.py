@@ -1,8 +1,8 @@
 """All that a report is made from."""
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from polynas.config.baselines import PaperResult, paper_results
@@ -19,6 +19,7 @@ class Findings:
     classes: int
     records: Sequence[Record]
     finals: Sequence[Record] = ()
+    split_sizes: Mapping[str, int] = field(default_factory=dict)  # train, val and test, if known
 
     @property
     def name(self) -> str:

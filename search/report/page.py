@@ -68,8 +68,10 @@ def _summary(findings: Findings) -> list[str]:
     statuses = Counter(each.status.replace("_", " ") for each in records).most_common()
     tally = ", ".join(f"{count:,} {status}" for status, count in statuses)
     data_name = data.get("name") or Path(data["path"]).name
+    sizes, measured_on = findings.split_sizes, "{val:,} validation and {test:,} test samples"
     return [
         *([] if data_name == findings.name else [data_name]),
+        *([measured_on.format(**sizes)] if sizes else []),
         counted(len(records), "trial") + (f": {tally}" if tally else ""),
         f"{duration(sum(each.seconds for each in records))} of training",
         time.strftime("as of %Y-%m-%d %H:%M %Z"),

@@ -19,6 +19,7 @@ from search.study.records import Record
 from search.study.stored import (
     FINAL_STUDY,
     FORMAT_VERSION,
+    SPLIT_SIZES,
     STUDY,
     description_of,
     read_records,
@@ -49,7 +50,7 @@ class Store:
         self.is_final = is_final
         self._distributions = distributions_of(space.template)
         self._storage = database.open()
-        self._study = self._load(STUDY, space.goals.directions)
+        self._search = self._study = self._load(STUDY, space.goals.directions)
         with database.writing():
             described = self._claim(data_digest, artifacts)
         self.search_id = str(described["id"])
@@ -70,6 +71,14 @@ class Store:
         with self._database.writing():
             self._study.set_user_attr("seconds", seconds)
         self.seconds = seconds
+
+    def note_split_sizes(self, sizes: dict[str, int]) -> None:
+        with self._database.writing():
+            self._search.set_user_attr(SPLIT_SIZES, sizes)
+
+    @property
+    def split_sizes(self) -> dict[str, int]:
+        return dict(self._search.user_attrs.get(SPLIT_SIZES, {}))
 
     def add(self, candidate: Candidate, sampler_state: dict[str, int]) -> Record:
         record = Record(len(self.records), candidate, time.time(), sampler_state)

@@ -24,6 +24,7 @@ from search.study.records import Record
 
 FORMAT_VERSION = 1
 STUDY, FINAL_STUDY = "search", "final"
+SPLIT_SIZES = "split_sizes"
 
 
 class StoredRun(NamedTuple):
@@ -32,6 +33,7 @@ class StoredRun(NamedTuple):
     classes: int
     records: list[Record]
     finals: list[Record]  # what `finalize` has trained
+    split_sizes: dict[str, int]
 
 
 class StoredTrial(NamedTuple):
@@ -50,11 +52,12 @@ def read_run(folder: RunFolder, study_db: str | None = None) -> StoredRun:
         if study is None or (stored := description_of(study, database)) is None:
             raise not_a_run
         records, finals = (read_records(storage, database.prefix + x) for x in (STUDY, FINAL_STUDY))
+        split_sizes = study.user_attrs.get(SPLIT_SIZES, {})
     finally:
         storage.engine.dispose()
     document = Document.of(stored["space"], str(folder.space))
     document.folder = Path(stored["home"])
-    return StoredRun(stored["id"], document, stored["classes"], records, finals)
+    return StoredRun(stored["id"], document, stored["classes"], records, finals, split_sizes)
 
 
 def description_of(study: optuna.Study, database: Database) -> dict[str, Any] | None:

@@ -99,6 +99,11 @@ def test_a_class_without_training_samples_is_named(cli):
     assert "No training samples, so never predicted: owl" in out
 
 
+def test_train_says_when_it_uses_only_part_of_the_data(cli):
+    out = cli("train", "pinet18", *SMALL, "--set", "data.train_per_class=9", "--out", "out").out
+    assert "training (at most 9 a class are used)," in out
+
+
 def test_train_explains_divergence(cli):
     code, _, err = cli("train", "pinet18", *SMALL, "--set", "train.lr=1e20", "--out", "out")
     assert code == 1

@@ -97,6 +97,16 @@ def test_the_terminal_shows_the_front_and_the_noise_goes_to_the_log(searched):
     assert "Started a local Ray instance" in (folder / "run/search.log").read_text()
 
 
+def test_the_report_says_how_many_samples_an_accuracy_rests_on(searched, cli):
+    folder, done = searched
+    [sizes] = re.findall(r"(\d+) validation, (\d+) test", done.stdout)
+    said = "{} validation and {} test samples".format(*sizes)
+    assert said in (folder / "run/report.html").read_text()
+    shutil.copytree(folder / "run", "run", ignore=shutil.ignore_patterns("report.html"))
+    assert cli("report", "run").code == 0
+    assert said in Path("run/report.html").read_text()
+
+
 def test_a_browser_finds_the_front_in_the_report_and_in_mlflow(searched):
     folder, _ = searched
     front = [row for row in table(folder) if row["on_front"] == "true"]

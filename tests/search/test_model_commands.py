@@ -62,6 +62,7 @@ def test_predict_names_classes_as_text_in_every_form(cli):
     assert row["class"] == "'=1+1"
     table = cli("predict", "model", *(f"photos/{name}/0.png" for name in COLOURS)).out
     assert all(table.count(name) == 2 for name in COLOURS)
+    assert cli("predict", "model", "photos/=1+1").out.endswith("In all: 20 × =1+1\n")
 
 
 def test_one_damaged_file_costs_only_its_own_answer(cli):

@@ -1,7 +1,7 @@
-# From the same front as polynas-small, with a fifth of its FLOPs.
+# From the same front as polynas-small, with a twentieth of its FLOPs.
 name: polynas-tiny
 title: polynas-tiny
 paper: none
 layout: searched
 base: polynas-small
-model: {decomposition: ccp, widths: [16, 64, 32]}
+model: {block_degree: 2, widths: [16, 32, 32]}

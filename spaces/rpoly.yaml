@@ -10,7 +10,11 @@ model:
   block_degree: {values: [2, 3]}
   blocks: {min: 1, max: 3, length: 4}
   # The front of flagship.yaml spends its width early and ends narrow, so this can too.
-  widths: [{values: [64, 96]}, 128, {values: [128, 192, 256]}, {values: [128, 256, 384, 486, 512]}]
+  widths:
+    - {values: [64, 96]}
+    - {values: [128, 192]}
+    - {values: [128, 192, 256]}
+    - {values: [128, 256, 384, 486, 512]}
   ranks: [64, {values: [64, 128]}, 128, {values: [128, 256]}]
   width_scale: {min: 0.125, max: 1.0, log: true}
   phi:

@@ -21,8 +21,8 @@ EXACT = {
     "hemet-f34": (937_034, None),
     "inceptionnet": (5_879_066, None),
     "hemet-i789": (20_376_010, None),
-    "polynas-small": (48_526, 3_641_152),
-    "polynas-tiny": (15_934, 689_472),
+    "polynas-small": (432_132, 19_737_856),
+    "polynas-tiny": (18_319, 972_096),
 }
 # Unpublished layouts that miss the paper's figure. docs/baselines.md shows both numbers.
 MISSES = {

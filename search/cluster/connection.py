@@ -13,7 +13,6 @@ import ray
 import torch
 from ray._private import node, ray_constants, utils
 
-import search
 from polynas.config.train import TrainConfig
 from polynas.errors import InputError, cause_of
 from polynas.files import cache_root
@@ -31,7 +30,7 @@ _PRIVATE_ENVIRONMENT = {
 _LONGEST_TEMP_FOLDER = 20  # with our part and Ray's added, a socket's path must fit in 107 bytes
 _OBJECT_STORE_BYTES = 128 * 2**20  # only small reports pass through it
 _SECONDS_TO_CONNECT = 5
-_OUR_ROOT = Path(search.__file__).resolve().parents[1]
+_OUR_ROOT = Path(__file__).resolve().parents[2]
 
 
 @dataclass(frozen=True)

@@ -134,7 +134,9 @@ def test_a_browser_finds_the_front_in_the_report_and_in_mlflow(searched):
         assert console_errors(browser) == []
         ui.terminate()
         assert ui.wait(30) == 130
-        assert len(ui.output().splitlines()) == 2
+        _link, hint, last = ui.output().splitlines()
+        assert "shows its trials" in hint
+        assert last.endswith("Ctrl-C stops this.")
 
 
 def test_a_local_search_stays_on_loopback(searched):

@@ -11,6 +11,7 @@ from polynas.bundle import Bundle, is_description
 from polynas.config.baselines import Baseline, PerData, baseline_names, find_baseline
 from polynas.config.datasets import DatasetFacts, Task
 from polynas.config.document import Document, is_range
+from polynas.config.recipes import chosen_keys
 from polynas.config.resolve import (
     CONFIG_KEYS,
     Config,
@@ -18,6 +19,7 @@ from polynas.config.resolve import (
     requested_data,
     require_top_level_keys,
     resolve,
+    section,
 )
 from polynas.config.values import as_word
 from polynas.cost.figures import Costs
@@ -31,7 +33,7 @@ from polynas.shipped import find_file
 __all__ = ["Costs", "build_model", "load_model", "measure"]
 
 # A tenth of the usual rates, which would undo what the network has learned.
-_FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.0003}
+_FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.0003, "muon": 0.005}
 
 Model = str | Path | Mapping[str, Any]
 
@@ -107,7 +109,11 @@ def open_model(
             task = _as_input_to(bundle, task)
         if is_baseline_file:
             _apply_per_data(document, task, assignments)
-        config = resolve(document.tree, task)
+        earlier = bundle and chosen_keys(bundle.config.train, bundle.config.model, task)
+        config = resolve(document.tree, task, earlier)
+        if fine_tune and "lr" not in section(document.tree, "train"):
+            rate = min(config.train.lr, _FINE_TUNING_RATES[config.train.optimizer])
+            config = dataclasses.replace(config, train=config.train.changed(lr=rate))
         costs = costs_of(config.model, task.input_shape, task.facts.classes)
     return OpenedModel(config, task, costs, baseline, bundle)
 
@@ -121,7 +127,7 @@ def _read(model: Model, trust_builder: bool) -> tuple[Document, Baseline | None,
     if path.is_dir() or is_description(path):
         read = Bundle.read if path.is_dir() else Bundle.read_description
         bundle = read(path, trust_builder=trust_builder)
-        return Document.of(bundle.config.to_tree(), str(model)), None, bundle
+        return Document.of(bundle.config.to_tree() | {"train": {}}, str(model)), None, bundle
     if (file := find_file(path)) is not None:
         return Document.read(file, str(model)), None, None
     hint = suggest(path.stem, baseline_names())
@@ -140,8 +146,6 @@ def _start_from_weights(document: Document, bundle: Bundle | None, model: Model)
     if bundle is None or not Path(str(model)).expanduser().is_dir():
         raise InputError(f"--fine-tune needs a bundle, and {model} has no weights.")
     document.assign(("data", "image_size"), bundle.input_shape.height, "--fine-tune")
-    rate = min(bundle.config.train.lr, _FINE_TUNING_RATES[bundle.config.train.optimizer])
-    document.assign(("train", "lr"), rate, "--fine-tune")
 
 
 def _as_input_to(bundle: Bundle, task: Task) -> Task:

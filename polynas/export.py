@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from polynas.bundle import CONFIG_FILE, Bundle
+from polynas.cores import usable_cores
 from polynas.errors import RunError, cause_of
 from polynas.files import atomically
 from polynas.models.sckn import KernelLayer
@@ -83,7 +84,9 @@ def write_onnx(bundle: Bundle, network: nn.Module, file: Path) -> Loaded:
         content = program.model_proto.SerializeToString()
     file.write_bytes(content)
     onnxruntime.disable_telemetry_events()
-    session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = usable_cores()  # by itself it pins a thread to every core
+    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
     return lambda images: session.run(None, {INPUT_NAME: images.numpy()})[0]
 
 

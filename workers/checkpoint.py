@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -23,9 +23,11 @@ class Checkpoint:
     history: list[Epoch]
     weights: Tensors
     optimizer: list[Tensors]  # one, or with ZeRO one for each rank
+    average: Tensors = field(default_factory=dict)  # of the weights, with `train.ema`
 
     def save(self, file: Path) -> None:
         tensors = {f"network/{name}": value for name, value in self.weights.items()}
+        tensors |= {f"average/{name}": value for name, value in self.average.items()}
         for rank, shard in enumerate(self.optimizer):
             tensors |= {f"optimizer{rank}/{name}": value for name, value in shard.items()}
         metadata = {
@@ -52,7 +54,8 @@ class Checkpoint:
         except (FileNotFoundError, SafetensorError):
             return None
         shards = [owned[f"optimizer{rank}"] for rank in range(int(metadata["shards"]))]
-        return cls(identity, json.loads(metadata["history"]), owned["network"], shards)
+        history = json.loads(metadata["history"])
+        return cls(identity, history, owned["network"], shards, owned["average"])
 
 
 def optimizer_tensors(optimizer: Optimizer) -> Tensors:

@@ -110,22 +110,6 @@ def zero_stage(train: TrainConfig) -> int:
     return train.zero if team.size() > 1 else 0
 
 
-def make_optimizer(network: nn.Module, train: TrainConfig, *, fused: bool) -> Optimizer:
-    """A `fused` one needs every weight to have a gradient from the first step on."""
-    weights = [each for each in network.parameters() if each.requires_grad]
-    if train.optimizer == "adamw":
-        return torch.optim.AdamW(
-            weights, train.lr, weight_decay=train.weight_decay, fused=fused or None
-        )
-    return torch.optim.SGD(
-        weights,
-        train.lr,
-        momentum=train.momentum,
-        weight_decay=train.weight_decay,
-        fused=fused or None,
-    )
-
-
 def _clip(network: nn.Module, largest_norm: float | None) -> None:
     if largest_norm is not None:
         nn.utils.clip_grad_norm_(network.parameters(), largest_norm, foreach=True)

@@ -15,7 +15,7 @@ from polynas.bundle import Bundle, Metrics, portable
 from polynas.config.families.base import InputShape
 from polynas.config.families.custom import CustomConfig
 from polynas.config.resolve import Config
-from polynas.data.batches import Batch, Batches, steps_per_epoch
+from polynas.data.batches import Batch, Batches, shrunk, steps_per_epoch
 from polynas.data.source import Indices
 from polynas.data.splits import first_of_each_class
 from polynas.errors import InputError
@@ -24,9 +24,11 @@ from polynas.models import build_network
 from polynas.models.sckn import SCKN
 from polynas.transfer import Pretrained
 from workers import team
+from workers.average import WeightAverage
 from workers.checkpoint import Checkpoint, optimizer_tensors, restore_optimizer
-from workers.engines import Engine, engine_class, make_optimizer, zero_stage
+from workers.engines import Engine, engine_class, zero_stage
 from workers.hardware import uses_bf16
+from workers.optimizers import Trainee, make_optimizer
 from workers.results import Epoch
 from workers.schedule import learning_rate
 from workers.speed.allocator import keep_freed_memory
@@ -82,6 +84,12 @@ class Training:
         if isinstance(self.network, SCKN):
             images, _ = next(batches.in_order(self.rows, config.train.batch_size))
             self.network.start_from(images)
+        # A user's own network may do anything, so it gets none of the shortcuts.
+        self._is_ours = not isinstance(config.model, CustomConfig)
+        self._bf16 = uses_bf16(config.train.precision, device)
+        trainee = Trainee(self.network, self._input_shape, self._bf16, fused=self._is_ours)
+        self._optimizer = make_optimizer(trainee, config.train)
+
         self._identity = f"{config.identity}-{dataset.decoded.digest}-{len(self._val)}"
         if pretrained is not None:
             self.network.load_state_dict(pretrained.weights, strict=False)
@@ -93,18 +101,16 @@ class Training:
             self.network.load_state_dict(saved.weights)  # first, since ZeRO takes its own copy
         self.history: list[Epoch] = [] if saved is None else saved.history
 
-        # A user's own network may do anything, so it gets none of the shortcuts.
-        self._is_ours = not isinstance(config.model, CustomConfig)
-        self._optimizer = make_optimizer(self.network, config.train, fused=self._is_ours)
-        self._bf16 = uses_bf16(config.train.precision, device)
         self._stepper, self._epochs_here = Stepper(self.network), 0
         engine = engine_class(config.train.engine, device)
         self._engine: Engine = engine(self._stepper, self._optimizer, config.train, bf16=self._bf16)
         if not is_sharded:  # ZeRO's weights are views of one flat buffer
             use_channels_last(self.network)  # after the engine, which cannot start from it
         torch.backends.cudnn.benchmark = True
+        self._average = WeightAverage(self.network, config.train.ema)
         if saved is not None:
             restore_optimizer(self._optimizer, saved.optimizer[team.rank() if is_sharded else 0])
+            self.network.load_state_dict(saved.average, strict=False)
 
     @property
     def is_finished(self) -> bool:
@@ -112,10 +118,15 @@ class Training:
 
     def run_epoch(self) -> Epoch:
         started, number = time.monotonic(), len(self.history) + 1
-        self._speed_up()
-        self._seed(number)
-        with self._kernels():
-            loss = self._train(number)
+        if len(self.history) == self.config.train.small_epochs:
+            self._epochs_here = 0  # a graph or a compiled pass is for one size of image
+        with self._average.set_aside():
+            self._speed_up()
+            self._seed(number)
+            with self._kernels():
+                loss = self._train(number)
+        if self.config.train.ema:
+            team.average_statistics(self.network)
         self._epochs_here += 1
         # With little training data, validating every epoch would take most of the time.
         interval = math.ceil(len(self._val) / len(self.rows))
@@ -135,7 +146,9 @@ class Training:
         """Every rank must ask, and only the first gets it whole."""
         own = optimizer_tensors(self._optimizer)
         shards = team.gathered(own) if zero_stage(self.config.train) else [own]
-        return Checkpoint(self._identity, self.history, portable(self.network.state_dict()), shards)
+        with self._average.set_aside():
+            weights, average = portable(self.network.state_dict()), portable(self._average.spare)
+        return Checkpoint(self._identity, self.history, weights, shards, average)
 
     @torch.no_grad()
     def accuracy(self, rows: Indices) -> float:
@@ -189,7 +202,11 @@ class Training:
 
     def _shuffled(self) -> Iterator[Batch]:
         train = self.config.train
-        return self._batches.shuffled(self.rows, train.batch_size, train.augment, _own_share())
+        turn = len(self.history) + train.seed if train.alternate_flips else None
+        batches = self._batches.shuffled(
+            self.rows, train.batch_size, train.augment, _own_share(), turn=turn
+        )
+        return map(shrunk, batches) if len(self.history) < train.small_epochs else batches
 
     def _kernels(self) -> AbstractContextManager[None]:
         is_wanted = self._is_ours and not self._stepper.is_compiled
@@ -206,8 +223,8 @@ class Training:
             self._seed(number, team.rank())  # the same order for all, but its own augmentation
         whole_batch = min(train.batch_size, len(self.rows))
         for step, (images, labels) in enumerate(batches, start=1):
-            rate = learning_rate(train, (number - 1) * steps + step - 1, steps)
-            self._optimizer.param_groups[0]["lr"] = rate
+            taken = (number - 1) * steps + step - 1
+            self._optimizer.param_groups[0]["lr"] = learning_rate(train, taken, steps)
             logits = self._engine.forward(images).float()
             loss = functional.cross_entropy(logits, labels, label_smoothing=train.label_smoothing)
             if team.size() > 1:  # the ranks' gradients are averaged, and their shares may differ
@@ -216,6 +233,7 @@ class Training:
             if (step % check_every == 0 or step == steps) and not team.total(total).isfinite():
                 raise DivergedError(f"the loss stopped being finite in epoch {number}, step {step}")
             self._engine.step(loss)
+            self._average.update(taken)
         team.average_statistics(self.network)
         state = self.network.state_dict().values()
         if not torch.stack([tensor.isfinite().all() for tensor in state]).all():

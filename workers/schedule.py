@@ -14,7 +14,10 @@ _ONECYCLE_START = 1 / 25
 def learning_rate(train: TrainConfig, step: int, steps_per_epoch: int) -> float:
     total = train.epochs * steps_per_epoch
     progress = step / total
+    warmup_steps = train.warmup_epochs * steps_per_epoch
     match train.schedule:
+        case "linear":
+            factor = min(1, (total - step) / max(total - warmup_steps, 1))
         case "step":
             factor = 0.1 ** sum(step * _PAPER_EPOCHS >= each * total for each in _STEP_MILESTONES)
         case "exponential":
@@ -25,7 +28,6 @@ def learning_rate(train: TrainConfig, step: int, steps_per_epoch: int) -> float:
             factor = _half_cosine(_ONECYCLE_START, 1, progress / _ONECYCLE_RISE)
         case "onecycle":
             factor = _half_cosine(1, 0, (progress - _ONECYCLE_RISE) / (1 - _ONECYCLE_RISE))
-    warmup_steps = train.warmup_epochs * steps_per_epoch
     return train.lr * factor * min(1, (step + 1) / max(warmup_steps, 1))
 
 

@@ -12,8 +12,10 @@ from polynas.config.document import Assignments, Document, is_range
 from polynas.config.families import parse_model
 from polynas.config.families.base import ModelConfig
 from polynas.config.families.polynet import PolyNetConfig
-from polynas.config.train import ADAMW_RECIPE, TrainConfig
-from polynas.config.values import Section, as_word, require_known_keys, require_mapping
+from polynas.config.identity import telling_keys
+from polynas.config.recipes import stacked, with_recipe
+from polynas.config.train import TrainConfig
+from polynas.config.values import Section, require_known_keys, require_mapping
 from polynas.errors import ConfigError
 
 CONFIG_KEYS = ("name", "base", "data", "model", "train")
@@ -41,35 +43,33 @@ class Config:
     @property
     def identity(self) -> str:
         """Equal for two configs of one search that would train the same thing."""
-        tree = self.to_tree() | {"data": self.data.train_per_class}
+        tree = {
+            "data": self.data.train_per_class,
+            "model": telling_keys(self.model, self.model.family),
+            "train": telling_keys(self.train, "train"),
+        }
         return hashlib.sha256(json.dumps(tree, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def resolve(tree: dict[str, Any], task: Task) -> Config:
-    """Later wins: the data set's recipe, the `base`, then `tree` itself."""
+def resolve(tree: dict[str, Any], task: Task, earlier: dict[str, Any] | None = None) -> Config:
+    """Later wins: the recipe, the `base` or an `earlier` training's keys, then `tree` itself."""
     if "model" not in tree and "base" not in tree:
         raise ConfigError((), "give a 'model' section, or 'base:' and the name of a baseline.")
     own_model = dict(section(tree, "model"))
-    layers: list[Overrides] = []
+    layers = [Overrides(train=earlier or {})]
     if "base" in own_model:
-        layers = find_baseline(own_model.pop("base"), ("model", "base")).layers(task.data.name)
+        layers += find_baseline(own_model.pop("base"), ("model", "base")).layers(task.data.name)
     elif "base" in tree:
-        layers = find_baseline(tree["base"], ("base",)).layers(task.data.name)
+        layers += find_baseline(tree["base"], ("base",)).layers(task.data.name)
     layers.append(Overrides(model=own_model, train=section(tree, "train")))
-    model = {key: value for layer in layers for key, value in layer.model.items()}
-    train = {key: value for layer in layers for key, value in layer.train.items()}
-    recipe = task.facts.recipe | (
-        ADAMW_RECIPE if as_word(train.get("optimizer")) == "adamw" else {}
-    )
-    # Both are parsed before either is fitted to the data, so a misspelling is reported first.
-    train_config = TrainConfig.parse(recipe | train, ("train",))
+    written = stacked([layer.train for layer in layers])
+    # All are parsed before any is fitted to the data, so a misspelling is reported first.
+    TrainConfig.parse(written, ("train",))
     limit = {"train_per_class": section(tree, "data").get("train_per_class")}
     data = task.data.changed(train_per_class=DataConfig.parse(limit, ("data",)).train_per_class)
-    return Config(
-        data,
-        parse_model(model).canonical(task.input_shape),
-        train_config.canonical(flippable=task.facts.flippable),
-    )
+    model = parse_model({key: value for layer in layers for key, value in layer.model.items()})
+    model = model.canonical(task.input_shape)
+    return Config(data, model, with_recipe(written, model, task))
 
 
 def require_top_level_keys(tree: dict[str, Any], known: tuple[str, ...]) -> None:

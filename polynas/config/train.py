@@ -1,5 +1,6 @@
 """The `train` section. The defaults are the paper's recipe for CIFAR-10."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
@@ -16,14 +17,24 @@ from polynas.config.values import (
     as_word,
 )
 
-# The paper's rate and decay are for SGD, and far off the scale that AdamW works at.
-ADAMW_RECIPE = {"lr": 0.003, "weight_decay": 0.05}
+Augmentation = Literal[
+    "crop", "resized_crop", "shift", "flip", "randaugment", "erase", "mixup", "cutmix"
+]
+
+
+def small_side(side: int) -> int:
+    """Of the images in `small_epochs`."""
+    return math.ceil(0.75 * side)
 
 
 def _as_augmentations(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return value
     return [] if as_word(value) == "none" else [value]
+
+
+def _none_as_zero(value: Any) -> Any:
+    return 0 if as_word(value) == "none" else value
 
 
 def _as_precision(value: Any) -> Any:
@@ -41,29 +52,40 @@ def _as_switch(value: Any) -> Any:
 
 
 class TrainConfig(Section):
+    recipe: Word[Literal["paper", "fast"]] = "paper"
     epochs: Count = 120
     batch_size: Annotated[Integer, Field(ge=2)] = 128  # BatchNorm needs two samples
-    optimizer: Word[Literal["sgd", "adamw"]] = "sgd"
+    optimizer: Word[Literal["sgd", "adamw", "muon"]] = "sgd"
     lr: Positive = 0.1
     momentum: Share = 0.9
     weight_decay: Annotated[Number, Field(ge=0)] = 5e-4
-    schedule: Word[Literal["step", "exponential", "cosine", "onecycle"]] = "step"
+    schedule: Word[Literal["step", "exponential", "cosine", "onecycle", "linear"]] = "step"
     warmup_epochs: Annotated[Number, Field(ge=0)] = 0.0
     clip_norm: OrNone[Annotated[Number, Field(ge=0)]] = None
     label_smoothing: Share = 0.1
-    augment: Annotated[
-        tuple[Word[Literal["crop", "resized_crop", "flip"]], ...],
-        BeforeValidator(_as_augmentations),
-    ] = ("crop", "flip")
+    augment: Annotated[tuple[Word[Augmentation], ...], BeforeValidator(_as_augmentations)] = (
+        "crop",
+        "flip",
+    )
+    alternate_flips: bool = False
+    small_epochs: Annotated[Integer, Field(ge=0)] = 0
+    ema: Annotated[Share, BeforeValidator(_none_as_zero)] = 0.0
     precision: Annotated[Literal["auto", "fp32", "bf16"], BeforeValidator(_as_precision)] = "auto"
     compile: Annotated[Literal["auto"] | bool, BeforeValidator(_as_switch)] = "auto"
     engine: Word[Literal["auto", "deepspeed", "torch"]] = "auto"
     zero: Annotated[Integer, Field(ge=0, le=2)] = 0
     seed: Annotated[Integer, Field(ge=0, lt=2**32)] = 0
 
-    def canonical(self, *, flippable: bool) -> Self:
+    def canonical(self, *, flippable: bool, shrinkable: bool) -> Self:
         unwanted = set() if flippable else {"flip"}
         config = self.changed(
-            augment=tuple(sorted(set(self.augment) - unwanted)), clip_norm=self.clip_norm or None
+            augment=tuple(sorted(set(self.augment) - unwanted)),
+            clip_norm=self.clip_norm or None,
+            small_epochs=min(self.small_epochs, self.epochs - 1) if shrinkable else 0,
         )
-        return config.with_defaults("momentum") if self.optimizer == "adamw" else config
+        is_idle = {
+            "momentum": self.optimizer == "adamw",
+            "zero": self.optimizer == "muon",  # ZeRO would cut up its matrices
+            "alternate_flips": "flip" not in config.augment,
+        }
+        return config.with_defaults(*(key for key, idle in is_idle.items() if idle))

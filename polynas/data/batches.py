@@ -5,8 +5,10 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from polynas.data.augment import augmented
+from polynas.config.train import small_side
+from polynas.data.augment import augmented, mixed
 from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
 
@@ -25,7 +27,7 @@ class Batches:
         self.device = device
         preprocessing = dataset.preprocessing
         mean, std = (
-            torch.tensor(each, device=device)[:, None, None]
+            torch.tensor(each, device=device).repeat(preprocessing.crop)
             for each in (preprocessing.mean, preprocessing.std)
         )
         self._scale, self._shift = 1 / (255 * std), -mean / std
@@ -33,30 +35,45 @@ class Batches:
         self._resident = self._upload() if self._fits_on_gpu() else None
 
     def shuffled(
-        self, rows: Indices, batch_size: int, augment: Collection[str], share: slice = _WHOLE
+        self,
+        rows: Indices,
+        batch_size: int,
+        augment: Collection[str],
+        share: slice = _WHOLE,
+        *,
+        turn: int | None = None,
     ) -> Iterator[Batch]:
         """One epoch, with `share` of each batch.
 
-        The remainder is left out: a tiny batch would upset BatchNorm.
+        The remainder is left out: a tiny batch would upset BatchNorm. With a `turn`, flips are not
+        drawn: each image is mirrored at every other turn (Jordan, arXiv 2404.00498).
         """
         order = rows[torch.randperm(len(rows)).numpy()]
         steps = steps_per_epoch(len(rows), batch_size)
         own = order[: steps * batch_size].reshape(steps, -1)[:, share]
-        return self._serve(own.flatten(), own.shape[1], augment)
+        return self._serve(own.flatten(), own.shape[1], augment, turn)
 
     def in_order(self, rows: Indices, batch_size: int) -> Iterator[Batch]:
         return self._serve(rows, batch_size, ())
 
-    def _serve(self, rows: Indices, batch_size: int, augment: Collection[str]) -> Iterator[Batch]:
+    def _serve(
+        self, rows: Indices, batch_size: int, augment: Collection[str], turn: int | None = None
+    ) -> Iterator[Batch]:
         on_device = torch.from_numpy(rows).to(self.device)
+        classes, size = len(self.dataset.classes), self.dataset.preprocessing.crop
         for start in range(0, len(rows), batch_size):
             part = slice(start, start + batch_size)
             if self._resident is not None:
                 pixels = self._resident[on_device[part]]
             else:
                 pixels = torch.from_numpy(self.dataset.decoded.read(rows[part])).to(self.device)
-            images = augmented(pixels, self.dataset.preprocessing.crop, augment)
-            yield images.mul_(self._scale).add_(self._shift), self._labels[on_device[part]]
+            mirrored = None if turn is None else (on_device[part] + turn) % 2 == 1
+            images = augmented(pixels, size, augment, mirrored)
+            # As lines of pixels, since torch is slow to broadcast along three channels.
+            images.permute(0, 2, 3, 1).view(-1, len(self._scale)).mul_(self._scale).add_(
+                self._shift
+            )
+            yield mixed(images, self._labels[on_device[part]], classes, augment)
 
     def _fits_on_gpu(self) -> bool:
         if self.device.type != "cuda":
@@ -71,6 +88,11 @@ class Batches:
             rows = np.arange(start, min(start + _UPLOAD_ROWS, count))
             resident[start : start + len(rows)] = torch.from_numpy(decoded.read(rows))
         return resident
+
+
+def shrunk(batch: Batch) -> Batch:
+    images, labels = batch
+    return functional.interpolate(images, small_side(images.shape[2]), mode="bilinear"), labels
 
 
 def steps_per_epoch(samples: int, batch_size: int) -> int:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
+from polynas.cores import usable_cores
 from polynas.data.audio import read_audio
 from polynas.data.images import fit_array, read_image
 from polynas.data.source import Indices, Pixels, Samples, Source
@@ -156,7 +157,7 @@ def _decode(samples: Samples, source: Source, shape: tuple[int, int, int]) -> It
         items = samples.items[start : start + per_chunk]
         return np.ascontiguousarray(np.stack([decode_one(item) for item in items]))
 
-    threads = min(os.cpu_count() or 1, 16)
+    threads = min(usable_cores(), 16)
     per_chunk = max(1, min(256, _CHUNK_BYTES // math.prod(shape)))
     starts = range(0, len(samples.items), per_chunk)
     # Pillow warns of odd metadata and of large images, for which we have our own limit.

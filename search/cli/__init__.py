@@ -6,6 +6,7 @@ import gc
 import signal
 import sys
 
+from polynas.cores import share_the_machine
 from polynas.errors import InputError, RunError
 from search.cli.searches import app
 from search.output.text import printable
@@ -15,6 +16,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Python's 700 makes importing torch a f
 
 def main(only: str | None = None) -> None:
     """Run the command line, or the one command `only`."""
+    share_the_machine()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -14,6 +14,7 @@ import torch
 from ray._private import node, ray_constants, utils
 
 from polynas.config.train import TrainConfig
+from polynas.cores import usable_cores
 from polynas.errors import InputError, cause_of
 from polynas.files import cache_root
 from search.cluster.workforce import Workforce, require_gpus
@@ -125,6 +126,7 @@ class Cluster:
         with chdir(_OUR_ROOT), patch.object(node.Node, "start_api_server"):
             ray.init(
                 "local",
+                num_cpus=min(utils.get_num_cpus(), usable_cores()),  # Ray knows only quotas
                 include_dashboard=False,
                 object_store_memory=_OBJECT_STORE_BYTES,
                 _temp_dir=temp.name,

@@ -6,6 +6,7 @@ from typing import Any
 
 from polynas.api import OpenedModel
 from polynas.config.baselines import Published
+from polynas.config.recipes import RECIPE_KEYS
 from polynas.cost.layers import costs_by_layer
 from polynas.cost.trace import trace
 from polynas.cost.weightless import build_weightless
@@ -80,10 +81,18 @@ def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:
     terminal.say()
     for key, value in totals.items():
         terminal.say(f"{key:<14} {value}")
+    train = config.train.model_dump(mode="json")
+    terminal.say(f"\nTraining, by the {config.train.recipe} recipe and any keys of your own:")
+    for key in ("epochs", "batch_size", *RECIPE_KEYS):
+        terminal.say(f"  {key:<16} {_as_written(train[key])}")
     if baseline is not None:
         terminal.say(f"\n{_LAYOUTS[baseline.layout]}")
     for row in published:
         terminal.say(f"The paper's Table {row.table}: {_figures(row)}")
+
+
+def _as_written(value: Any) -> str:
+    return f"[{', '.join(value)}]" if isinstance(value, list) else str(value).lower()
 
 
 def _figures(row: Published) -> str:

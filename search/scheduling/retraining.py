@@ -6,11 +6,13 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from polynas.config.document import Document
+from polynas.config.recipes import chosen_keys
 from polynas.config.resolve import resolve, section
 from polynas.config.train import TrainConfig
 from polynas.config.values import require_known_keys
 from search.scheduling.queue import TrialQueue
 from search.space.candidate import Candidate
+from search.space.dimensions import fixed_values
 from search.space.goals import Goals
 from search.space.space import Space
 from search.study.finalized import SOURCE
@@ -71,7 +73,7 @@ def retraining(
     record: Record, space: Space, seed: int, epochs: int | None, assignments: Sequence[str]
 ) -> Candidate:
     source = record.candidate
-    document = Document.of(source.config.to_tree(), f"trial {record.number}")
+    document = Document.of(source.config.to_tree() | {"train": {}}, f"trial {record.number}")
     full = TrainConfig.parse(space.task.facts.recipe).epochs
     document.assign(("train", "epochs"), full if epochs is None else epochs, "--epochs")
     changes = Document({}, "--set")
@@ -81,8 +83,11 @@ def retraining(
         require_known_keys(changes.tree, ("train", "data"))
         require_known_keys(section(changes.tree, "data"), ("train_per_class",), ("data",))
     document.assign_all(assignments)
+    named = {key.partition(".")[2] for key in source.searched if key.startswith("train.")}
+    named |= fixed_values(space.template.get("train")).keys()
+    earlier = chosen_keys(source.config.train, source.config.model, space.task, named)
     with document.locating():
-        config = resolve(document.tree, space.task)
+        config = resolve(document.tree, space.task, earlier)
     train = config.train.changed(seed=config.train.seed + seed)
     return dataclasses.replace(
         source,

@@ -18,13 +18,14 @@ _log = logging.getLogger(__name__)
 
 
 class Stepper(nn.Module):
-    """What an engine wraps, so that the pass can be changed under it. Batches keep one shape."""
+    """What an engine wraps, so that the pass can be changed under it."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
         self.is_compiled = False
         self._run: Callable[[Tensor], Tensor] = network.__call__
+        self._shape = torch.Size()  # of the batches that `_run` is for
 
     def forward(self, images: Tensor) -> Tensor:
         return self._run(images)
@@ -44,7 +45,7 @@ class Stepper(nn.Module):
                 )
             return holder.forward
 
-        self._adopt(record, "captured as a CUDA graph")
+        self._adopt(record, images, "captured as a CUDA graph")
 
     def compile_for(self, images: Tensor, *, bf16: bool) -> None:
         def build() -> Callable[[Tensor], Tensor]:
@@ -58,11 +59,15 @@ class Stepper(nn.Module):
             torch.autograd.grad(logits.sum(), weights, allow_unused=True)
             return cast(Callable[[Tensor], Tensor], compiled)
 
-        self.is_compiled = self._adopt(build, "compiled")
+        self.is_compiled = self._adopt(build, images, "compiled")
         gc.collect()  # an earlier graph, with its memory, is in a cycle
 
-    def _adopt(self, make: Callable[[], Callable[[Tensor], Tensor]], done: str) -> bool:
+    def _adopt(
+        self, make: Callable[[], Callable[[Tensor], Tensor]], images: Tensor, done: str
+    ) -> bool:
         """Speed is never worth a trial, so on failure the pass stays as it was."""
+        if self._shape != images.shape:
+            self._run, self._shape, self.is_compiled = self.network.__call__, images.shape, False
         statistics = [(each, each.clone()) for each in self.network.train().buffers()]
         try:
             self._run = make()

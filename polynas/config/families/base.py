@@ -33,6 +33,10 @@ class ModelConfig(Section):
         """The one spelling of this network for inputs of `shape`, which it must fit."""
         return self
 
+    def takes_side(self, side: int) -> bool:
+        """Whether a network that was built for larger images also trains on these."""
+        return False
+
     def summary(self) -> str:
         """A canonical config in a few words, for a table."""
         return self.family
@@ -97,6 +101,10 @@ class StagedConfig(ModelConfig):
                 activation=swapped_for_he(self.activation), pool=swapped_for_he(self.pool)
             )
         return config.with_defaults("groups") if self.branch == "basic" else config
+
+    def takes_side(self, side: int) -> bool:
+        # A norm needs more than one pixel.
+        return map_sizes(InputShape(1, side, side), len(self.widths), self.stem_stride)[-1] > 1
 
     @property
     def stem_stride(self) -> int:

@@ -24,6 +24,10 @@ class CustomConfig(ModelConfig):
     def options(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
 
+    def takes_side(self, side: int) -> bool:
+        """Only its author knows. No recipe asks it to, so this is on their word."""
+        return True
+
     def summary(self) -> str:
         options = (f"{key}={value}" for key, value in self.options.items())
         return " ".join((self.family.partition(":")[2], *options))

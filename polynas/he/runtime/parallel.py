@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from typing import NamedTuple
 
+from polynas.cores import usable_cores
 from polynas.errors import RunError
 
 Tick = Callable[[], None]
@@ -29,7 +30,7 @@ def run_each(
     job: Job, inputs: Sequence[list[bytes]], workers: int | None, report: Callable[[int], None]
 ) -> list[Outcome]:
     """`report` is told how often the jobs have ticked in all."""
-    workers = min(workers or _cores(), len(inputs))
+    workers = min(workers or usable_cores(), len(inputs))
     # Only a fork shares the keys, and only on Linux is it safe beside the system's libraries.
     if workers > 1 and sys.platform == "linux":
         return _forked(job, inputs, workers, report)
@@ -93,7 +94,3 @@ def _timed(job: Job, blobs: list[bytes], tick: Tick, shared_bytes: int | None) -
     results = job(blobs, tick)
     added = 0 if shared_bytes is None else peak_memory() - shared_bytes
     return Outcome(results, time.perf_counter() - started, os.getpid(), added)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

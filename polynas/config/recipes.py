@@ -1,0 +1,94 @@
+"""What `train.recipe` gives the keys that a config leaves out.
+
+A config keeps its meaning, so a released recipe never changes. docs/training.md has the
+measurements behind `fast`.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from polynas.config.datasets import Task
+from polynas.config.families.base import ModelConfig, StagedConfig
+from polynas.config.train import TrainConfig, small_side
+from polynas.config.values import as_word
+
+# The paper's rate and decay are for SGD, and far off the scale that the others work at.
+_OPTIMIZERS: dict[str, dict[str, Any]] = {
+    "sgd": {},
+    "adamw": {"lr": 0.003, "weight_decay": 0.05},
+    "muon": {"lr": 0.05, "momentum": 0.85, "weight_decay": 0.01},
+}
+_FAST_RATES = {"sgd": 0.1, "adamw": 0.015, "muon": 0.06}
+_SMALLEST_SIDE_TO_SHRINK = 32
+
+RECIPE_KEYS = (
+    "optimizer",
+    "lr",
+    "momentum",
+    "weight_decay",
+    "schedule",
+    "warmup_epochs",
+    "clip_norm",
+    "label_smoothing",
+    "augment",
+    "alternate_flips",
+    "small_epochs",
+    "ema",
+)
+
+
+def with_recipe(written: dict[str, Any], model: ModelConfig, task: Task) -> TrainConfig:
+    """The canonical `train` section, with its recipe's values for the keys not `written`."""
+    asked = TrainConfig.parse(task.facts.recipe | written, ("train",))
+    if asked.recipe == "fast":
+        optimizer = asked.optimizer if "optimizer" in written else "muon"
+        recipe = _OPTIMIZERS[optimizer] | _fast(optimizer, asked.epochs, model, task)
+    else:
+        recipe = _OPTIMIZERS[asked.optimizer]
+    train = TrainConfig.parse(task.facts.recipe | recipe | written, ("train",))
+    shrinkable = model.takes_side(small_side(task.input_shape.height))
+    return train.canonical(flippable=task.facts.flippable, shrinkable=shrinkable)
+
+
+def stacked(layers: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Later keys win, and naming another recipe drops what came before of the keys that it sets."""
+    keys: dict[str, Any] = {}
+    for layer in layers:
+        before = as_word(keys.get("recipe", "paper"))
+        if as_word(layer.get("recipe", before)) != before:
+            keys = {key: value for key, value in keys.items() if key not in RECIPE_KEYS}
+        keys |= layer
+    return keys
+
+
+def chosen_keys(
+    train: TrainConfig, model: ModelConfig, task: Task, named: Collection[str] = ()
+) -> dict[str, Any]:
+    """A stored section without what `fast` gave it, so that it can be refitted to other epochs.
+
+    A key that is `named` was the user's, whatever its value.
+    """
+    keys = train.model_dump(mode="json")
+    if train.recipe == "paper":
+        return keys
+    basis = {key: keys[key] for key in ("recipe", "epochs", "optimizer")}
+    given = with_recipe(basis, model, task).model_dump(mode="json")
+    filled = {key for key in RECIPE_KEYS if key not in named and keys[key] == given[key]}
+    return basis | {key: value for key, value in keys.items() if key not in filled}
+
+
+def _fast(optimizer: str, epochs: int, model: ModelConfig, task: Task) -> dict[str, Any]:
+    # A user's own network may need the one size that it was built for.
+    can_shrink = isinstance(model, StagedConfig) and task.facts.medium == "image"
+    is_large = task.input_shape.height >= _SMALLEST_SIDE_TO_SHRINK
+    return {
+        "optimizer": optimizer,
+        "lr": _FAST_RATES[optimizer],
+        "schedule": "linear",
+        "warmup_epochs": round(0.05 * epochs, 2),
+        "clip_norm": 5,
+        "label_smoothing": 0.1,
+        "augment": ["flip"],
+        "alternate_flips": True,
+        "small_epochs": epochs // 4 if can_shrink and is_large else 0,
+    }

@@ -60,6 +60,6 @@ def code_digest() -> str:
     """Of the source that a worker runs. A version number would miss an edited checkout."""
     digest = hashlib.sha256()
     for package in (Path(polynas.__file__).parent, Path(__file__).parent):
-        for file in sorted([*package.rglob("*.py"), *package.rglob("*.cpp")]):
+        for file in sorted([*package.rglob("*.py"), *package.rglob("cpp/*")]):
             digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()[:12]

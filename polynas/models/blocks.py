@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from polynas.config.families.polynet import PolyNetConfig
-from polynas.models.layers import make_activation, make_conv
+from polynas.models.layers import Separable, make_activation, make_conv
 from polynas.models.norms import IterNorm, make_phi
 from polynas.models.staged import bottleneck_tail, make_projection
 
@@ -46,7 +46,7 @@ class BlockSpec:
         if kernel == 1 or self.config.conv == "full":
             return make_conv(inputs, outputs, kernel, stride)
         depthwise = make_conv(inputs, inputs, kernel, stride, groups=inputs)
-        return nn.Sequential(depthwise, make_conv(inputs, outputs, 1))
+        return Separable(depthwise, make_conv(inputs, outputs, 1))
 
     def wide_conv(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
         return self.widened(self.conv(inputs, outputs, kernel, stride))
@@ -78,10 +78,10 @@ class Term(nn.Module):
                 self.more_mixes.append(spec.wide_conv(spec.width, spec.width, mix_kernel))
                 self.more_mixes.append(nn.BatchNorm2d(spec.width))
 
-    def share(self, product: Tensor) -> Tensor:
+    def added_to(self, y: Tensor, product: Tensor) -> Tensor:
         mixed: Tensor = self.more_mixes(self.mix_norm(self.mix(product)))
         # A float32 α would promote every later bfloat16 tensor of the network.
-        return mixed if self.alpha is None else mixed * self.alpha.to(mixed.dtype)
+        return y + (mixed if self.alpha is None else mixed * self.alpha.to(mixed.dtype))
 
 
 class CCPTerm(Term):
@@ -148,13 +148,13 @@ class Block(Term):
         term: Term = self
         for next_term in self.higher:
             assert isinstance(next_term, Term)
-            y = y + term.share(product)
+            y = term.added_to(y, product)
             term, product = next_term, next_term(x, z, y)
         if kept:
             kept = [self.carry_norm(self.carry_conv(earlier)) for earlier in kept]
             gate = self.dense_norm(self.dense_conv(_product(kept)))
             product = product * (1 + self.theta.to(gate.dtype) * gate)
-        return self.activation(y + term.share(product)), [product, *kept]
+        return self.activation(term.added_to(y, product)), [product, *kept]
 
 
 class CCPBlock(Block):

@@ -35,6 +35,10 @@ class DropBlock(nn.Module):
         return f"rate={self.rate}, size={self.size}"
 
 
+class Separable(nn.Sequential):
+    """A depthwise convolution, and then a 1×1."""
+
+
 class PolyActivation(nn.Module):
     """A trainable ax² + bx + c, which stands in for ReLU under encryption."""
 

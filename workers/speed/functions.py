@@ -1,6 +1,6 @@
 """The CPU kernels as operations that autograd can follow."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,39 +9,112 @@ from torch.autograd.function import Function, once_differentiable
 from workers.speed.kernels import call
 
 
-def moments(x: Tensor, by_instance: int) -> tuple[Tensor, Tensor]:
-    """Samples × channels: each sample's own in the first `by_instance`, and then the batch's."""
-    mean, variance = torch.empty(2, *x.shape[:2], dtype=torch.float32)
-    call("moments", x, by_instance, x, mean, variance)
-    return mean, variance
+class Convolution(NamedTuple):
+    """3×3 depthwise filters, a 1×1 matrix, or one and then the other.
 
+    The map between them lives only in the cache, and the backward pass makes it again.
+    """
 
-class Normalise(Function):
-    """The gradient takes `mean` and `inverse_std` to be those of `moments(x, by_instance)`."""
+    stride: int = 1
+    filters: Tensor | None = None
+    matrix: Tensor | None = None
+    bias: Tensor | None = None
 
-    @staticmethod
-    def forward(
-        context: Any,
-        x: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        mean: Tensor,
-        inverse_std: Tensor,
-        by_instance: int,
-    ) -> Tensor:
-        call("normalise", x, x, mean, inverse_std, weight, bias, y := torch.empty_like(x))
-        context.save_for_backward(x, mean, inverse_std, weight)
-        context.by_instance = by_instance
+    def result_shape(self, x: Tensor) -> tuple[int, ...]:
+        samples, channels, height, width = x.shape
+        outputs = channels if self.matrix is None else len(self.matrix)
+        return samples, outputs, -(-height // self.stride), -(-width // self.stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = torch.empty(self.result_shape(x), dtype=x.dtype, memory_format=torch.channels_last)
+        call("convolve", x, y.shape[1], self.stride, x, *self[1:], y)
         return y
+
+    def backward(
+        self, x: Tensor, dy: Tensor, y: Tensor | None = None, factors: Tensor | None = None
+    ) -> tuple[Tensor | None, ...]:
+        """The gradients of `x` and of each field. The last two come from a norm that follows."""
+        dx, *dweights = (
+            None if each is None else torch.empty_like(each) for each in (x, *self[1:])
+        )
+        given = (dy.shape[1], self.stride, x, self.filters, self.matrix, dy, y, factors)
+        call("convolve_backward", x, *given, dx, *dweights)
+        return dx, None, *dweights
+
+
+class Convolve(Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, stride: int, *weights: Tensor | None) -> Tensor:
+        context.save_for_backward(x, *weights)
+        context.stride = stride
+        return Convolution(stride, *weights).forward(x)
 
     @staticmethod
     @once_differentiable
     def backward(context: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        x, mean, inverse_std, weight = context.saved_tensors
-        gradients = tuple(map(torch.empty_like, (x, weight, weight)))
-        given = (x, _channels_last(dy), mean, inverse_std, weight)
-        call("normalise_backward", x, context.by_instance, *given, *gradients)
-        return *gradients, None, None, None
+        x, *weights = context.saved_tensors
+        return Convolution(context.stride, *weights).backward(x, _channels_last(dy))
+
+
+class Norm(NamedTuple):
+    layer: Any  # the BatchNorm that has the last channels, or an instance norm that has all
+    by_instance: int  # channels
+    gives_sum: bool
+    gives_product: bool
+
+    def statistics(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the inverse deviation. In training, the running ones learn from these."""
+        layer, shape = self.layer, x.shape[:2]
+        found = (torch.empty(shape, dtype=torch.float32), torch.empty(shape, dtype=torch.float32))
+        settings = (self.by_instance, int(layer.training), layer.momentum, layer.eps)
+        call("statistics", x, *settings, x, layer.running_mean, layer.running_var, *found)
+        if layer.training and layer.track_running_stats:
+            layer.num_batches_tracked.add_(1)
+        return found
+
+
+class Normalise(Function):
+    """With y as the norm of `x`, or of its convolution, gives y + `other` and y * `other`."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        norm: Norm,
+        weight: Tensor,
+        bias: Tensor,
+        other: Tensor | None,
+        x: Tensor,
+        *convolution: Any,
+    ) -> tuple[Tensor | None, ...]:
+        mapped = Convolution(*convolution).forward(x) if convolution else x
+        given = (*norm.statistics(mapped), weight, bias)
+        wanted = (norm.gives_sum, norm.gives_product)
+        results = tuple(torch.empty_like(mapped) if each else None for each in wanted)
+        call("normalise", mapped, mapped, other, *given, *results)
+        factor = other if norm.gives_product else None
+        context.save_for_backward(x, mapped, factor, *given, *convolution[1:])
+        context.by_instance, context.stride = norm.by_instance, convolution[:1]
+        return results
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        x, mapped, other, *rest = context.saved_tensors
+        given, weights = rest[:4], rest[4:]
+        dsum, dproduct = (None if each is None else _channels_last(each) for each in gradients)
+        if dproduct is None and dsum is not None:
+            dy = dother = dsum
+        else:
+            dy, dother = torch.empty_like(mapped), torch.empty_like(mapped)
+        dweight, dbias = torch.empty_like(given[2]), torch.empty_like(given[3])
+        factors = dweight.new_empty(4, *mapped.shape[:2])
+        inputs = (context.by_instance, mapped, other, dsum, dproduct, *given)
+        call("normalise_backward", mapped, *inputs, dy, dother, factors, dweight, dbias)
+        own = (None, dweight, dbias, dother if context.needs_input_grad[3] else None)
+        if weights:
+            return *own, *Convolution(*context.stride, *weights).backward(x, dy, mapped, factors)
+        call("finish_backward", x, dy, x, factors, dx := torch.empty_like(x))
+        return *own, dx
 
 
 class MaxPool(Function):

@@ -1,22 +1,21 @@
 """Gives a network's layers faster methods on a CPU, for as long as it is being trained."""
 
-import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from polynas.models.blocks import Term
-from polynas.models.layers import DropBlock
-from polynas.models.norms import IBN
+from polynas.models.blocks import CCPBlock, CCPTerm, NCPBlock, NCPTerm, Term
+from polynas.models.layers import DropBlock, Separable
 from workers.speed import kernels
-from workers.speed.functions import AveragePool, MaxPool, Normalise, moments
+from workers.speed.convolving import convolved
+from workers.speed.functions import AveragePool, MaxPool
+from workers.speed.normalising import NORMS, Normed
 
-Method = Callable[[Tensor], Tensor]
-
-_FEWEST_PIXELS = 2  # torch refuses to normalise one value, and should be the one to say so
+Methods = dict[str, Callable[..., Any]]
 
 
 @contextmanager
@@ -28,8 +27,7 @@ def fused(network: nn.Module) -> Iterator[None]:
     is_possible = next(network.parameters()).is_cpu and kernels.library() is not None
     faster = [(each, _faster_methods(each)) for each in network.modules()] if is_possible else []
     for layer, methods in faster:
-        for name, method in methods.items():
-            vars(layer)[name] = functools.partial(_either, method, getattr(layer, name), layer)
+        vars(layer).update(methods)
     try:
         yield
     finally:
@@ -38,83 +36,57 @@ def fused(network: nn.Module) -> Iterator[None]:
                 del vars(layer)[name]
 
 
-def _either(fast: Method, plain: Method, layer: nn.Module, x: Tensor) -> Tensor:
-    # The kernels have no gradient for running statistics.
-    has_gradient = layer.training or not torch.is_grad_enabled()
-    fits = has_gradient and x.shape[2] * x.shape[3] >= _FEWEST_PIXELS
-    return fast(x) if fits and kernels.takes(x) else plain(x)
-
-
-def _faster_methods(layer: nn.Module) -> dict[str, Method]:
+def _faster_methods(layer: nn.Module) -> Methods:
     match layer:
-        case IBN():
-            return {"forward": functools.partial(_normalise, layer.inst, layer.batch)}
-        case nn.InstanceNorm2d():
-            return {"forward": functools.partial(_normalise, layer, None)}
-        case nn.BatchNorm2d():
-            return {"forward": functools.partial(_normalise, None, layer)}
-        case Term() if layer.alpha is not None and not layer.more_mixes:
-            return {"share": functools.partial(_share, layer)}
+        case _ if isinstance(layer, NORMS):
+            return {"forward": lambda x: Normed(layer, None, x).alone()}
+        case Separable() | nn.Conv2d():
+            return {"forward": partial(convolved, layer)}
         case nn.MaxPool2d(kernel_size=3, stride=1, padding=1):
-            return {"forward": MaxPool.apply}
+            return {"forward": partial(_pool, MaxPool.apply, layer.forward)}
         case nn.AvgPool2d(kernel_size=3, stride=1, padding=1):
-            return {"forward": AveragePool.apply}
-        case nn.Conv2d(stride=(2, 2)) if layer.groups == layer.in_channels > 1:
-            return {"forward": functools.partial(_convolve_in_float32, layer)}
+            return {"forward": partial(_pool, AveragePool.apply, layer.forward)}
         case DropBlock():
-            return {"forward": functools.partial(_drop_blocks, layer)}
+            return {"forward": partial(_drop_blocks, layer)}
+        case Term():
+            share: Methods = {} if layer.more_mixes else {"added_to": partial(_added_to, layer)}
+            return share | _faster_products(layer)
     return {}
 
 
-def _convolve_in_float32(conv: nn.Conv2d, x: Tensor) -> Tensor:
-    """In bfloat16, the gradient of a strided depthwise convolution takes ten times as long."""
-    with torch.autocast("cpu", enabled=False):
-        return nn.Conv2d.forward(conv, x.float()).to(x.dtype)
+def _faster_products(term: Term) -> Methods:
+    match term:
+        case NCPBlock():
+            return {"first_terms": partial(_ncp_first_terms, term)}
+        case CCPBlock(phi_activation=nn.Identity()):
+            return {"first_terms": partial(_ccp_first_terms, term)}
+        case NCPTerm(activation=nn.Identity()):
+            return {
+                "forward": lambda x, z, y: Normed(term.phi, term.conv, x).times(term.feedback(y))
+            }
+        case CCPTerm(activation=nn.Identity()):
+            return {"forward": lambda x, z, y: Normed(term.phi, term.conv, x).times(y)}
+    return {}
+
+
+def _ncp_first_terms(block: NCPBlock, x: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+    inner = block.phi_activation(Normed(block.phi, block.conv1, x).alone())
+    return Normed(block.norm2, block.conv2, inner).plus_and_times(z)
+
+
+def _ccp_first_terms(block: CCPBlock, x: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+    y = Normed(block.norm1, block.conv1, x).plus(z)
+    return y, Normed(block.phi, block.factor, x).times(y)
+
+
+def _added_to(term: Term, y: Tensor, product: Tensor) -> Tensor:
+    return Normed(term.mix_norm, term.mix, product, term.alpha).plus(y)
+
+
+def _pool(fast: Callable[[Tensor], Tensor], plain: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    return fast(x) if kernels.takes(x) else plain(x)
 
 
 def _drop_blocks(layer: DropBlock, x: Tensor) -> Tensor:
     """torch is slow to broadcast along the innermost axis, so the mask is written out in full."""
     return x * torch.empty_like(x).copy_(layer.mask(x)) if layer.training else x
-
-
-def _share(term: Term, product: Tensor) -> Tensor:
-    """α scales the norm's weight and bias, which spares four passes over the map."""
-    mixed = term.mix(product).contiguous(memory_format=torch.channels_last)
-    return _normalise(None, term.mix_norm, mixed, term.alpha)
-
-
-def _normalise(
-    instance: nn.InstanceNorm2d | None,
-    batch: nn.BatchNorm2d | None,
-    x: Tensor,
-    gain: Tensor | None = None,
-) -> Tensor:
-    """`instance` has the first channels and `batch` the rest, with nothing split or joined."""
-    norms = [each for each in (instance, batch) if each is not None]
-    weight, bias = torch.cat([x.weight for x in norms]), torch.cat([x.bias for x in norms])
-    # The kernels would read past the end of anything else.
-    assert kernels.takes(x) and len(weight) == x.shape[1] and weight.dtype == torch.float32
-    if gain is not None:
-        weight, bias = weight * gain, bias * gain
-    by_instance = 0 if instance is None else instance.num_features
-    if instance is not None or norms[0].training:
-        mean, variance = moments(x, by_instance)
-    else:
-        mean, variance = torch.empty(2, *x.shape[:2], dtype=torch.float32)
-    if batch is not None:
-        count = x.numel() // x.shape[1]
-        _exchange_statistics(batch, mean[:, by_instance:], variance[:, by_instance:], count)
-    inverse_std = variance.add_(norms[0].eps).rsqrt_()
-    y: Tensor = Normalise.apply(x, weight, bias, mean, inverse_std, by_instance)
-    return y
-
-
-def _exchange_statistics(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
-    """In training the running statistics learn from these. In evaluation they replace them."""
-    if norm.training:
-        norm.running_mean.lerp_(mean[0], norm.momentum)
-        norm.running_var.lerp_(variance[0] * (count / (count - 1)), norm.momentum)
-        norm.num_batches_tracked += 1
-    else:
-        mean.copy_(norm.running_mean)
-        variance.copy_(norm.running_var)

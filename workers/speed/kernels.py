@@ -1,4 +1,4 @@
-"""Builds kernels.cpp for this CPU, once, and calls it. It needs no headers of torch's."""
+"""Builds the kernels in cpp/ for this CPU, once, and calls them. They need none of torch."""
 
 import ctypes
 import functools
@@ -16,13 +16,15 @@ from torch import Tensor
 
 from polynas.files import atomically, cache_root
 
-_SOURCE = Path(__file__).with_name("kernels.cpp")
+_SOURCES = sorted(Path(__file__).with_name("cpp").iterdir())
 # No -ffast-math: a diverged trial is known by its NaNs.
 _FLAGS = (
     "-std=c++17",
     "-O3",
     "-march=native",
     "-fno-trapping-math",
+    "-fno-math-errno",
+    "-ffp-contract=fast",
     "-fopenmp",
     "-shared",
     "-fPIC",
@@ -41,7 +43,8 @@ def library() -> ctypes.CDLL | None:
         with FileLock(file.with_suffix(".lock")):
             if not file.exists():
                 with atomically(file) as scratch:
-                    command = [os.environ.get("CXX", "c++"), *_FLAGS, str(_SOURCE), "-o", scratch]
+                    units = (each for each in _SOURCES if each.suffix == ".cpp")
+                    command = [os.environ.get("CXX", "c++"), *_FLAGS, *units, "-o", scratch]
                     subprocess.run(list(map(str, command)), check=True, capture_output=True)
         return ctypes.CDLL(str(file))
     except (OSError, subprocess.CalledProcessError) as error:
@@ -58,16 +61,18 @@ def takes(x: Tensor) -> bool:
     )
 
 
-def call(name: str, like: Tensor, *arguments: Tensor | int) -> None:
+def call(name: str, like: Tensor, *arguments: Tensor | float | None) -> None:
     """Run a kernel over tensors of `like`'s shape. Nothing checks that they have it."""
     samples, channels, height, width = like.shape
     is_bf16, threads = like.dtype == torch.bfloat16, torch.get_num_threads()
     shape = (ctypes.c_int64 * 6)(samples, height, width, channels, is_bf16, threads)
-    values = (
-        ctypes.c_int64(each) if isinstance(each, int) else ctypes.c_void_p(each.data_ptr())
-        for each in arguments
-    )
-    getattr(library(), f"run_{name}")(shape, *values)
+    getattr(library(), f"run_{name}")(shape, *map(_for_c, arguments))
+
+
+def _for_c(value: Tensor | float | None) -> object:
+    if value is None or type(value) is int:  # first, since `isinstance` with a tensor is slow
+        return ctypes.c_int64(value or 0)
+    return ctypes.c_double(value) if isinstance(value, float) else ctypes.c_void_p(value.data_ptr())  # type: ignore[union-attr]
 
 
 def _fingerprint() -> str:
@@ -75,4 +80,5 @@ def _fingerprint() -> str:
     info = Path("/proc/cpuinfo")
     features = re.search(r"(flags|Features)\s*:.*", info.read_text() if info.exists() else "")
     built_for = (platform.machine(), features and features[0], platform.libc_ver(), _FLAGS)
-    return hashlib.sha256(_SOURCE.read_bytes() + repr(built_for).encode()).hexdigest()[:16]
+    source = b"".join(each.read_bytes() for each in _SOURCES)
+    return hashlib.sha256(source + repr(built_for).encode()).hexdigest()[:16]

@@ -20,6 +20,7 @@ from search.output.text import mean_and_spread
 from search.space.space import Space
 from workers.hardware import training_device
 from workers.loop import DivergedError, Training
+from workers.speed import kernels
 
 _CCP = {"decomposition": "ccp", "dropblock": 0, "init": "torch"}
 _STRIDED = _CCP | {"stem": "strided", "conv": "separable", "blocks": [1, 2, 2]}
@@ -47,6 +48,7 @@ def compare(
     model: dict[str, Any], recipes: list[str], data: str, assignments: list[str]
 ) -> dict[str, tuple[float | None, float]]:
     """Each recipe's accuracy, or None if it diverged, and its seconds."""
+    kernels.library()  # or the first recipe would pay for building it
     trainings = {}
     for name in recipes:
         opened = open_model({"model": model, "train": RECIPES[name]}, data, assignments)

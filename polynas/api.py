@@ -109,7 +109,7 @@ def open_model(
             task = _as_input_to(bundle, task)
         if is_baseline_file:
             _apply_per_data(document, task, assignments)
-        earlier = bundle and chosen_keys(bundle.config.train, bundle.config.model, task)
+        earlier = chosen_keys(bundle.config.train, bundle.config.model, task) if bundle else None
         config = resolve(document.tree, task, earlier)
         if fine_tune and "lr" not in section(document.tree, "train"):
             rate = min(config.train.lr, _FINE_TUNING_RATES[config.train.optimizer])

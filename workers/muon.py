@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -53,7 +53,7 @@ class Muon(Optimizer):
 
     def _step_matrices(self, weights: list[Tensor], role: Role, group: dict[str, Any]) -> None:
         """Weights of one shape go through every operation together."""
-        gradients = [each.grad for each in weights]
+        gradients = _gradients(weights)
         velocities = self._states(weights, "momentum_buffer")
         torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
         ahead = torch._foreach_lerp(gradients, velocities, group["momentum"])  # Nesterov's
@@ -76,7 +76,7 @@ class Muon(Optimizer):
                 self.state[weight]["step"] = torch.zeros((), device=weight.device)
         adamw(
             weights,
-            [each.grad for each in weights],
+            _gradients(weights),
             self._states(weights, "exp_avg"),
             self._states(weights, "exp_avg_sq"),
             [],
@@ -108,6 +108,10 @@ def orthogonalised(matrices: Tensor) -> Tensor:
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x
+
+
+def _gradients(weights: list[Tensor]) -> list[Tensor]:
+    return cast(list[Tensor], [each.grad for each in weights])
 
 
 def _norms(matrices: Tensor) -> Tensor:

@@ -126,7 +126,7 @@ class Cluster:
         with chdir(_OUR_ROOT), patch.object(node.Node, "start_api_server"):
             ray.init(
                 "local",
-                num_cpus=min(utils.get_num_cpus(), usable_cores()),  # Ray knows only quotas
+                num_cpus=min(int(utils.get_num_cpus()), usable_cores()),  # Ray knows only quotas
                 include_dashboard=False,
                 object_store_memory=_OBJECT_STORE_BYTES,
                 _temp_dir=temp.name,

@@ -55,7 +55,8 @@ def train_model(opened: OpenedModel, out: Path, start: Path | None) -> None:
                 bundle.save(out, training.network)
         except DivergedError as error:
             checkpoint.unlink(missing_ok=True)
-            advice = "Try a lower train.lr, or train.clip_norm=5."
+            clipping = "" if config.train.clip_norm else ", or train.clip_norm=5"
+            advice = f"Try a train.lr below {config.train.lr:g}{clipping}."
             raise RunError(f"training diverged: {error}. {advice}") from None
         except KeyboardInterrupt:
             terminal.say("Interrupted. The same command continues from the last whole epoch.")

@@ -150,7 +150,8 @@ class Store:
         elif changes := _changes(stored["space"], tree):
             raise InputError(
                 f"{database} holds a search of a different space:\n{changes}\n"
-                f"Undo the change to continue it, or start another with {another}."
+                "To continue it, undo the change or give --space the space.yaml in its run folder. "
+                f"Or start another with {another}."
             )
         elif stored["data"] != data_digest:
             raise InputError(

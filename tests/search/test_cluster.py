@@ -133,6 +133,22 @@ class TestOnTwoNodes:
             weights = polynas.load_model(f"run/models/{trial}", trust_builder=True).state_dict()
             torch.testing.assert_close(weights, alone.network.state_dict(), atol=1e-5, rtol=1e-4)
 
+    def test_two_ranks_take_the_muon_steps_of_one_and_keep_its_average(self):
+        Path("hidden_net.py").write_text(
+            "from torch import nn\n"
+            "def build(input_shape, num_classes):\n"
+            "    return nn.Sequential(nn.Conv2d(1, 3, 3), nn.Flatten(), nn.Linear(108, 10))\n"
+        )
+        model = {"family": "hidden_net:build"}
+        train = {"recipe": "fast", "epochs": 2, "batch_size": 101, "ema": 0.9, "precision": "fp32"}
+        engines = {"engine": {"values": ["torch", "deepspeed"]}}
+        space = {"data": "digits", "model": model, "train": train | engines}
+        search.run_search(space, gpus_per_trial=2, set=["search.sampler=grid"], out="run")
+        alone = finish(training(model, **train))
+        for trial in range(2):
+            weights = polynas.load_model(f"run/models/{trial}", trust_builder=True).state_dict()
+            torch.testing.assert_close(weights, alone.network.state_dict(), atol=1e-4, rtol=1e-3)
+
     def test_two_ranks_with_batch_norm_reach_the_accuracy_of_one(self):
         model = {"blocks": 1, "widths": [8, 16], "phi": "batch", "dropblock": 0, "init": "torch"}
         train = {"epochs": 8, "schedule": "onecycle"}

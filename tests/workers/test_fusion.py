@@ -1,6 +1,8 @@
 """The CPU kernels against torch's own layers."""
 
+import contextlib
 import copy
+import functools
 import shutil
 
 import pytest
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import polynas
-from polynas.models.layers import DropBlock
+from polynas.models.layers import DropBlock, Separable
 from polynas.models.norms import IBN
 from tests.helpers import finish, training, write
 from workers.speed import kernels
@@ -91,15 +93,83 @@ def test_a_nan_is_never_hidden(kind, dtype):
         assert torch.equal(network(channels_last(x)).isnan(), expected)
 
 
-def test_a_strided_depthwise_convolution_keeps_float32_weights_under_autocast():
-    network = holding(nn.Conv2d(8, 8, 3, 2, 1, groups=8))
-    x = torch.randn(4, 8, 7, 7).bfloat16()
+@pytest.fixture(scope="module", params=["native", "haswell", "x86-64"])
+def built_for(request):
+    """The kernels differ with the width of the vectors, so older CPUs' are built too."""
+    if request.param != "native" and torch.backends.cpu.get_cpu_capability() != "AVX512":
+        pytest.skip("needs a CPU that can stand in for older ones")
+    flags = [each.replace("native", request.param) for each in kernels._FLAGS]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(kernels, "_FLAGS", flags)
+        patch.setattr(kernels, "library", functools.cache(kernels.library.__wrapped__))
+        yield
+
+
+def convolution(kind, inputs, outputs, stride, bias):
+    depthwise = nn.Conv2d(inputs, inputs, 3, stride, 1, groups=inputs, bias=False)
+    return {
+        "depthwise": nn.Conv2d(inputs, inputs, 3, stride, 1, groups=inputs, bias=bias),
+        "matrix": nn.Conv2d(inputs, outputs, 1, stride, bias=bias),
+        "separable": Separable(depthwise, nn.Conv2d(inputs, outputs, 1, bias=bias)),
+    }[kind]
+
+
+CHANNELS = st.sampled_from([1, 3, 16, 37, 48, 64, 100, 128])
+
+
+@pytest.mark.parametrize("kind", ["depthwise", "matrix", "separable"])
+@settings(max_examples=60)
+@given(
+    shape=st.tuples(st.integers(1, 19), CHANNELS, st.integers(1, 11), st.integers(1, 11)),
+    outputs=CHANNELS,
+    stride=st.integers(1, 3),
+    bias=st.booleans(),
+    dtype=st.sampled_from([torch.float32, torch.bfloat16]),
+)
+def test_a_convolution_matches_torch(built_for, kind, shape, outputs, stride, bias, dtype):
+    torch.manual_seed(0)
+    network = nn.Sequential(convolution(kind, shape[1], outputs, stride, bias))
+    x = torch.randn(shape).to(dtype)
     expected, _ = outcome(copy.deepcopy(network).double(), x.double())
-    with fused(network), torch.autocast("cpu", torch.bfloat16):
-        found, _ = outcome(network, channels_last(x))
-        assert network(channels_last(x)).dtype == torch.bfloat16
-    assert_alike(found, expected, 1e-2)
-    torch.testing.assert_close(found["0.weight"], expected["0.weight"], rtol=0, atol=1e-4)
+    with fused(network), torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
+        found, operation = outcome(network, channels_last(x))
+    assert operation == "ConvolveBackward"
+    assert_alike(found, expected, 1e-4 if dtype == torch.float32 else 3e-2)
+
+
+@pytest.mark.parametrize("decomposition", ["ccp", "ncp", "pdc"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_fused_block_is_as_exact_as_torchs_layers(built_for, decomposition, dtype):
+    torch.manual_seed(0)
+    model = {"decomposition": decomposition, "conv": "separable", "block_degree": 3, "alpha": 0.5}
+    model |= {"blocks": 1, "widths": [20, 48], "init": "torch", "phi": ["ibn", "batch"]}
+    network = polynas.build_model({"model": model}).blocks[1]
+    x = channels_last(torch.randn(6, 20, 9, 9).to(dtype))
+    network.forward = lambda x: type(network).forward(network, x, [])[0]
+
+    def error(found):
+        """The mean over tensors, since that of α, a single number, is one draw of the rounding."""
+        errors = [(found[k] - v).norm() / v.norm().clamp(min=1) for k, v in expected.items()]
+        return sum(errors) / len(errors)
+
+    start = copy.deepcopy(network.state_dict())
+    expected, _ = outcome(network.double(), x.double())
+    errors = []
+    for kernels_used in (contextlib.nullcontext, fused):
+        network.float().zero_grad()
+        network.load_state_dict(start)
+        with kernels_used(network), torch.autocast("cpu", enabled=dtype == torch.bfloat16):
+            errors.append(error(outcome(network, x)[0]))
+    assert errors[1] <= 1.5 * errors[0] + 1e-6
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_convolution_hides_no_nan_and_spreads_none(dtype):
+    network, x = nn.Sequential(convolution("separable", 5, 7, 1, True)), torch.randn(3, 5, 6, 6)
+    x[1, 3, 2, 2] = torch.nan
+    expected = network(x).isnan()
+    with fused(network):
+        assert torch.equal(network(channels_last(x.to(dtype))).isnan(), expected)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -148,11 +218,14 @@ def test_a_whole_network_has_the_same_gradients_and_is_left_as_it_was(base):
     with fused(network):
         found, _ = outcome(network, channels_last(x))
     assert_alike(found, expected, 2e-3)
-    assert not any({"forward", "share"} & vars(each).keys() for each in network.modules())
+    assert not any(
+        {"forward", "added_to", "first_terms"} & vars(each).keys() for each in network.modules()
+    )
 
 
 def test_threads_change_no_bit():
-    network, x = holding(IBN(9, 3)), channels_last(torch.randn(7, 12, 6, 6))
+    network = holding(nn.Sequential(convolution("separable", 12, 12, 1, True), IBN(9, 3)))
+    x = channels_last(torch.randn(41, 12, 6, 6))
     results = []
     for threads, each in ((3, copy.deepcopy(network)), (1, network)):
         torch.set_num_threads(threads)

@@ -1,16 +1,28 @@
+import json
+import os
+import sys
+import typing
 from pathlib import Path
 
 import pytest
 import torch
 
-from polynas.config.train import TrainConfig
-from tests.helpers import TINY, checkpoint_after_an_epoch, finish, load_data, training
+import polynas
+from polynas.config.train import Augmentation, TrainConfig
+from tests.helpers import TINY, checkpoint_after_an_epoch, finish, load_data, training, write
+from tests.search.harness import running, wait_for
 from workers import engines
+from workers.average import WeightAverage
 from workers.loop import DivergedError
 from workers.schedule import learning_rate
 
+EVERY_AUGMENTATION = typing.get_args(Augmentation)
 FEW = {"train_per_class": 20}
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def assert_same(found, expected):
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
 
 
 def losses(run):
@@ -26,8 +38,9 @@ def losses(run):
         {"precision": "fp32", "clip_norm": 0.5, "schedule": "onecycle"},
         {"precision": "fp32", "optimizer": "adamw", "warmup_epochs": 1},
         {"precision": "bf16"},
+        {"precision": "fp32", "recipe": "fast", "zero": 2, "augment": EVERY_AUGMENTATION},
     ],
-    ids=["paper", "clipped", "adamw", "bf16"],
+    ids=["paper", "clipped", "adamw", "bf16", "fast"],
 )
 def test_both_engines_give_the_same_losses(recipe, device):
     pytest.importorskip("deepspeed")
@@ -67,19 +80,68 @@ def test_auto_means_deepspeed_on_a_gpu_and_torch_elsewhere(monkeypatch):
         engines.engine_class("deepspeed", cpu)
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"optimizer": "sgd", "augment": ["crop"]},
+        {"optimizer": "adamw", "augment": ["crop"]},
+        {"recipe": "fast", "ema": 0.9, "small_epochs": 2, "augment": EVERY_AUGMENTATION},
+    ],
+    ids=["sgd", "adamw", "fast"],
+)
 @pytest.mark.parametrize("engine", ["torch", pytest.param("deepspeed", marks=pytest.mark.slow)])
-def test_a_resumed_training_ends_with_the_same_weights(optimizer, engine):
+def test_a_resumed_training_ends_with_the_same_weights(keys, engine):
     if engine == "deepspeed":
         pytest.importorskip("deepspeed")
-    recipe = {"epochs": 3, "optimizer": optimizer, "engine": engine, "augment": ["crop"]}
+    recipe = {"epochs": 3, "engine": engine, **keys}
     whole = finish(training(data=FEW, **recipe))
     checkpoint_after_an_epoch(training(data=FEW, **recipe), "state")
     resumed = training(data=FEW, checkpoint=Path("state"), **recipe)
     assert len(resumed.history) == 1
-    torch.testing.assert_close(
-        finish(resumed).network.state_dict(), whole.network.state_dict(), rtol=0, atol=0
+    assert_same(finish(resumed).network.state_dict(), whole.network.state_dict())
+    assert_same(resumed.checkpoint().weights, whole.checkpoint().weights)
+
+
+@pytest.mark.slow
+def test_a_killed_command_ends_with_the_same_average(cli):
+    train = {"recipe": "fast", "epochs": 12, "ema": 0.95}
+    write("model.yaml", json.dumps({"data": "digits", "model": TINY, "train": train}))
+    command = [Path(sys.executable).with_name("polynas"), "train", "model.yaml", "--out", "killed"]
+    with running(command, env=os.environ | {"OMP_NUM_THREADS": "1"}):
+        wait_for(Path("killed/checkpoint.safetensors").exists)
+    assert "Continuing after" in cli(*command[1:]).out
+    assert cli("train", "model.yaml", "--out", "whole").code == 0
+    assert_same(*(polynas.load_model(each).state_dict() for each in ("killed", "whole")))
+
+
+def test_the_average_is_what_is_saved_and_leaves_training_as_it_was():
+    plain, averaged = (
+        finish(training(data=FEW, epochs=3, batch_size=16, ema=each)) for each in (0, 0.9)
     )
+    assert losses(averaged) == losses(plain)
+    assert_same(averaged.checkpoint().weights, plain.checkpoint().weights)
+    assert_same(averaged.checkpoint().average["head.weight"], averaged.network.head.weight.data)
+    assert not torch.equal(averaged.network.head.weight, plain.network.head.weight)
+
+
+def test_the_average_forgets_its_start_and_then_decays_as_asked():
+    layer = torch.nn.Linear(1, 1)
+    average = WeightAverage(layer, 0.75)
+    for step, value in ((0, 8.0), (1000, 0.0), (1001, 2.0)):
+        with average.set_aside():
+            layer.weight.data.fill_(value)
+            average.update(step)
+    assert layer.weight.item() == 8 * 0.75**2 + 2 * 0.25
+
+
+def test_only_the_first_epochs_have_small_images():
+    run, sides = training(data=FEW, epochs=3, batch_size=200, small_epochs=2), []
+    run.network.register_forward_pre_hook(
+        lambda net, x: sides.append((net.training, x[0].shape[2]))
+    )
+    finish(run)
+    assert [side for is_training, side in sides if is_training] == [6, 6, 8]
+    assert {side for is_training, side in sides if not is_training} == {8}
 
 
 def test_a_damaged_or_foreign_checkpoint_is_not_used():
@@ -122,6 +184,7 @@ def test_validation_keeps_pace_with_little_training_data_and_always_ends_a_run()
         ({"schedule": "exponential"}, {0: 0.1, 2: 0.1 * 0.92**2}),
         ({"schedule": "cosine"}, {0: 0.1, 60: 0.05, 120: 0}),
         ({"schedule": "onecycle"}, {0: 0.004, 36: 0.1, 78: 0.05, 120: 0}),
+        ({"schedule": "linear"}, {0: 0.1, 30: 0.075, 120: 0}),
         ({"warmup_epochs": 2}, {0: 0.005, 1: 0.055, 2: 0.1}),
     ],
 )

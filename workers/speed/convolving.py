@@ -7,7 +7,7 @@ from polynas.models.layers import Separable
 from workers.speed import kernels
 from workers.speed.functions import Convolution, Convolve
 
-# The kernels multiply in float32, and want the matrix in the cache.
+# The kernels want the matrix in the cache. Past these sizes, oneDNN is the faster.
 _LARGEST_MATRIX = {torch.float32: 256 * 256, torch.bfloat16: 128 * 128}
 
 

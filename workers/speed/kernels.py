@@ -72,7 +72,9 @@ def call(name: str, like: Tensor, *arguments: Tensor | float | None) -> None:
 def _for_c(value: Tensor | float | None) -> object:
     if value is None or type(value) is int:  # first, since `isinstance` with a tensor is slow
         return ctypes.c_int64(value or 0)
-    return ctypes.c_double(value) if isinstance(value, float) else ctypes.c_void_p(value.data_ptr())  # type: ignore[union-attr]
+    if isinstance(value, float):
+        return ctypes.c_double(value)
+    return ctypes.c_void_p(value.data_ptr())
 
 
 def _fingerprint() -> str:

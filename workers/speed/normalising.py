@@ -37,7 +37,8 @@ class Normed(NamedTuple):
 
     def _run(
         self, other: Tensor | None, *, gives_sum: bool = False, gives_product: bool = False
-    ) -> Any:
+    ) -> tuple[Tensor, Tensor]:
+        """The sum and the product. One that is not asked for means nothing."""
         norm, layer, x, gain = self
         convolution = None if layer is None else as_convolution(layer, x)
         if layer is not None and convolution is None:
@@ -49,15 +50,16 @@ class Normed(NamedTuple):
             )
             y = y if gain is None else y * gain.to(y.dtype)
             if other is None:
-                return y, None
-            return y + other if gives_sum else None, y * other if gives_product else None
+                return y, y
+            return y + other if gives_sum else y, y * other if gives_product else y
         weight, bias, by_instance, last = _parts(norm)
         # The kernels would read past the end of anything else.
         assert len(weight) == shape[1] and weight.dtype == torch.float32
         if gain is not None:
             weight, bias = weight * gain, bias * gain
         work = Norm(last, by_instance, gives_sum, gives_product)
-        return Normalise.apply(work, weight, bias, other, x, *convolution or ())
+        total, product = Normalise.apply(work, weight, bias, other, x, *convolution or ())
+        return total, product
 
 
 def _fits(norm: nn.Module, x: Tensor, shape: tuple[int, ...], other: Tensor | None) -> bool:

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from polynas.data.augment import augmented
+from polynas.data.augment import augmented, mixed
 from polynas.data.batches import Batches
 from tests.helpers import load_data
 
@@ -54,3 +54,50 @@ def test_batches_are_normalised_whole_and_reshuffled():
     assert not torch.equal(first[0][1], second[0][1])
     labels = torch.cat([labels for _, labels in batches.in_order(rows, 100)])
     assert labels.tolist() == dataset.decoded.labels[rows].tolist()
+
+
+def noise(count=400, side=16):
+    torch.manual_seed(0)
+    return torch.randint(256, (count, side, side, 3), dtype=torch.uint8)
+
+
+def test_a_shift_repeats_the_edge():
+    pixels = noise(1, 32).expand(500, -1, -1, -1)
+    padded = functional.pad(augmented(pixels[:1], 32, ()), (2, 2, 2, 2), mode="replicate")
+    windows = padded[0].unfold(1, 32, 1).unfold(2, 32, 1).permute(1, 2, 0, 3, 4).flatten(0, 1)
+    assert torch.equal(augmented(pixels, 32, ["shift"]).unique(dim=0), windows.unique(dim=0))
+
+
+def test_erasing_takes_one_rectangle_from_a_quarter_of_the_images():
+    torch.manual_seed(0)
+    erased = augmented(torch.zeros(800, 32, 32, 3, dtype=torch.uint8), 32, ["erase"]).any(dim=1)
+    areas = erased.sum(dim=(1, 2))
+    assert torch.equal(areas, erased.any(dim=1).sum(dim=1) * erased.any(dim=2).sum(dim=1))
+    assert 0.2 < (areas > 0).float().mean() < 0.3
+    assert areas.max() < 0.4 * 32 * 32
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_randaugment_treats_each_image_in_its_own_way(channels):
+    images = augmented(noise(1)[..., :channels].expand(200, -1, -1, -1), 16, ["randaugment"])
+    assert 0 <= images.min() < images.max() <= 255
+    assert len(images.unique(dim=0)) > 40  # pairs of operations, each at one strength
+
+
+@pytest.mark.parametrize("mix", ["mixup", "cutmix"])
+def test_a_mixed_label_has_each_class_in_the_share_that_the_image_has(mix):
+    torch.manual_seed(0)
+    labels = torch.arange(60) % 3
+    plain = functional.one_hot(labels).float()[..., None, None].repeat(1, 1, 8, 8)
+    images, targets = mixed(plain, labels, 3, [mix])
+    torch.testing.assert_close(targets, images.mean(dim=(2, 3)))
+    assert len(targets.unique(dim=0)) > 15
+    assert (len(images.unique()) == 2) == (mix == "cutmix")
+
+
+def test_alternate_flips_show_each_image_both_ways_in_two_epochs():
+    dataset = load_data(name="digits")
+    batches, rows = Batches(dataset, torch.device("cpu")), dataset.splits.train[:50]
+    plain, _ = next(batches.in_order(rows, 50))
+    seen = torch.cat([next(batches.shuffled(rows, 50, ["flip"], turn=x))[0] for x in (3, 4)])
+    assert torch.equal(seen.unique(dim=0), torch.cat([plain, plain.flip(3)]).unique(dim=0))

@@ -5,23 +5,15 @@
 
 #include "depthwise.h"
 #include "matrix.h"
+#include "norm_gradient.h"
 
 namespace {
 
-constexpr int64_t FEWEST_ROWS = 64;  // pixels in a matrix product
-constexpr int64_t PARTS = 16;        // of a batch, each with its own sums of the weights' gradients
-
-template <class From, class To>
-void copy_pixels(const From* from, int64_t from_step, To* to, int64_t to_step, int64_t pixels,
-                 int64_t channels) {
-  if (from_step == channels && to_step == channels) channels *= pixels, pixels = 1;
-  for (int64_t p = 0; p < pixels; p++, from += from_step, to += to_step)
-#pragma omp simd
-    for (int64_t c = 0; c < channels; c++) to[c] = float(from[c]);
-}
+constexpr int64_t PARTS = 16;  // of a batch, each with its own sums of the weights' gradients
 
 // A tensor's pixels as padded float32: the tensor itself if it is that already, or else a copy.
-template <class T> class Rows {
+template <class T>
+class Rows {
   const int64_t channels;
   const bool is_direct;
   Buffer buffer;
@@ -36,7 +28,8 @@ template <class T> class Rows {
     copy_pixels(from, channels, buffer.data(), padded(channels), count, channels);
     return buffer.data();
   }
-  template <class F> void write(T* to, int64_t count, F fill) {
+  template <class F>
+  void write(T* to, int64_t count, F fill) {
     fill(is_direct ? reinterpret_cast<float*>(to) : buffer.data());
     if (!is_direct) copy_pixels(buffer.data(), padded(channels), to, channels, count, channels);
   }
@@ -47,7 +40,7 @@ struct Layout {
   const int64_t outputs, stride;
   const int64_t width = (s.width + stride - 1) / stride;
   const int64_t pixels = (s.height + stride - 1) / stride * width;  // of the result
-  const int64_t together = (FEWEST_ROWS + pixels - 1) / pixels;     // samples
+  const int64_t together = (BLOCK + pixels - 1) / pixels;           // samples
   const int64_t in = padded(s.channels), out = padded(outputs);
   // From pixel to pixel in a buffer. A power of two would crowd a column into a few cache sets.
   const int64_t in_step = in % 64 ? in : in + 16, out_step = out % 64 ? out : out + 16;
@@ -64,7 +57,8 @@ Buffer taps_of(const Layout& l, const float* filters, bool mirrored) {
 }
 
 // Makes the map that the matrix takes.
-template <class T> class Middle {
+template <class T>
+class Middle {
   const Layout& l;
   const float* taps;
   Depthwise depthwise;
@@ -73,18 +67,23 @@ template <class T> class Middle {
 
  public:
   Middle(const Layout& l, const float* taps)
-      : l(l), taps(taps), depthwise(l.s), rows(l.s.pixels(), l.s.channels),
+      : l(l),
+        taps(taps),
+        depthwise(l.s),
+        rows(l.s.pixels(), l.s.channels),
         buffer(l.together * l.pixels * l.in_step) {}
 
   // Given the map's gradient, it also adds up that of the filters, while it has each sample.
-  const float* of(const T* x, int64_t samples, const float* dmiddle = nullptr, float* dtaps = nullptr) {
+  const float* of(const T* x, int64_t samples, const float* dmiddle = nullptr,
+                  float* dtaps = nullptr) {
     const int64_t C = l.s.channels;
     for (int64_t n = 0; n < samples; n++, x += l.s.size()) {
       float* result = buffer.data() + n * l.pixels * l.in_step;
       if (taps) {
         const float* sample = rows.read(x, l.s.pixels());
         depthwise.filter(sample, taps, l.stride, result, l.in_step);
-        if (dmiddle) depthwise.add_taps_gradient(sample, dmiddle + n * l.pixels * l.in, l.stride, dtaps);
+        if (dmiddle)
+          depthwise.add_taps_gradient(sample, dmiddle + n * l.pixels * l.in, l.stride, dtaps);
       } else {
         for (int64_t y = 0; y < l.s.height; y += l.stride, result += l.width * l.in_step)
           copy_pixels(x + y * l.s.width * C, l.stride * C, result, l.in_step, l.width, C);
@@ -99,25 +98,28 @@ void convolve(const Shape s, int64_t outputs, int64_t stride, const T* x, const 
               const float* matrix, const float* bias, T* y) {
   const Layout l{s, outputs, stride};
   const int64_t C = s.channels, result_size = l.pixels * outputs;
-  Buffer taps = taps_of(l, filters, false), panels(matrix ? C * (l.out + LANES) : 0), start(l.out);
-  const Right weights = packed(panels, matrix ? C : 0, outputs, [&](int64_t c, int64_t o) { return matrix[o * C + c]; });
+  Buffer taps = taps_of(l, filters, false), start(l.out);
+  auto weight_at = [&](int64_t c, int64_t o) { return matrix[o * C + c]; };
+  Weights<IS_PAIRED<T>> weights(matrix ? C : 0, outputs, weight_at);
   if (bias) std::copy_n(bias, outputs, start.data());
 #pragma omp parallel num_threads(s.threads)
   {
     Middle<T> middle(l, filters ? taps.data() : nullptr);
     Rows<T> results(l.together * l.pixels, outputs);
+    Products<IS_PAIRED<T>> products(l.in);
 #pragma omp for
     for (int64_t n = 0; n < s.samples; n += l.together) {
       const int64_t samples = std::min(l.together, s.samples - n), rows = samples * l.pixels;
       const float* map = middle.of(x + n * s.size(), samples);
-      Coming coming(y + (n + samples) * result_size, rows * outputs, x + (n + samples) * s.size(), samples * s.size());
+      Coming coming(y + (n + samples) * result_size, rows * outputs, x + (n + samples) * s.size(),
+                    samples * s.size());
       results.write(y + n * result_size, rows, [&](float* result) {
-        for (int64_t i = 0; matrix && i < rows; i += FEWEST_ROWS)
-          multiply({map + i * l.in_step, l.in_step, 1}, weights, std::min(FEWEST_ROWS, rows - i), C,
-                   l.out, result + i * l.out, start.data(), coming);
+        if (matrix)
+          products.apply({map, C, l.in_step}, rows, weights, start.data(), result, coming);
         for (int64_t i = 0; !matrix && i < rows; i++)
           for (int64_t c = 0; c < l.in; c += LANES)
-            vector_at(result + i * l.in + c) = vector_at(map + i * l.in_step + c) + vector_at(start.data() + c);
+            vector_at(result + i * l.in + c) =
+                vector_at(map + i * l.in_step + c) + vector_at(start.data() + c);
       });
     }
   }
@@ -131,8 +133,8 @@ void convolve_backward(const Shape s, int64_t outputs, int64_t stride, const T* 
   const Layout l{s, outputs, stride};
   const int64_t C = s.channels, mixed = matrix ? outputs : 0, most_rows = l.together * l.pixels;
   Buffer taps = taps_of(l, filters, false), mirrored = taps_of(l, filters, true);
-  Buffer panels(mixed * (l.in + LANES)), zeros(l.in);
-  const Right weights = packed(panels, mixed, C, [&](int64_t o, int64_t c) { return matrix[o * C + c]; });
+  Buffer zeros(l.in);
+  Weights<IS_PAIRED<T>> weights(mixed, C, [&](int64_t o, int64_t c) { return matrix[o * C + c]; });
   // The gradients of the taps, of the matrix and of the bias, one after another.
   const int64_t matrix_at = 9 * l.in, bias_at = matrix_at + mixed * l.in, all = bias_at + l.out;
   const int64_t part = ((s.samples - 1) / (PARTS * l.together) + 1) * l.together;
@@ -143,7 +145,9 @@ void convolve_backward(const Shape s, int64_t outputs, int64_t stride, const T* 
     Depthwise depthwise(s);
     Rows<T> results(std::max(most_rows, s.pixels()), C);
     Buffer after(most_rows * l.out_step), between(most_rows * l.in), own(all);
+    Products<IS_PAIRED<T>> products(std::max(l.in_step, l.out_step));
     float *sums = own.data(), *dresult = after.data();
+    const Map gradient{dresult, outputs, l.out_step};
 
     auto step = [&](int64_t n, int64_t samples) {
       const int64_t rows = samples * l.pixels;
@@ -152,25 +156,27 @@ void convolve_backward(const Shape s, int64_t outputs, int64_t stride, const T* 
       for (int64_t m = 0; y && m < samples; m++) {
         const NormGradient norm(factors, s.samples * outputs, (n + m) * outputs);
         const int64_t at = first + m * l.pixels * outputs;
-        through_norm(norm, dy + at, y + at, l.pixels, outputs, dresult + m * l.pixels * l.out_step, l.out_step);
+        norm.apply(dy + at, y + at, l.pixels, outputs, dresult + m * l.pixels * l.out_step,
+                   l.out_step);
       }
       Coming inputs(x + n * s.size(), samples * s.size(), dx + n * s.size(), samples * s.size());
       Coming gradients(dy + first + count, count, (y ? y : dy) + first + count, y ? count : 0);
 
       auto through_matrix = [&](float* dmiddle) {
-        for (int64_t i = 0; matrix && i < rows; i += FEWEST_ROWS)
-          multiply({dresult + i * l.out_step, l.out_step, 1}, weights, std::min(FEWEST_ROWS, rows - i),
-                   outputs, l.in, dmiddle + i * l.in, zeros.data(), inputs);
-        if (!matrix) copy_pixels(dresult, l.out_step, dmiddle, l.in, rows, C);
+        if (matrix)
+          products.apply(gradient, rows, weights, zeros.data(), dmiddle, inputs);
+        else
+          copy_pixels(dresult, l.out_step, dmiddle, l.in, rows, C);
       };
       const bool is_matrix_alone = !filters && stride == 1;
-      if (is_matrix_alone) results.write(dx + n * s.size(), rows, through_matrix);
-      else through_matrix(between.data());
+      if (is_matrix_alone)
+        results.write(dx + n * s.size(), rows, through_matrix);
+      else
+        through_matrix(between.data());
 
       const float* map = middle.of(x + n * s.size(), samples, between.data(), sums);
-      for (int64_t i = 0; matrix && i < rows; i += FEWEST_ROWS)
-        multiply({dresult + i * l.out_step, 1, l.out_step}, {map + i * l.in_step, l.in_step, PANEL},
-                 outputs, std::min(FEWEST_ROWS, rows - i), l.in, sums + matrix_at, nullptr, gradients);
+      if (matrix)
+        products.add_outer(gradient, {map, C, l.in_step}, rows, sums + matrix_at, gradients);
       for (int64_t i = 0; dbias && i < rows; i++)
         for (int64_t o = 0; o < l.out; o += LANES)
           vector_at(sums + bias_at + o) += vector_at(dresult + i * l.out_step + o);

@@ -3,7 +3,7 @@
 // These layers wait on memory, so each kernel reads its tensors as few times as it can. Inner
 // loops run over many pixels at once, which fills the vector units at any number of channels.
 
-#include "tensors.h"
+#include "norm_gradient.h"
 
 namespace {
 
@@ -12,10 +12,12 @@ struct Tile : Floats {
   int64_t channels;
   explicit Tile(const Shape& s)
       : Floats(s.channels * std::min(s.pixels(), 1 + 255 / s.channels)), channels(s.channels) {}
-  template <class F> const float* fill(F of_channel) {
+  template <class F>
+  const float* fill(F of_channel) {
     float* values = data();
     for (int64_t c = 0; c < channels; c++) values[c] = of_channel(c);
-    for (size_t at = channels; at < size(); at += channels) std::copy_n(values, channels, values + at);
+    for (size_t at = channels; at < size(); at += channels)
+      std::copy_n(values, channels, values + at);
     return values;
   }
   void sum_into(float* totals) {  // and start again from zero
@@ -27,7 +29,8 @@ struct Tile : Floats {
 };
 
 // Calls visit(i, t) for each element i of sample n, where t is its place in a tile.
-template <class F> void walk(const Shape& s, int64_t n, const Tile& tile, F visit) {
+template <class F>
+void walk(const Shape& s, int64_t n, const Tile& tile, F visit) {
   const int64_t step = tile.size(), end = (n + 1) * s.size();
   for (int64_t start = n * s.size(); start < end; start += step) {
     const int64_t count = std::min(step, end - start);
@@ -43,7 +46,8 @@ void average_over_batch(const Shape& s, int64_t first, float* values) {
     for (int64_t c = first; c < s.channels; c++) totals[c] += values[n * s.channels + c];
   for (double& each : totals) each /= s.samples;
   const Floats means(totals.begin() + first, totals.end());
-  for (int64_t n = 0; n < s.samples; n++) std::copy(means.begin(), means.end(), values + n * s.channels + first);
+  for (int64_t n = 0; n < s.samples; n++)
+    std::copy(means.begin(), means.end(), values + n * s.channels + first);
 }
 
 template <class T>
@@ -80,8 +84,9 @@ void moments(const Shape s, int64_t by_instance, const T* x, float* mean, float*
 // The mean and the inverse deviation, as samples × channels. The first `by_instance` channels have
 // each sample's own. The rest have the batch's in training, and otherwise the running ones.
 template <class T>
-void statistics(const Shape s, int64_t by_instance, bool is_training, double momentum, double epsilon,
-                const T* x, float* running_mean, float* running_variance, float* mean, float* spread) {
+void statistics(const Shape s, int64_t by_instance, bool is_training, double momentum,
+                double epsilon, const T* x, float* running_mean, float* running_variance,
+                float* mean, float* spread) {
   const int64_t C = s.channels;
   if (is_training || by_instance) moments(s, by_instance, x, mean, spread);
   const double count = s.samples * s.pixels();
@@ -98,7 +103,8 @@ void statistics(const Shape s, int64_t by_instance, bool is_training, double mom
 }
 
 // Calls `run` with a constant that says whether the tensor is there, so that no loop has to ask.
-template <class F> void given(const void* tensor, F run) {
+template <class F>
+void given(const void* tensor, F run) {
   tensor ? run(std::true_type{}) : run(std::false_type{});
 }
 
@@ -118,9 +124,12 @@ void normalise(const Shape s, const T* x, const T* other, const float* mean,
       const float* centre = means.fill([&](int64_t c) { return mean[at + c]; });
       const float* scale = scales.fill([&](int64_t c) { return inverse_std[at + c] * weight[c]; });
       auto y = [=](int64_t i, int64_t t) { return (x[i] - centre[t]) * scale[t] + shift[t]; };
-      if (!other) walk(s, n, means, [=](int64_t i, int64_t t) { sum[i] = y(i, t); });
-      else if (sum) walk(s, n, means, [=](int64_t i, int64_t t) { sum[i] = y(i, t) + other[i]; });
-      if (product) walk(s, n, means, [=](int64_t i, int64_t t) { product[i] = y(i, t) * other[i]; });
+      if (!other)
+        walk(s, n, means, [=](int64_t i, int64_t t) { sum[i] = y(i, t); });
+      else if (sum)
+        walk(s, n, means, [=](int64_t i, int64_t t) { sum[i] = y(i, t) + other[i]; });
+      if (product)
+        walk(s, n, means, [=](int64_t i, int64_t t) { product[i] = y(i, t) * other[i]; });
     }
   }
 }
@@ -143,18 +152,20 @@ void normalise_backward(const Shape s, int64_t by_instance, const T* x, const T*
     for (int64_t n = 0; n < s.samples; n++) {
       for (int64_t c = 0; c < C; c++) scale[n * C + c] = inverse_std[n * C + c] * weight[c];
       const float* centre = means.fill([&](int64_t c) { return mean[n * C + c]; });
-      if (dproduct) given(dsum, [&](auto has_sum) {
-        const float* gain = scales.fill([&](int64_t c) { return scale[n * C + c]; });
-        walk(s, n, means, [=](int64_t i, int64_t t) {
-          const float direct = has_sum ? float(dsum[i]) : 0.f, through = dproduct[i];
-          const float offset = x[i] - centre[t], whole = direct + through * other[i];
-          dother[i] = direct + through * (offset * gain[t] + shift[t]);
-          dy[i] = whole, sum[t] += whole, product[t] += whole * offset;
+      if (dproduct)
+        given(dsum, [&](auto has_sum) {
+          const float* gain = scales.fill([&](int64_t c) { return scale[n * C + c]; });
+          walk(s, n, means, [=](int64_t i, int64_t t) {
+            const float direct = has_sum ? float(dsum[i]) : 0.f, through = dproduct[i];
+            const float offset = x[i] - centre[t], whole = direct + through * other[i];
+            dother[i] = direct + through * (offset * gain[t] + shift[t]);
+            dy[i] = whole, sum[t] += whole, product[t] += whole * offset;
+          });
         });
-      });
-      else walk(s, n, means, [=](int64_t i, int64_t t) {
-        sum[t] += dsum[i], product[t] += dsum[i] * (x[i] - centre[t]);
-      });
+      else
+        walk(s, n, means, [=](int64_t i, int64_t t) {
+          sum[t] += dsum[i], product[t] += dsum[i] * (x[i] - centre[t]);
+        });
       sums.sum_into(flat + n * C), products.sum_into(tilt + n * C);
       for (int64_t i = n * C; i < (n + 1) * C; i++) tilt[i] *= inverse_std[i];
     }
@@ -174,7 +185,8 @@ void finish_backward(const Shape s, const T* dy, const T* x, const float* factor
 #pragma omp parallel for num_threads(s.threads)
   for (int64_t n = s.samples - 1; n >= 0; n--) {  // the last samples are still in the cache
     const int64_t at = n * s.size();
-    through_norm({factors, s.samples * C, n * C}, dy + at, x + at, s.pixels(), C, dx + at, C);
+    const NormGradient norm(factors, s.samples * C, n * C);
+    norm.apply(dy + at, x + at, s.pixels(), C, dx + at, C);
   }
 }
 

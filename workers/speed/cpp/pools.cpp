@@ -11,9 +11,13 @@ class Frame {
 
  public:
   Frame(const Shape& s, float border)
-      : height(s.height), channels(s.channels), length(s.width * channels),
-        line(length + 2 * channels), values((height + 2) * line, border) {}
-  template <class T> void load(const T* sample) {
+      : height(s.height),
+        channels(s.channels),
+        length(s.width * channels),
+        line(length + 2 * channels),
+        values((height + 2) * line, border) {}
+  template <class T>
+  void load(const T* sample) {
     for (int64_t y = 0; y < height; y++)
       std::copy_n(sample + y * length, length, &values[(y + 1) * line + channels]);
   }
@@ -25,7 +29,8 @@ class Frame {
   }
 };
 
-template <class F> inline void each_tap(F visit) {
+template <class F>
+inline void each_tap(F visit) {
   visit(0), visit(1), visit(2), visit(3), visit(4), visit(5), visit(6), visit(7), visit(8);
 }
 
@@ -40,7 +45,8 @@ void each_row(const Shape s, Frames frames, Load load, Pool pool) {
   }
 }
 
-template <class T> void max_pool(const Shape s, const T* x, T* result, uint8_t* chosen) {
+template <class T>
+void max_pool(const Shape s, const T* x, T* result, uint8_t* chosen) {
   auto load = [=](Frame& frame, int64_t at) { frame.load(x + at); };
   each_row(s, Frame(s, -INFINITY), load, [=](const Frame& frame, int64_t y, int64_t at) {
     const auto window = frame.row(y);
@@ -60,9 +66,12 @@ template <class T> void max_pool(const Shape s, const T* x, T* result, uint8_t* 
   });
 }
 
-template <class T> void max_pool_backward(const Shape s, const T* dy, const uint8_t* chosen, T* dx) {
+template <class T>
+void max_pool_backward(const Shape s, const T* dy, const uint8_t* chosen, T* dx) {
   using Frames = std::pair<Frame, Frame>;
-  auto load = [=](Frames& both, int64_t at) { both.first.load(dy + at), both.second.load(chosen + at); };
+  auto load = [=](Frames& both, int64_t at) {
+    both.first.load(dy + at), both.second.load(chosen + at);
+  };
   each_row(s, Frames({s, 0}, {s, 0}), load, [=](const Frames& both, int64_t y, int64_t at) {
     const auto gradient = both.first.row(y), choice = both.second.row(y);
     const int64_t length = s.width * s.channels;
@@ -80,7 +89,8 @@ template <class T> void max_pool_backward(const Shape s, const T* dy, const uint
   });
 }
 
-template <class T> void average_pool(const Shape s, const T* x, T* result) {
+template <class T>
+void average_pool(const Shape s, const T* x, T* result) {
   auto load = [=](Frame& frame, int64_t at) { frame.load(x + at); };
   each_row(s, Frame(s, 0), load, [=](const Frame& frame, int64_t y, int64_t at) {
     const auto window = frame.row(y);

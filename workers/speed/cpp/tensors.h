@@ -20,7 +20,7 @@ struct Shape {
 
 using Floats = std::vector<float>;
 
-struct Bf16 {
+struct [[gnu::may_alias]] Bf16 {
   uint16_t bits;
   Bf16(float value) {  // to the nearest, and a NaN stays one
     uint32_t wide;
@@ -35,27 +35,13 @@ struct Bf16 {
   }
 };
 
-// What turns the gradient of a norm's result into that of its input. Each is samples × channels.
-struct NormGradient {
-  const float *centre, *scale, *flat, *tilt;
-  NormGradient(const float* stacked, int64_t count, int64_t first)
-      : centre(stacked + first), scale(centre + count), flat(scale + count), tilt(flat + count) {}
-  float of(float dy, float x, int64_t c) const { return scale[c] * (dy - flat[c] - tilt[c] * (x - centre[c])); }
-};
-
-// For one sample. `step` is from one pixel of dx to the next.
-template <class T, class To>
-void through_norm(const NormGradient norm, const T* dy, const T* x, int64_t pixels, int64_t channels,
-                  To* dx, int64_t step) {
-  for (int64_t p = 0; p < pixels; p++, dy += channels, x += channels, dx += step)
-#pragma omp simd
-    for (int64_t c = 0; c < channels; c++) dx[c] = norm.of(dy[c], x[c], c);
-}
-
 // A tensor of whichever type its Shape says.
 struct Any {
   void* address;
-  template <class T> operator T*() const { return static_cast<T*>(address); }
+  template <class T>
+  operator T*() const {
+    return static_cast<T*>(address);
+  }
 };
 
 #define DISPATCH(kernel, ...) \

@@ -17,11 +17,9 @@ model:
   conv: {values: [full, separable]}
   init: torch
 train:
+  recipe: fast
   epochs: 3
-  schedule: onecycle
-  lr: {min: 0.05, max: 0.2, log: true}
-  clip_norm: 5
-  augment: [flip]
+  lr: {min: 0.03, max: 0.1, log: true}
 objectives: [val_accuracy, params, flops]
 constraints:
   flops: {max: 5M}

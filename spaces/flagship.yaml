@@ -16,14 +16,7 @@ model:
   alpha: {values: [0, 1]}
   init: torch
 # Nothing here is a range, so the baselines train by the same recipe.
-train:
-  epochs: 4
-  optimizer: adamw
-  lr: 0.015
-  schedule: onecycle
-  clip_norm: 5
-  label_smoothing: 0.1
-  augment: [flip]
+train: {recipe: fast, epochs: 4}
 constraints:
   flops: {max: 25M}
 baselines:

@@ -16,12 +16,10 @@ model:
   alpha: {values: [0.3, 1]}
   init: torch
 train:
+  recipe: fast
   epochs: 30
   batch_size: 64
-  optimizer: adamw
-  schedule: onecycle
-  lr: {min: 0.004, max: 0.012, log: true}
-  clip_norm: 5
+  lr: {min: 0.03, max: 0.1, log: true}
 objectives: [val_accuracy, he_depth, he_seconds]
 constraints:
   he_runnable: true

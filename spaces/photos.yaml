@@ -15,13 +15,7 @@ model:
   conv: {values: [full, separable]}
   alpha: 1
   init: torch
-train:
-  epochs: 12
-  batch_size: 32
-  optimizer: adamw
-  lr: 0.01
-  schedule: onecycle
-  clip_norm: 5
+train: {recipe: fast, epochs: 12, batch_size: 32}
 baselines:
   - {name: rpolynet18-eighth, base: rpolynet18, model: {width_scale: 0.125, stem: strided}}
 search: {trials: 20}

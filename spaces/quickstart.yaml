@@ -13,9 +13,8 @@ model:
   alpha: 1
   init: torch
 train:
+  recipe: fast
   epochs: 6
-  schedule: onecycle
-  lr: {min: 0.05, max: 0.2, log: true}
-  clip_norm: 5
+  lr: {min: 0.03, max: 0.1, log: true}
 objectives: [val_accuracy, params, flops]
 search: {trials: 12}

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ from workers.hardware import uses_bf16
 from workers.optimizers import Trainee, make_optimizer
 from workers.results import Epoch
 from workers.schedule import learning_rate
+from workers.settling import settle_statistics
 from workers.speed.allocator import keep_freed_memory
 from workers.speed.fusion import fused
 from workers.speed.layout import make_safe_for_channels_last, use_channels_last
@@ -125,6 +127,8 @@ class Training:
             self._seed(number)
             with self._kernels():
                 loss = self._train(number)
+        if number == self.config.train.epochs:
+            self._settle()
         if self.config.train.ema:
             team.average_statistics(self.network)
         self._epochs_here += 1
@@ -239,6 +243,16 @@ class Training:
         if not torch.stack([tensor.isfinite().all() for tensor in state]).all():
             raise DivergedError(f"the weights stopped being finite in epoch {number}")
         return float(team.total(total)) / team.size() / steps
+
+    def _settle(self) -> None:
+        train, device = self.config.train, self._batches.device
+        if not train.settle_batches:
+            return
+        self._seed(train.epochs + 1)
+        batches = self._batches.shuffled(self.rows, train.batch_size, (), _own_share())
+        with self._kernels(), torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
+            settle_statistics(self.network, (x for x, _ in islice(batches, train.settle_batches)))
+        team.average_statistics(self.network)
 
     def _seed(self, epoch: int, *rank: int) -> None:
         """Each epoch has its own seed, so a resumed training draws what it would have drawn."""

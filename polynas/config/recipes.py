@@ -20,6 +20,8 @@ _OPTIMIZERS: dict[str, dict[str, Any]] = {
 }
 _FAST_RATES = {"sgd": 0.1, "adamw": 0.015, "muon": 0.06}
 _SMALLEST_SIDE_TO_SHRINK = 32
+_SHORT_EPOCHS, _LONG_EPOCHS = 5, 40
+_WIDE_CHANNELS = 128
 
 RECIPE_KEYS = (
     "optimizer",
@@ -34,6 +36,7 @@ RECIPE_KEYS = (
     "alternate_flips",
     "small_epochs",
     "ema",
+    "settle_batches",
 )
 
 
@@ -88,7 +91,20 @@ def _fast(optimizer: str, epochs: int, model: ModelConfig, task: Task) -> dict[s
         "warmup_epochs": round(0.05 * epochs, 2),
         "clip_norm": 5,
         "label_smoothing": 0.1,
-        "augment": ["flip"],
+        "augment": _augmentations(epochs, model, task),
         "alternate_flips": True,
         "small_epochs": epochs // 4 if can_shrink and is_large else 0,
+        "ema": 0.995 if epochs > _SHORT_EPOCHS else 0,
+        "settle_batches": 8,
     }
+
+
+def _augmentations(epochs: int, model: ModelConfig, task: Task) -> list[str]:
+    """Each only slows a training that has too little time, or too few weights, to overfit."""
+    if task.facts.recipe.get("augment") == []:
+        return []
+    if epochs <= _SHORT_EPOCHS:
+        return ["flip"]
+    is_wide = isinstance(model, StagedConfig) and max(model.widths) >= _WIDE_CHANNELS
+    may_overfit = epochs >= _LONG_EPOCHS and is_wide and task.facts.flippable
+    return ["shift", "flip", *(["mixup", "cutmix"] if may_overfit else [])]

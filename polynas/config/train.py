@@ -70,6 +70,7 @@ class TrainConfig(Section):
     alternate_flips: bool = False
     small_epochs: Annotated[Integer, Field(ge=0)] = 0
     ema: Annotated[Share, BeforeValidator(_none_as_zero)] = 0.0
+    settle_batches: Annotated[Integer, Field(ge=0)] = 0
     precision: Annotated[Literal["auto", "fp32", "bf16"], BeforeValidator(_as_precision)] = "auto"
     compile: Annotated[Literal["auto"] | bool, BeforeValidator(_as_switch)] = "auto"
     engine: Word[Literal["auto", "deepspeed", "torch"]] = "auto"

@@ -27,7 +27,6 @@ class IterNorm(nn.Module):
     LARGEST_GROUP = 64
     ITERATIONS = 5
     EPSILON = 1e-5
-    MOMENTUM = 0.1
 
     running_mean: Tensor
     running_matrix: Tensor
@@ -36,6 +35,7 @@ class IterNorm(nn.Module):
         super().__init__()
         size = math.gcd(channels, self.LARGEST_GROUP)
         groups = channels // size
+        self.momentum = 0.1
         self.weight = nn.Parameter(torch.ones(channels))
         self.bias = nn.Parameter(torch.zeros(channels))
         self.register_buffer("running_mean", torch.zeros(groups, size, 1))
@@ -54,8 +54,8 @@ class IterNorm(nn.Module):
                 mean = rows.mean(dim=1, keepdim=True)
                 centred = rows - mean
                 matrix = self._whitening_matrix(centred)
-                self.running_mean.lerp_(mean.detach().mT, self.MOMENTUM)
-                self.running_matrix.lerp_(matrix.detach(), self.MOMENTUM)
+                self.running_mean.lerp_(mean.detach().mT, self.momentum)
+                self.running_matrix.lerp_(matrix.detach(), self.momentum)
                 # The weight scales the small matrix, which spares three passes over the map.
                 white = centred @ (matrix.mT * self.weight.view(groups, 1, size))
                 white = white.transpose(0, 1).reshape(pixels.shape)

@@ -15,6 +15,7 @@ from workers import engines
 from workers.average import WeightAverage
 from workers.loop import DivergedError
 from workers.schedule import learning_rate
+from workers.settling import settle_statistics
 
 EVERY_AUGMENTATION = typing.get_args(Augmentation)
 FEW = {"train_per_class": 20}
@@ -191,3 +192,23 @@ def test_validation_keeps_pace_with_little_training_data_and_always_ends_a_run()
 def test_schedules(keys, rate_by_epoch):
     rates = {epoch: learning_rate(TrainConfig(**keys), 10 * epoch, 10) for epoch in rate_by_epoch}
     assert rates == pytest.approx(rate_by_epoch)
+
+
+@pytest.mark.parametrize("phi", ["ibn", "iternorm"])
+def test_settled_statistics_rescue_a_training_of_few_steps(phi):
+    model = {"blocks": 1, "widths": [16, 32], "init": "torch", "phi": phi}
+    stale, settled = (
+        finish(training(model, FEW, recipe="fast", epochs=4, settle_batches=each))
+        for each in (0, 8)
+    )
+    assert losses(settled) == losses(stale)
+    assert settled.history[-1]["val_accuracy"] > stale.history[-1]["val_accuracy"] + 0.04
+    assert settled.network.stem_norm.momentum == 0.1
+
+
+def test_settling_gives_the_mean_over_batches_without_dropout():
+    network = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.BatchNorm1d(3))
+    batches = torch.randn(4, 10, 3) * 5 + 7
+    settle_statistics(network, batches)
+    torch.testing.assert_close(network[1].running_mean, batches.mean(dim=(0, 1)))
+    torch.testing.assert_close(network[1].running_var, batches.var(dim=1).mean(dim=0))

@@ -13,7 +13,7 @@ from torch.optim.adamw import adamw
 from workers.weight_roles import Role
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
-_ITERATIONS = 4
+_SMALL_SIDE = 128  # up to which three Newton-Schulz steps train as well as four
 _ADAMW_SHARE = 0.3  # of the rate
 _ADAMW_BETAS = (0.9, 0.999)
 _ROW_LENGTH = 3**-0.5  # of a matrix as torch starts it
@@ -104,7 +104,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
         return orthogonalised(matrices.mT).mT
     a, b, c = _NEWTON_SCHULZ
     x = matrices / _norms(matrices).clamp(min=1e-12)
-    for _ in range(_ITERATIONS):
+    for _ in range(3 if x.shape[1] <= _SMALL_SIDE else 4):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x

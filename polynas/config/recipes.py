@@ -18,7 +18,7 @@ _OPTIMIZERS: dict[str, dict[str, Any]] = {
     "adamw": {"lr": 0.003, "weight_decay": 0.05},
     "muon": {"lr": 0.05, "momentum": 0.85, "weight_decay": 0.01},
 }
-_FAST_RATES = {"sgd": 0.1, "adamw": 0.015, "muon": 0.06}
+_FAST_RATES = {"sgd": 0.1, "adamw": 0.015, "muon": 0.07}
 _SMALLEST_SIDE_TO_SHRINK = 32
 _SHORT_EPOCHS, _LONG_EPOCHS = 5, 40
 _WIDE_CHANNELS = 128
@@ -87,6 +87,7 @@ def _fast(optimizer: str, epochs: int, model: ModelConfig, task: Task) -> dict[s
     return {
         "optimizer": optimizer,
         "lr": _FAST_RATES[optimizer],
+        **({"weight_decay": round(min(0.4 / epochs, 0.1), 4)} if optimizer == "muon" else {}),
         "schedule": "linear",
         "warmup_epochs": round(0.05 * epochs, 2),
         "clip_norm": 5,

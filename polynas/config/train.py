@@ -24,7 +24,7 @@ Augmentation = Literal[
 
 def small_side(side: int) -> int:
     """Of the images in `small_epochs`."""
-    return math.ceil(0.75 * side)
+    return math.ceil(0.625 * side)
 
 
 def _as_augmentations(value: Any) -> Any:

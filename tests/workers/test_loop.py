@@ -141,7 +141,7 @@ def test_only_the_first_epochs_have_small_images():
         lambda net, x: sides.append((net.training, x[0].shape[2]))
     )
     finish(run)
-    assert [side for is_training, side in sides if is_training] == [6, 6, 8]
+    assert [side for is_training, side in sides if is_training] == [5, 5, 8]
     assert {side for is_training, side in sides if not is_training} == {8}
 
 

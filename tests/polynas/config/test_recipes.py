@@ -21,9 +21,9 @@ def test_the_fast_recipe_keeps_the_meaning_that_it_was_released_with():
     train = fast(epochs=20).model_dump(mode="json")
     assert {key: train[key] for key in RECIPE_KEYS} == {
         "optimizer": "muon",
-        "lr": 0.06,
+        "lr": 0.07,
         "momentum": 0.85,
-        "weight_decay": 0.01,
+        "weight_decay": 0.02,
         "schedule": "linear",
         "warmup_epochs": 1,
         "clip_norm": 5,

@@ -15,6 +15,10 @@ class InstantJob(Job):
     def make_runner(self) -> Runner:
         return InstantRunner()
 
+    @staticmethod
+    def gpu_objection() -> None:
+        """Ray's logical GPUs will do."""
+
 
 class InstantRunner:
     """If the run folder has a file `meeting/expected`, that many ranks wait for one another."""
@@ -24,7 +28,9 @@ class InstantRunner:
     def host(self, address: str) -> int:
         return 0
 
-    def join(self, address: str, host: str, port: int, rank: int, job: Job) -> None:
+    def join(
+        self, address: str, host: str, port: int, rank: int, ranks: int, gpu: int | None
+    ) -> None:
         self._rank = rank
 
     def advance(self, job: Job) -> Report:

@@ -1,8 +1,13 @@
 # Eight A10G GPUs on AWS. This config has never been launched on AWS.
 #
-#   ray up cluster/config.yaml          # from the root of the checkout
+#   aws cloudformation deploy --template-file cluster/aws-roles.yaml --stack-name polynas \
+#       --capabilities CAPABILITY_NAMED_IAM --region us-west-2    # once for an account
+#   ray up cluster/config.yaml                                    # from the root of the checkout
 #   ray attach cluster/config.yaml
 #   python -m search.run --space spaces/rpoly.yaml --gpus 8
+#
+# The workers need a quota of 96 vCPUs for "Running On-Demand G and VT instances", where a new
+# account has none: see docs/clusters.md.
 #
 # The head has no GPU. It holds the run folder, which is the workers' shared storage. Workers start
 # when a search asks for them, and end ten minutes after it. The head runs until `ray down`.
@@ -26,6 +31,7 @@ available_node_types:
     resources: {CPU: 0}  # it trains nothing
     node_config:
       InstanceType: m6i.2xlarge
+      IamInstanceProfile: {Name: polynas-head}  # from aws-roles.yaml
       ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
@@ -37,6 +43,7 @@ available_node_types:
     resources: {CPU: 48, GPU: 4}
     node_config:
       InstanceType: g5.12xlarge
+      IamInstanceProfile: {Name: polynas-worker}
       ImageId: *image
       BlockDeviceMappings: *disk
       MetadataOptions: *metadata
@@ -49,7 +56,6 @@ rsync_exclude: ["**/.git", "**/.venv"]
 rsync_filter: [.gitignore]
 
 setup_commands:
-  - python3 -c 'import ensurepip' || (sudo apt-get update && sudo apt-get install -y python3-venv)
   - bash ~/polynas/cluster/setup.sh
 head_setup_commands: []
 worker_setup_commands: []

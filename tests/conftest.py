@@ -28,7 +28,8 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("POLYNAS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        cache = os.environ.get("POLYNAS_TEST_CACHE") or tmp_path_factory.mktemp("cache")
+        patch.setenv("POLYNAS_CACHE", str(cache))
         patch.setenv("RAY_ADDRESS", "local")  # never a cluster that the developer has running
         yield
 

@@ -99,6 +99,18 @@ def test_ci_pins_every_dependency_and_its_lower_bound_is_that_version():
         assert f"{pins[name]}.".startswith(f"{bound}.") or name in ("torch", "torchvision")
 
 
+def test_what_we_patch_has_an_upper_bound_and_every_install_is_ours_and_pinned():
+    needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    bounded = {re.match(r"\w+", each)[0] for each in needs if ",<" in each}
+    assert bounded >= {"ray", "optuna", "mlflow", "torch", "deepspeed"}
+    sources = (x for name in ("polynas", "workers", "search") for x in (ROOT / name).rglob("*.py"))
+    for file in (*PAGES, *sources):
+        assert not re.search(r"pip install \W?polynas", file.read_text()), file  # not ours on PyPI
+    for file in (PAGES[0], ROOT / "cluster/setup.sh"):
+        installs = re.findall(r"pip install.*", file.read_text())
+        assert installs and all("constraints.txt" in each for each in installs)
+
+
 @pytest.mark.slow
 def test_the_wheel_has_all_that_the_commands_read():
     subprocess.run(
@@ -120,4 +132,5 @@ def test_the_wheel_has_all_that_the_commands_read():
             [sys.executable, "-c", script, *words.split()], capture_output=True, text=True
         )
         assert said in done.stdout, done.stderr
-    assert Path("mine/spaces/rpoly.yaml").read_text() == (ROOT / "spaces/rpoly.yaml").read_text()
+    for name in ("spaces/rpoly.yaml", "constraints.txt"):
+        assert Path("mine", name).read_text() == (ROOT / name).read_text()

@@ -22,17 +22,13 @@ class Engine(Protocol):
 
 
 class TorchEngine:
-    def __init__(
-        self, network: nn.Module, optimizer: Optimizer, train: TrainConfig, *, bf16: bool
-    ) -> None:
+    def __init__(self, network: nn.Module, optimizer: Optimizer, train: TrainConfig) -> None:
         self._network = network
         self._optimizer = optimizer
         self._clip_norm = train.clip_norm
-        self._bf16 = bf16
 
     def forward(self, images: Tensor) -> Tensor:
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=self._bf16):
-            logits: Tensor = self._network(images)
+        logits: Tensor = self._network(images)
         return logits
 
     def step(self, loss: Tensor) -> None:
@@ -46,9 +42,7 @@ class TorchEngine:
 
 
 class DeepSpeedEngine:
-    def __init__(
-        self, network: nn.Module, optimizer: Optimizer, train: TrainConfig, *, bf16: bool
-    ) -> None:
+    def __init__(self, network: nn.Module, optimizer: Optimizer, train: TrainConfig) -> None:
         on_gpu = next(network.parameters()).is_cuda
         os.environ.setdefault("DS_ACCELERATOR", "cuda" if on_gpu else "cpu")
         import deepspeed  # reads the variable above, and takes seconds
@@ -65,8 +59,7 @@ class DeepSpeedEngine:
                 "train_micro_batch_size_per_gpu": max(train.batch_size // team.size(), 1),
                 # DeepSpeed's default is to clip at 1, which the paper's recipe does not.
                 "gradient_clipping": (team.size() > 1 and train.clip_norm) or 0.0,
-                # Its own bf16 mode casts BatchNorm too, and crashes it.
-                "torch_autocast": {"enabled": bf16, "dtype": "bfloat16"},
+                # No bf16 here: that mode casts BatchNorm too. The network does its own autocast.
                 "zero_optimization": {"stage": zero_stage(train)},
                 "zero_allow_untested_optimizer": True,
                 "steps_per_print": 2**62,

@@ -10,7 +10,7 @@ from typing import Protocol
 import polynas
 from polynas.config.datasets import Task
 from polynas.config.resolve import Config
-from workers.results import Report
+from workers.results import Gpu, Report
 from workers.storage import Storage
 
 
@@ -20,7 +20,10 @@ class Runner(Protocol):
     def host(self, address: str) -> int:
         """Open a meeting point for ranks at this machine's `address`, and return its port."""
 
-    def join(self, address: str, host: str, port: int, rank: int, job: "Job") -> None: ...
+    def join(
+        self, address: str, host: str, port: int, rank: int, ranks: int, gpu: int | None
+    ) -> None:
+        """`gpu` is this rank's place among the GPUs that its process sees."""
 
     def advance(self, job: "Job") -> Report:
         """Train an epoch. Every rank does this together."""
@@ -42,8 +45,23 @@ class Job:
     is_final: bool
     storage: Storage
     builder_folders: tuple[Path, ...]
-    use_gpu: bool
-    ranks: int
+    bundles: tuple[dict[str, float], ...]  # what each rank reserves
+    avoided: frozenset[Gpu] = frozenset()
+
+    @property
+    def use_gpu(self) -> bool:
+        return "GPU" in self.bundles[0]
+
+    @property
+    def ranks(self) -> int:
+        return len(self.bundles)
+
+    @staticmethod
+    def gpu_objection() -> str | None:
+        """Why the calling machine could not run such a job on a GPU."""
+        from workers.hardware import gpu_objection
+
+        return gpu_objection()
 
     def make_runner(self) -> Runner:
         gc.disable()  # it would look through torch's objects again and again as they are made

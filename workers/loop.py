@@ -103,9 +103,9 @@ class Training:
             self.network.load_state_dict(saved.weights)  # first, since ZeRO takes its own copy
         self.history: list[Epoch] = [] if saved is None else saved.history
 
-        self._stepper, self._epochs_here = Stepper(self.network), 0
+        self._stepper, self._epochs_here = Stepper(self.network, bf16=self._bf16), 0
         engine = engine_class(config.train.engine, device)
-        self._engine: Engine = engine(self._stepper, self._optimizer, config.train, bf16=self._bf16)
+        self._engine: Engine = engine(self._stepper, self._optimizer, config.train)
         if not is_sharded:  # ZeRO's weights are views of one flat buffer
             use_channels_last(self.network)  # after the engine, which cannot start from it
         torch.backends.cudnn.benchmark = True
@@ -196,13 +196,13 @@ class Training:
         # An eigendecomposition waits for the host, which a graph cannot.
         is_steady = self._is_ours and not isinstance(self.network, SCKN)
         if timed == 0 and train.compile is True:
-            stepper.compile_for(next(self._shuffled())[0], bf16=self._bf16)
+            stepper.compile_for(next(self._shuffled())[0])
         elif timed == 0 and on_one_gpu and is_steady:
-            stepper.capture(next(self._shuffled())[0], bf16=self._bf16)
+            stepper.capture(next(self._shuffled())[0])
         elif timed == _EPOCHS_TO_TIME and on_one_gpu and is_steady and train.compile == "auto":
             left = self.history[-1]["seconds"] * (train.epochs - len(self.history))
             if compiling_pays(self.network, left):
-                stepper.compile_for(next(self._shuffled())[0], bf16=self._bf16)
+                stepper.compile_for(next(self._shuffled())[0])
 
     def _shuffled(self) -> Iterator[Batch]:
         train = self.config.train

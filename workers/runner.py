@@ -16,9 +16,10 @@ from polynas.data.dataset import load
 from polynas.errors import InputError
 from polynas.models.custom import look_for_builders_in
 from workers import team
-from workers.hardware import is_out_of_memory, training_device
+from workers.hardware import is_out_of_memory, required_device
 from workers.job import Job, code_digest
 from workers.loop import DivergedError, Training
+from workers.notices import notices_to
 from workers.results import Report
 from workers.speed.allocator import return_freed_memory
 from workers.storage import Folder, bundle_name, checkpoint_name
@@ -40,16 +41,19 @@ class TrainingRunner:
         self._meeting_point = team.host(address)
         return int(self._meeting_point.port)
 
-    def join(self, address: str, host: str, port: int, rank: int, job: Job) -> None:
-        on_gpu = training_device(use_gpu=job.use_gpu).type == "cuda"
-        team.join(address, host, port, rank, job.ranks, on_gpu=on_gpu)
+    def join(
+        self, address: str, host: str, port: int, rank: int, ranks: int, gpu: int | None
+    ) -> None:
+        required_device(use_gpu=gpu is not None)
+        team.join(address, host, port, rank, ranks, gpu)
 
     def advance(self, job: Job) -> Report:
         report = self._report = Report(status="running", history=[], error=None)
         try:
             if self._training is None and (obstacle := self._fetch_checkpoint(job)):
                 return report | {"waiting_for": obstacle}
-            self._train(job, report)
+            with notices_to(report.setdefault("notices", []).append):
+                self._train(job, report)
         except DivergedError as error:
             report["status"], report["error"] = "diverged", str(error)
         except Exception as error:
@@ -132,10 +136,10 @@ class TrainingRunner:
         if self._batches is None:
             if job.code_digest != code_digest():
                 raise InputError("this worker has another version of polynas than the driver.")
-            dataset = load(job.task)
+            device, dataset = required_device(use_gpu=job.use_gpu), load(job.task)
             if dataset.decoded.digest != job.data_digest:
                 raise InputError(f"{job.task.label} has changed since the search began.")
-            self._batches = Batches(dataset, training_device(use_gpu=job.use_gpu))
+            self._batches = Batches(dataset, device)
         return self._batches
 
 

@@ -56,15 +56,16 @@ def host(address: str) -> Any:
     )
 
 
-def join(address: str, host: str, port: int, number: int, ranks: int, *, on_gpu: bool) -> None:
+def join(address: str, host: str, port: int, number: int, ranks: int, gpu: int | None) -> None:
     store = distributed.TCPStore(host, port, timeout=_PATIENCE)  # type: ignore[attr-defined]
-    _start(store, _interface_of(address), number, ranks, on_gpu=on_gpu)
+    _start(store, _interface_of(address), number, ranks, gpu)
 
 
 def join_alone(*, on_gpu: bool) -> None:
     """DeepSpeed needs a group even so. An in-memory store needs no port."""
     if not distributed.is_initialized():
-        _start(distributed.HashStore(), "lo", 0, 1, on_gpu=on_gpu)  # type: ignore[attr-defined]
+        gpu = torch.cuda.current_device() if on_gpu else None
+        _start(distributed.HashStore(), "lo", 0, 1, gpu)  # type: ignore[attr-defined]
 
 
 def lost_a_rank(error: BaseException) -> bool:
@@ -72,14 +73,14 @@ def lost_a_rank(error: BaseException) -> bool:
     return is_from_a_collective or isinstance(error, distributed.DistError)
 
 
-def _start(store: Any, interface: str | None, number: int, ranks: int, *, on_gpu: bool) -> None:
-    """One group for the life of the process. Ray shows each rank only its own GPU."""
-    os.environ.update(RANK=str(number), LOCAL_RANK="0", WORLD_SIZE=str(ranks))
+def _start(store: Any, interface: str | None, number: int, ranks: int, gpu: int | None) -> None:
+    """One group for the life of the process. DeepSpeed takes its GPU from `LOCAL_RANK`."""
+    os.environ.update(RANK=str(number), LOCAL_RANK=str(gpu or 0), WORLD_SIZE=str(ranks))
     for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME") if interface else ():
         os.environ.setdefault(name, str(interface))
-    if on_gpu:
-        torch.cuda.set_device(0)
-    backend = "nccl" if on_gpu else "gloo"
+    if gpu is not None:
+        torch.cuda.set_device(gpu)
+    backend = "gloo" if gpu is None else "nccl"
     distributed.init_process_group(
         backend, store=store, rank=number, world_size=ranks, timeout=_PATIENCE
     )

@@ -1,26 +1,40 @@
 """A job as a Ray Tune trial. An actor runs many of them, one after another."""
 
 import time
-from typing import Any, cast
+from typing import Any
 
-import ray
 from ray import tune
-from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from workers.job import Job, Runner
-from workers.results import Report
+from workers.ranks import Ranks, own_gpus
+from workers.results import FAILURES
 
 _SECONDS_BETWEEN_TRIES = 3  # at storage that has failed
+_SECONDS_IDLE = 0.5
 
 
 class Trial(tune.Trainable):
-    """Each step is an epoch. A step raises only if a process was lost, and then it starts anew."""
+    """Each step is an epoch. A step raises only if a process was lost, and then it starts anew.
 
-    _runner: "Runner | _Ranks | None" = None
+    On GPUs, a first step only says which they are. If the job avoids one of them, the trial stays
+    idle until it is stopped, which keeps other trials away.
+    """
+
+    _runner: Runner | None = None
+    _ranks: Ranks | None = None
+    _is_spent = False
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        bundles: list[dict[str, float]] = list(config["job"].bundles)
+        # With several ranks the trial's own actor only directs them, and reserves nothing.
+        return tune.PlacementGroupFactory([{}, *bundles] if len(bundles) > 1 else bundles)
 
     def setup(self, config: dict[str, Any]) -> None:
         self._job: Job = config["job"]
         self._has_unstored_epoch = False
+        self._has_arrived = not self._job.use_gpu
+        self._is_idle = False
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
@@ -29,77 +43,38 @@ class Trial(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         job = self._job
-        self._runner = self._runner or (_Ranks() if job.ranks > 1 else job.make_runner())
-        report = (self._runner.flush if self._has_unstored_epoch else self._runner.advance)(job)
+        if self._is_spent:
+            raise RuntimeError("this process ends, since a CUDA error may outlast its trial")
+        if job.ranks > 1 and self._ranks is None:
+            self._ranks = Ranks()
+        if not self._has_arrived:
+            gpus = self._ranks.gpus() if self._ranks else own_gpus()
+            self._has_arrived, self._is_idle = True, not job.avoided.isdisjoint(gpus)
+            return {"arrived_on": gpus}
+        if self._is_idle:
+            time.sleep(_SECONDS_IDLE)
+            return {"is_idle": True}
+        return self._train(job)
+
+    def cleanup(self) -> None:
+        if not self._is_spent and (runner := self._ranks or self._runner):
+            runner.release()
+
+    def _train(self, job: Job) -> dict[str, Any]:
+        if not self._ranks:
+            self._runner = self._runner or job.make_runner()
+        runner = self._ranks or self._runner
+        assert runner is not None
+        report = (runner.flush if self._has_unstored_epoch else runner.advance)(job)
         if is_waiting := "waiting_for" in report:
             time.sleep(_SECONDS_BETWEEN_TRIES)
         self._has_unstored_epoch = is_waiting and bool(report["history"])
+        if job.use_gpu and report["status"] in FAILURES and not is_waiting:
+            self._is_spent = True
+            return {
+                "report": report,
+                "failed_on": self._ranks.at_fault if self._ranks else own_gpus(),
+            }
         if has_ended := report["status"] != "running" and not is_waiting:
             self.cleanup()
         return {"report": report, "done": has_ended}
-
-    def cleanup(self) -> None:
-        if self._runner is not None:
-            self._runner.release()
-
-
-class _Rank:
-    def __init__(self, job: Job) -> None:
-        self._runner = job.make_runner()
-
-    def address(self) -> str:
-        return str(ray.util.get_node_ip_address())
-
-    def call(self, method: str, *args: Any) -> Any:
-        return getattr(self._runner, method)(*args)
-
-
-class _Ranks:
-    """A runner in an actor for each bundle of the trial's placement group. They die with it."""
-
-    def __init__(self) -> None:
-        self._actors: list[Any] = []
-
-    def advance(self, job: Job) -> Report:
-        self._actors = self._actors or _start_ranks(job)
-        first, *_ = pending = [each.call.remote("advance", job) for each in self._actors]
-        while pending:
-            [done], pending = ray.wait(pending)
-            report: Report = ray.get(done)
-            could_not_start = "waiting_for" in report and not report["history"]
-            if could_not_start or report["status"] in ("failed", "out_of_memory"):
-                # The others may be waiting for this one, for ever.
-                while self._actors:
-                    ray.kill(self._actors.pop())
-                return report
-        return cast(Report, ray.get(first))
-
-    def flush(self, job: Job) -> Report:
-        return cast(Report, ray.get(self._actors[0].call.remote("flush", job)))
-
-    def release(self) -> None:
-        for each in self._actors:
-            each.call.remote("release")
-
-
-def _start_ranks(job: Job) -> list[Any]:
-    group: Any = ray.util.get_current_placement_group()
-    actors: list[Any] = [
-        ray.remote(_Rank)
-        .options(
-            num_cpus=bundle.get("CPU", 0),
-            num_gpus=bundle.get("GPU", 0),
-            scheduling_strategy=PlacementGroupSchedulingStrategy(group, index),
-        )
-        .remote(job)
-        for index, bundle in enumerate(group.bundle_specs)
-    ]
-    addresses = ray.get([each.address.remote() for each in actors])
-    port = ray.get(actors[0].call.remote("host", addresses[0]))
-    ray.get(
-        [
-            actor.call.remote("join", address, addresses[0], port, rank, job)
-            for rank, (actor, address) in enumerate(zip(actors, addresses, strict=True))
-        ]
-    )
-    return actors

@@ -1,5 +1,8 @@
 """Fetches a named data set, once. Nothing else in polynas calls out."""
 
+import socket
+import time
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 
@@ -25,6 +28,9 @@ _ARCHIVES = {  # address and MD5
         "6b74f3901214cb2c2934e98196829835",
     ),
 }
+_FAULTS = (OSError, RuntimeError, HTTPException)  # the second for a file that arrives damaged
+_SECONDS_OF_SILENCE = 30
+_SECONDS_BETWEEN_TRIES = (1, 4)
 _BY_HAND = "If you have a copy, give its folder with --data."
 
 
@@ -38,12 +44,25 @@ def downloaded(name: str) -> Path:
     with FileLock(folder / ".lock"):
         if not done.exists():
             try:
-                _fetch(name, folder)
-            except (OSError, RuntimeError, HTTPException) as error:
+                _fetch_patiently(name, folder)
+            except _FAULTS as error:
                 cause = cause_of(getattr(error, "reason", error))
                 raise InputError(f"{name} could not be downloaded: {cause}. {_BY_HAND}") from None
             done.touch()
     return folder
+
+
+def _fetch_patiently(name: str, folder: Path) -> None:
+    before = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(_SECONDS_OF_SILENCE)  # torchvision takes no timeout
+    try:
+        for pause in _SECONDS_BETWEEN_TRIES:
+            with suppress(*_FAULTS):
+                return _fetch(name, folder)
+            time.sleep(pause)
+        _fetch(name, folder)
+    finally:
+        socket.setdefaulttimeout(before)
 
 
 def _fetch(name: str, folder: Path) -> None:

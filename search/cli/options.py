@@ -34,6 +34,10 @@ StudyDb = Annotated[
         help="A PostgreSQL database for the study. Default: a file in the run folder.",
     ),
 ]
+Artifacts = Annotated[
+    str | None,
+    Option(metavar="DIR|URL", help="A shared folder or s3:// URL for checkpoints and bundles."),
+]
 Address = Annotated[
     str | None,
     Option(help="A Ray cluster to join. Default: one on this machine, else a private one."),

@@ -11,6 +11,7 @@ from search.cli.he import app as he_commands
 from search.cli.models import app as model_commands
 from search.cli.options import (
     Address,
+    Artifacts,
     AsJson,
     Assignments,
     Data,
@@ -62,10 +63,7 @@ def run(
     ] = None,
     address: Address = None,
     study_db: StudyDb = None,
-    artifacts: Annotated[
-        str | None,
-        Option(metavar="DIR|URL", help="A shared folder or s3:// URL for checkpoints and bundles."),
-    ] = None,
+    artifacts: Artifacts = None,
     mlflow: Mlflow = None,
 ) -> None:
     """Search a space. The same command again continues the search."""
@@ -135,6 +133,26 @@ def check(
     from search.commands.check import check_space
 
     check_space(space, data, assignments or (), as_json=as_json)
+
+
+@app.command()
+def doctor(
+    address: Address = None,
+    gpus: Annotated[
+        int | None, Option(help="GPUs to ask an autoscaler for first. Default: only nodes now up.")
+    ] = None,
+    data: Annotated[str, Option(metavar="NAME|PATH", help="What every node must load.")] = "digits",
+    study_db: StudyDb = None,
+    artifacts: Artifacts = None,
+    mlflow: Mlflow = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the stores, and each node's versions, GPUs, data and a training step."""
+    from search.cluster.connection import Cluster
+    from search.commands.doctor import examine
+
+    cluster = Cluster.find(address, gpus)
+    examine(cluster, data, artifacts=artifacts, study_db=study_db, mlflow=mlflow, as_json=as_json)
 
 
 @app.command()

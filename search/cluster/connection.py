@@ -3,7 +3,7 @@
 import os
 import socket
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from polynas.config.train import TrainConfig
 from polynas.cores import usable_cores
 from polynas.errors import InputError, cause_of
 from polynas.files import cache_root
-from search.cluster.workforce import Workforce, require_gpus
+from search.cluster.capacity import Capacity, require_gpus
 from search.output.text import without_password
 from workers.engines import require_engine
 
@@ -38,7 +38,7 @@ _OUR_ROOT = Path(__file__).resolve().parents[2]
 class Cluster:
     address: str | None  # None for a private one
     gpus: int | None  # as asked for
-    gpus_per_trial: float | None = None  # None packs as many trials as suit the networks
+    gpus_per_trial: float | None = None  # None gives each trial the share that suits it
 
     @classmethod
     def find(
@@ -83,14 +83,17 @@ class Cluster:
                 raise InputError(f"{ranks} ranks need a train.batch_size of {2 * ranks} or more.")
 
     @contextmanager
-    def connected(self, packing: Callable[[], int] = lambda: 1) -> Iterator[Workforce]:
-        """`packing` says how many trials one GPU has room for. It is asked only if that matters."""
+    def connected(self) -> Iterator[None]:
         with ExitStack() as stack:
             if not ray.is_initialized():
                 # Ray's own handler would exit without a word.
                 with patch.object(utils, "set_sigterm_handler"):
                     self._connect(stack)
-            yield Workforce(str(self), self.gpus, self.gpus_per_trial, packing)
+            yield
+
+    def capacity(self) -> Capacity:
+        """Only while it is connected."""
+        return Capacity(str(self), self.gpus, self.gpus_per_trial)
 
     def _connect(self, stack: ExitStack) -> None:
         # Ray records the command line, in its logs and on its dashboard.

@@ -22,7 +22,7 @@ from ray.tune.search import Searcher
 from polynas.files import remove
 from search.cluster.tune_patches import patched_tune
 from search.scheduling.queue import TrialQueue
-from search.study.records import Record
+from search.scheduling.seating import Seat, Seating
 from workers.job import Job
 from workers.trial import Trial
 
@@ -39,25 +39,20 @@ _TUNE_ENVIRONMENT = {
 
 def run_trials(
     queue: TrialQueue,
-    make_job: Callable[[Record], Job],
-    bundles: list[dict[str, float]],
-    slots: Callable[[], int],
+    seating: Seating,
+    make_job: Callable[[Seat], Job],
+    on_step: Callable[[], None],
 ) -> None:
-    """Return when the queue has no more work. A signal raises KeyboardInterrupt.
-
-    `bundles` are what each rank reserves, and `slots` is how many trials there is room for now.
-    """
-    # With several ranks the trial's own actor only directs them, and reserves nothing.
-    resources = tune.PlacementGroupFactory([{}, *bundles] if len(bundles) > 1 else bundles)
+    """Return when the queue has no more work. A signal raises KeyboardInterrupt."""
     with (
         tempfile.TemporaryDirectory(prefix="polynas-", ignore_cleanup_errors=True) as scratch,
         patch.dict(os.environ, _TUNE_ENVIRONMENT),
         patched_tune(),
         _noting_signals() as interrupted,
     ):
-        bridge = _Bridge(queue, make_job, slots, interrupted)
+        bridge = _Bridge(queue, seating, make_job, on_step, interrupted)
         tune.Tuner(
-            tune.with_resources(Trial, resources),
+            Trial,
             tune_config=tune.TuneConfig(
                 search_alg=_Searcher(bridge),
                 num_samples=-1,
@@ -85,15 +80,16 @@ class _Bridge:
     def __init__(
         self,
         queue: TrialQueue,
-        make_job: Callable[[Record], Job],
-        slots: Callable[[], int],
+        seating: Seating,
+        make_job: Callable[[Seat], Job],
+        on_step: Callable[[], None],
         interrupted: threading.Event,
     ) -> None:
         self.queue = queue
         self.make_job = make_job
-        self.slots = slots
+        self.seating = seating
+        self.on_step = on_step
         self.interrupted = interrupted
-        self.live: dict[str, int] = {}  # our trial numbers, by Tune's ids
         self.fault: Exception | None = None
 
     @property
@@ -124,13 +120,11 @@ class _Searcher(Searcher):
     def suggest(self, trial_id: str) -> Any:
         bridge = self._bridge
         with bridge.keeping_faults():
-            # Even with no nodes left, one trial waits, so that Tune does not end.
-            has_room = len(bridge.live) < max(bridge.slots(), 1) and not bridge.must_stop
-            if has_room and (record := bridge.queue.next_trial()) is not None:
-                bridge.live[trial_id] = record.number
-                return {"job": bridge.make_job(record)}
+            bridge.on_step()
+            if not bridge.must_stop and (seat := bridge.seating.admit(trial_id)):
+                return {"job": bridge.make_job(seat)}
         # While any trial runs, its worker may die and hand the trial back.
-        return None if bridge.live else Searcher.FINISHED
+        return None if bridge.seating.seats else Searcher.FINISHED
 
     def on_trial_complete(self, *args: Any, **kwargs: Any) -> None:
         pass
@@ -148,13 +142,13 @@ class _Listener(tune.Callback):
             return
         # Tune would wait for their epochs, which no one is left to report to.
         for trial in trials:
-            if trial.trial_id in self._bridge.live and trial.temporary_state.ray_actor:
+            if trial.trial_id in self._bridge.seating.seats and trial.temporary_state.ray_actor:
                 ray.kill(trial.temporary_state.ray_actor)
 
     def on_trial_complete(
         self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
     ) -> None:
-        self._bridge.live.pop(trial.trial_id, None)
+        self._bridge.seating.seats.pop(trial.trial_id, None)
         for folder in filter(None, (trial.local_path, trial.path)):
             remove(Path(folder))
 
@@ -162,8 +156,8 @@ class _Listener(tune.Callback):
         self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
     ) -> None:
         bridge = self._bridge
-        number = bridge.live.pop(trial.trial_id, None)
-        if number is None or bridge.must_stop:
+        if bridge.must_stop:
+            bridge.seating.seats.pop(trial.trial_id, None)
             return
         # `get_error` looks in the storage folder, to which Tune has not yet copied it.
         file = Path(trial.error_file or "")
@@ -171,7 +165,7 @@ class _Listener(tune.Callback):
         out_of_memory = "running low on memory" in error
         cause = "Ray killed it for memory" if out_of_memory else error.rpartition("\n")[2]
         with bridge.keeping_faults():
-            bridge.queue.worker_died(number, cause, out_of_memory=out_of_memory)
+            bridge.seating.died(trial.trial_id, cause, out_of_memory=out_of_memory)
 
 
 class _Stopper(tune.Stopper):
@@ -180,13 +174,19 @@ class _Stopper(tune.Stopper):
 
     def __call__(self, trial_id: str, result: Any) -> bool:
         """Tune asks this first about every result, so this is where reports arrive."""
-        bridge = self._bridge
-        with bridge.keeping_faults():
-            # Taken out, since Tune keeps every trial's last result.
-            number, report = bridge.live[trial_id], result.pop("report")
-            if bridge.queue.is_waiting(number, report):
-                return False
-            return bridge.queue.report(number, report).status != "running"
+        seating = self._bridge.seating
+        with self._bridge.keeping_faults():
+            if "is_idle" in result:
+                return seating.may_leave(trial_id)
+            # Each is taken out, since Tune keeps every trial's last result.
+            if "arrived_on" in result:
+                seating.arrived(trial_id, result.pop("arrived_on"))
+            elif "failed_on" in result:
+                # If it were stopped, Tune would reuse its process. Its next step ends that.
+                seating.failed(trial_id, result.pop("report"), result.pop("failed_on"))
+            else:
+                return seating.reported(trial_id, result.pop("report"))
+            return False
         return True
 
     def stop_all(self) -> bool:

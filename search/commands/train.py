@@ -5,6 +5,8 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from polynas.api import OpenedModel
 from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE
 from polynas.data.batches import Batches
@@ -15,8 +17,9 @@ from search.output.loading import load_showing_progress
 from search.output.terminal import Terminal, noise_to
 from search.output.text import command, compact, duration, percent
 from workers.engines import require_engine
-from workers.hardware import is_out_of_memory, training_device
+from workers.hardware import gpu_objection, is_out_of_memory, training_device
 from workers.loop import DivergedError, Training
+from workers.notices import notices_to
 
 
 def train_model(opened: OpenedModel, out: Path, start: Path | None) -> None:
@@ -34,7 +37,9 @@ def train_model(opened: OpenedModel, out: Path, start: Path | None) -> None:
         dataset = replace(dataset, preprocessing=opened.bundle.preprocessing)
     make_folder(out)
     device, was_interrupted = training_device(), checkpoint.exists()
-    with noise_to(out / "train.log") as terminal:
+    with noise_to(out / "train.log") as terminal, notices_to(terminal.warn):
+        if device.type == "cpu" and torch.cuda.device_count():
+            terminal.warn(f"This machine {gpu_objection()}")
         terminal.say(
             f"Model: {config.model.summary()}; {compact(costs.params)} params, "
             f"{compact(costs.flops)} flops; on {device.type}"

@@ -56,6 +56,14 @@ class TrialQueue:
                 self._changed(record)
         return bool(self._waiting)
 
+    def upcoming(self) -> Record | None:
+        """What `next_trial` will give."""
+        return self._store.records[self._waiting[0]] if self.has_work() else None
+
+    def hand_back(self, number: int) -> None:
+        """It goes on from its checkpoint, after those that are waiting."""
+        self._waiting.append(number)
+
     def next_trial(self) -> Record | None:
         if not self.has_work():
             return None
@@ -94,7 +102,7 @@ class TrialQueue:
         self._deaths[number] += 1
         if self._deaths[number] < MAX_WORKER_DEATHS:
             self._warn(f"Trial {number} lost its worker, and goes on from its last whole epoch.")
-            self._waiting.append(number)
+            self.hand_back(number)
             return
         problem = f"its worker died {MAX_WORKER_DEATHS} times: {cause}"
         self._mark(

@@ -28,7 +28,7 @@ def locate_artifacts(location: str) -> str:
             "where AWS's tools look, such as AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL."
         )
     if importlib.util.find_spec("boto3") is None:
-        raise InputError("S3 needs boto3: pip install 'polynas[cluster]'.")
+        raise InputError("S3 needs boto3: pip install boto3.")
     try:
         with probe(storage_at(location, "polynas")):
             return location.rstrip("/")

@@ -145,7 +145,7 @@ def _server_url(written: str) -> URL:
             "password written as %40."
         )
     if importlib.util.find_spec("psycopg") is None:
-        raise InputError("PostgreSQL needs psycopg: pip install 'polynas[cluster]'.")
+        raise InputError("PostgreSQL needs psycopg: pip install 'psycopg[binary]'.")
     return url.set(drivername="postgresql+psycopg")
 
 

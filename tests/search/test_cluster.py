@@ -20,14 +20,11 @@ from ray.tune.experiment import Trial as TuneTrial
 import polynas
 import search
 from benchmarks.instant import InstantJob
-from search.cluster import workforce
-from search.cluster.connection import Cluster
-from search.cluster.packing import trials_per_gpu
-from search.space.space import Space
+from search.cluster import autoscaler
 from search.study.database import Database
 from search.study.folder import RunFolder
 from search.views.table import TrialTable
-from tests.helpers import ROOT, TINY, finish, training
+from tests.helpers import ROOT, finish, training
 from tests.search import harness
 from tests.search.harness import PASSWORD, assert_nothing_lost, steps, wait_for, watched_space
 from workers.job import Job
@@ -141,13 +138,11 @@ class TestOnTwoNodes:
         )
         model = {"family": "hidden_net:build"}
         train = {"recipe": "fast", "epochs": 2, "batch_size": 101, "ema": 0.9, "precision": "fp32"}
-        engines = {"engine": {"values": ["torch", "deepspeed"]}}
-        space = {"data": "digits", "model": model, "train": train | engines}
-        search.run_search(space, gpus_per_trial=2, set=["search.sampler=grid"], out="run")
+        space = {"data": "digits", "model": model, "train": train}
+        search.run_search(space, gpus_per_trial=2, out="run")
         alone = finish(training(model, **train))
-        for trial in range(2):
-            weights = polynas.load_model(f"run/models/{trial}", trust_builder=True).state_dict()
-            torch.testing.assert_close(weights, alone.network.state_dict(), atol=1e-4, rtol=1e-3)
+        weights = polynas.load_model("run/models/0", trust_builder=True).state_dict()
+        torch.testing.assert_close(weights, alone.network.state_dict(), atol=1e-4, rtol=1e-3)
 
     def test_two_ranks_with_batch_norm_reach_the_accuracy_of_one(self):
         model = {"blocks": 1, "widths": [8, 16], "phi": "batch", "dropblock": 0, "init": "torch"}
@@ -245,7 +240,7 @@ class TestOnTwoNodes:
     def test_on_a_cluster_that_can_grow_the_search_waits_for_nodes(
         self, nodes, capsys, monkeypatch
     ):
-        monkeypatch.setattr(workforce, "LAUNCHED_CONFIG", ROOT / "cluster/config.yaml")
+        monkeypatch.setattr(autoscaler, "LAUNCHED_CONFIG", ROOT / "cluster/config.yaml")
         monkeypatch.setattr("search.cluster.dispatch.Job", InstantJob)
         monkeypatch.setenv("RAY_NODE_TYPE_NAME", "gpu")  # as an autoscaler starts a node
         with chdir(ROOT):
@@ -254,34 +249,21 @@ class TestOnTwoNodes:
         with pytest.raises(polynas.InputError, match="has 8 GPUs"):
             search.run_search(space, gpus=9, out="run")
 
-        asked, request = [], workforce.request_resources
+        asked, request = [], autoscaler.request_resources
 
-        def autoscaler(bundles):
+        def add_nodes(bundles):
             request(bundles=bundles)
             asked.append(len(bundles))
             if bundles:
-                nodes.add_node(num_gpus=4, **NODE)
+                nodes.add_node(num_gpus=4, **NODE | {"num_cpus": 8})
 
-        monkeypatch.setattr(workforce, "request_resources", autoscaler)
+        monkeypatch.setattr(autoscaler, "request_resources", add_nodes)
         result = search.run_search(space, gpus=8, time="3m", out="run")
         assert asked == [8, 0]
         assert result.trials.status.tolist() == ["complete"] * 2
         out = capsys.readouterr().out
-        assert "0 of 8 GPUs; waiting for more nodes" in out and "4 of 8 GPUs" in out
-
-
-@pytest.mark.parametrize(("per_trial", "at_once"), [(1, 8), (0.25, 32), (2, 4)])
-def test_eight_gpus_are_all_used(per_trial, at_once, monkeypatch, capsys):
-    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 8}')
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 8)
-    monkeypatch.setattr("search.cluster.dispatch.Job", InstantJob)
-    Path("run/meeting").mkdir(parents=True)
-    # No trial ends until this many ranks are running together.
-    Path("run/meeting/expected").write_text(str(at_once * max(per_trial, 1)))
-    space = watched_space(at_once + 1, 1)
-    result = search.run_search(space, gpus=8, gpus_per_trial=per_trial, time="10m", out="run")
-    assert result.trials.status.tolist() == ["complete"] * (at_once + 1)
-    assert per_trial == 1 or f"8 GPUs, {at_once} trials at once" in capsys.readouterr().out
+        assert "0 of 8 GPUs; waiting for more nodes" in out
+        assert "4 of 8 GPUs, with up to 2 small trials on one" in out  # though the head has none
 
 
 def test_tune_lets_go_of_finished_trials(monkeypatch):
@@ -298,14 +280,6 @@ def test_tune_lets_go_of_finished_trials(monkeypatch):
     monkeypatch.setattr(TrialTable, "write", count_and_write)
     search.run_search(watched_space(20, 1), out="run")
     assert held[1] - held[0] < 8
-
-
-def test_small_trials_share_a_gpu_unasked_as_far_as_there_are_cores(monkeypatch):
-    small, large = (Space.load({"model": each}) for each in (TINY, {"base": "rpolynet18"}))
-    assert (trials_per_gpu(small), trials_per_gpu(large)) == (4, 1)
-    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 3, "GPU": 1}')
-    with Cluster(None, None).connected(lambda: trials_per_gpu(small)) as packed:
-        assert str(packed) == "1 GPU, 3 trials at once"
 
 
 def test_a_trial_that_ray_kills_for_memory_is_recorded_and_the_search_goes_on(monkeypatch):

@@ -186,8 +186,8 @@ def three_logical_gpus():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 3}')
-        with Cluster(None, None).connected() as workforce:
-            assert (workforce.slots, workforce.use_gpu) == (3, True)
+        with (cluster := Cluster(None, None)).connected():
+            assert (cluster.capacity().room(), cluster.capacity().use_gpu) == (3, True)
             yield
 
 

@@ -1,10 +1,12 @@
 import warnings
+from functools import partial
 
 import pytest
 import torch
 from torch import nn
 
 import polynas
+from polynas.models.norms import IterNorm
 from tests.helpers import TINY, finish, training
 from workers.speed.stepper import Stepper, compiling_pays
 
@@ -29,11 +31,51 @@ def test_a_failure_to_compile_leaves_the_network_as_it_was(caplog):
                 raise RuntimeError("no compiler")
             return y
 
-    stepper, images = Stepper(Unwilling(2)), torch.randn(4, 2, 3, 3) + 5
-    stepper.compile_for(images, bf16=False)
+    stepper, images = Stepper(Unwilling(2), bf16=False), torch.randn(4, 2, 3, 3) + 5
+    stepper.compile_for(images)
     assert "could not be compiled: no compiler" in caplog.text
     assert not stepper.is_compiled and not stepper.network.running_mean.any()
     assert stepper(images).shape == images.shape
+
+
+def test_the_backward_pass_of_a_capture_is_outside_autocast(monkeypatch):
+    """Inside it, the gradient of IterNorm's float32 products would be taken in bfloat16."""
+    seen = []
+
+    class Watched(nn.Linear):
+        def forward(self, x):
+            seen.append(torch.is_autocast_enabled("cpu"))
+            return super().forward(x)
+
+    def capture(module, arguments, **options):
+        seen.append(any(map(torch.is_autocast_enabled, ("cpu", "cuda"))))
+        module(*arguments)
+
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: None)
+    monkeypatch.setattr(torch.cuda, "make_graphed_callables", capture)
+    Stepper(Watched(2, 2), bf16=True).capture(torch.ones(1, 2))
+    assert seen == [False, True]
+
+
+@pytest.mark.slow
+def test_a_compiled_backward_pass_keeps_float32_where_the_forward_does(monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
+    network, images = IterNorm(8), torch.randn(16, 8, 4, 4, requires_grad=True)
+    stepper, weights = Stepper(network, bf16=True), torch.randn_like(images)
+    expected = torch.autograd.grad(stepper(images), images, weights)
+    stepper.compile_for(images)
+    assert stepper.is_compiled
+    torch.testing.assert_close(torch.autograd.grad(stepper(images), images, weights), expected)
+
+
+@pytest.mark.gpu
+@ENGINES
+def test_a_long_training_goes_from_a_graph_to_compiling(engine, monkeypatch, caplog):
+    pytest.importorskip(engine)
+    monkeypatch.setattr("workers.loop.compiling_pays", lambda *_: True)
+    run = finish(training(MODEL, device="cuda", epochs=5, recipe="fast", engine=engine))
+    assert run._stepper.is_compiled and "could not be" not in caplog.text
+    assert run.history[-1]["val_accuracy"] > 0.8
 
 
 @pytest.mark.gpu

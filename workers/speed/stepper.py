@@ -2,11 +2,15 @@
 
 import gc
 import logging
+import traceback
 from collections.abc import Callable
 from typing import cast
 
 import torch
 from torch import Tensor, nn
+
+from polynas.errors import cause_of
+from workers.speed.pooling import safe_pooling
 
 # Estimates for a GPU, and cautious ones, since none has been at hand to measure them.
 _SHARE_SAVED = 0.25
@@ -17,29 +21,41 @@ _MARGIN = 2  # early stopping may end the trial before the saving comes
 _log = logging.getLogger(__name__)
 
 
+class _Pass(nn.Module):
+    """Autocast is inside it. Around a capture or a compiling, it would reach the backward pass."""
+
+    def __init__(self, network: nn.Module, bf16: bool) -> None:
+        super().__init__()
+        self.network, self._bf16 = network, bf16
+
+    def forward(self, images: Tensor) -> Tensor:
+        device = images.device.type
+        casting = torch.autocast(device, torch.bfloat16, self._bf16, cache_enabled=False)
+        with casting, safe_pooling(images):
+            logits: Tensor = self.network(images)
+        return logits
+
+
 class Stepper(nn.Module):
     """What an engine wraps, so that the pass can be changed under it."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, *, bf16: bool) -> None:
         super().__init__()
-        self.network = network
+        self.network, self._bf16 = network, bf16
         self.is_compiled = False
-        self._run: Callable[[Tensor], Tensor] = network.__call__
+        self._run: Callable[[Tensor], Tensor] = self._plain().forward
         self._shape = torch.Size()  # of the batches that `_run` is for
 
     def forward(self, images: Tensor) -> Tensor:
         return self._run(images)
 
-    def capture(self, images: Tensor, *, bf16: bool) -> None:
+    def capture(self, images: Tensor) -> None:
         """Record the forward and backward passes, so that a step costs the host two launches."""
 
         def record() -> Callable[[Tensor], Tensor]:
             # It replaces its module's `forward`, and refuses one that has an engine's hooks.
-            holder = nn.Sequential(self.network)
-            with (
-                torch.cuda.stream(torch.cuda.current_stream()),  # a failure leaves it on another
-                torch.autocast("cuda", torch.bfloat16, enabled=bf16, cache_enabled=False),
-            ):
+            holder = self._plain()
+            with torch.cuda.stream(torch.cuda.current_stream()):  # a failure leaves it on another
                 torch.cuda.make_graphed_callables(
                     holder, (images.clone(),), allow_unused_input=True
                 )
@@ -47,32 +63,35 @@ class Stepper(nn.Module):
 
         self._adopt(record, images, "captured as a CUDA graph")
 
-    def compile_for(self, images: Tensor, *, bf16: bool) -> None:
+    def compile_for(self, images: Tensor) -> None:
         def build() -> Callable[[Tensor], Tensor]:
             torch.compiler.reset()  # torch stops compiling a class after a few architectures
             mode = "reduce-overhead" if images.is_cuda else None
-            compiled = torch.compile(self.network.forward, dynamic=False, mode=mode)
+            compiled = torch.compile(self._plain().forward, dynamic=False, mode=mode)
             # The work happens at the first call, and so would a failure.
-            with torch.autocast(images.device.type, torch.bfloat16, enabled=bf16):
-                logits = compiled(images)
             weights = [each for each in self.network.parameters() if each.requires_grad]
-            torch.autograd.grad(logits.sum(), weights, allow_unused=True)
+            torch.autograd.grad(compiled(images).sum(), weights, allow_unused=True)
             return cast(Callable[[Tensor], Tensor], compiled)
 
         self.is_compiled = self._adopt(build, images, "compiled")
         gc.collect()  # an earlier graph, with its memory, is in a cycle
+
+    def _plain(self) -> _Pass:
+        return _Pass(self.network, self._bf16)
 
     def _adopt(
         self, make: Callable[[], Callable[[Tensor], Tensor]], images: Tensor, done: str
     ) -> bool:
         """Speed is never worth a trial, so on failure the pass stays as it was."""
         if self._shape != images.shape:
-            self._run, self._shape, self.is_compiled = self.network.__call__, images.shape, False
+            self._run, self._shape, self.is_compiled = self._plain().forward, images.shape, False
         statistics = [(each, each.clone()) for each in self.network.train().buffers()]
         try:
             self._run = make()
         except Exception as error:
-            _log.warning("Training is slower, since the network could not be %s: %s", done, error)
+            traceback.print_exc()
+            cause = cause_of(error)
+            _log.warning("Training is slower, since the network could not be %s: %s.", done, cause)
             return False
         finally:
             for buffer, before in statistics:  # trial runs have moved them

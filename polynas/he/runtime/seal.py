@@ -24,7 +24,7 @@ def require_seal() -> Any:
     try:
         from tenseal import sealapi
     except ImportError:
-        raise InputError("encryption needs SEAL: pip install 'polynas[he]'.") from None
+        raise InputError("encryption needs SEAL: pip install tenseal.") from None
     return sealapi
 
 

@@ -7,6 +7,7 @@ import http.server
 import os
 import pickle
 import shutil
+import socket
 import struct
 import threading
 from pathlib import Path
@@ -203,6 +204,23 @@ def test_the_imagenets_keep_their_official_val_for_testing(layout):
     assert dataset.decoded.shape[0] == (64 if is_tiny else 256)
     assert dict(zip(names, pixels[:, 0, 0, 0].tolist(), strict=True)) == {A: 0, B: 255}
     assert list(map(len, dataset.splits)) == [4, 2, 2]
+
+
+def test_a_download_that_stalls_is_tried_three_times_and_then_given_up(monkeypatch, tmp_path):
+    from torchvision.datasets import CIFAR10
+
+    monkeypatch.setenv("POLYNAS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("polynas.data.download._SECONDS_OF_SILENCE", 0.1)
+    monkeypatch.setattr("polynas.data.download._SECONDS_BETWEEN_TRIES", (0, 0))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setattr(CIFAR10, "url", f"http://127.0.0.1:{silent.getsockname()[1]}/x.tar.gz")
+        with pytest.raises(InputError, match="could not be downloaded: timed out"):
+            load_data(name="cifar10")
+        silent.setblocking(False)
+        for _ in range(3):
+            silent.accept()[0].close()
+    assert socket.getdefaulttimeout() is None
 
 
 def test_imagenet_is_never_downloaded():

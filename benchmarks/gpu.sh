@@ -13,7 +13,8 @@
 #   compiled     the same for rpolynet18, with torch.compile
 #   baseline     rpolynet18 by the paper's recipe; repeat it until it prints its test accuracy
 #
-# $DATA replaces the pack's JPEG copy of CIFAR-10, and $PYTHON the interpreter.
+# $DATA replaces the pack's JPEG copy of CIFAR-10, $PYTHON the interpreter, and $SECONDS_FOR_A_PART
+# the time limit.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 python=${PYTHON:-$([ -x "$root/.venv/bin/python" ] && echo "$root/.venv/bin/python" || echo python3)}
@@ -60,5 +61,6 @@ esac
 {
   "$python" -c 'import torch
 print(torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU", torch.__version__)'
-  timeout --signal INT --kill-after 10 "${SECONDS_FOR_A_PART:-520}" "$python" "${words[@]}" "$@"
+  timeout --foreground --signal INT --kill-after 10 "${SECONDS_FOR_A_PART:-520}" \
+    "$python" "${words[@]}" "$@"
 } 2>&1 | tee --append "$out/$part.txt"

@@ -1,8 +1,14 @@
+import os
+import subprocess
+import tempfile
 import textwrap
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 import torch
 from PIL import Image
 
@@ -79,3 +85,28 @@ def finish(run):
         run.run_epoch()
     run.close()
     return run
+
+
+def wait_for(condition, seconds=200):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@contextmanager
+def running(command, **options):
+    """A process whose output goes to a file. What is left of it and its children is killed."""
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(command, stdout=log, stderr=log, **options) as process,
+    ):
+        process.output = lambda: os.pread(log.fileno(), 2**20, 0).decode()
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                parent = psutil.Process(process.pid)
+                for each in [parent, *parent.children(recursive=True)]:
+                    with suppress(psutil.NoSuchProcess):
+                        each.kill()

@@ -16,8 +16,9 @@ LAUNCHED_CONFIG = Path("~/ray_bootstrap_config.yaml")  # where `ray up` leaves i
 
 _SECONDS_BETWEEN_LOOKS = 2
 _COMPLAINT = re.compile(
-    r"Failed to launch \d* ?nodes? (?:of|with) type(?!.* with request id).*|Ray installation failed.*"
-    r"|Setup command `.*` failed.*|Unable to SSH to node.*|No available node types can fulfill.*"
+    r"Failed to launch \d* ?nodes? (?:of|with) type(?!.* with request id).*"
+    r"|Ray installation failed.*|Setup command `.*` failed.*|Unable to SSH to node.*"
+    r"|No available node types can fulfill.*"
 )
 # Such as a machine's id, a request's or a count, which make one complaint look like many.
 _PARTICULARS = re.compile(r"[\w-]*\d[\w-]*")

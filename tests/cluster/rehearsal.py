@@ -19,8 +19,9 @@ from pathlib import Path
 
 import psutil
 
+from tests.helpers import running, wait_for
 from tests.search import harness
-from tests.search.harness import PASSWORD, S3_CREDENTIALS, answers, running, steps, wait_for
+from tests.search.harness import PASSWORD, S3_CREDENTIALS, answers, steps
 
 ROOT = Path(__file__).resolve().parents[2]
 HERE, HEAD, WORKER = "10.77.0.1", "10.77.0.2", "10.77.0.3"

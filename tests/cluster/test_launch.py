@@ -13,8 +13,8 @@ import pytest
 
 from search.study.artifacts import probe, storage_at
 from tests.cluster.aws import local_aws
-from tests.helpers import ROOT, write
-from tests.search.harness import RUN, running, table, wait_for, watched_space
+from tests.helpers import ROOT, running, wait_for, write
+from tests.search.harness import RUN, table, watched_space
 from workers import storage
 
 pytestmark = pytest.mark.slow

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,7 +20,7 @@ import pytest
 from search.study.database import Database
 from search.study.folder import RunFolder
 from search.tracking.client import DEFAULT_URI, connect
-from tests.helpers import write
+from tests.helpers import running, wait_for, write
 
 RUN = [sys.executable, "-m", "search.run", "--space", "space.yaml", "--out", "run"]
 PASSWORD = "hunter2-secret"
@@ -120,36 +120,11 @@ def assert_all_views_agree(folder=Path(), mlflow=None, study_db=None):
             assert trial.values == values
 
 
-def wait_for(condition, seconds=200):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 def is_alive(process):
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-
-
-@contextmanager
-def running(command, **options):
-    """A process whose output goes to a file. What is left of it and its children is killed."""
-    with (
-        tempfile.TemporaryFile() as log,
-        subprocess.Popen(command, stdout=log, stderr=log, **options) as process,
-    ):
-        process.output = lambda: os.pread(log.fileno(), 2**20, 0).decode()
-        try:
-            yield process
-        finally:
-            if process.poll() is None:
-                parent = psutil.Process(process.pid)
-                for each in [parent, *parent.children(recursive=True)]:
-                    with suppress(psutil.NoSuchProcess):
-                        each.kill()
 
 
 def free_port():

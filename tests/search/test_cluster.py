@@ -24,9 +24,9 @@ from search.cluster import autoscaler
 from search.study.database import Database
 from search.study.folder import RunFolder
 from search.views.table import TrialTable
-from tests.helpers import ROOT, finish, training
+from tests.helpers import ROOT, finish, training, wait_for
 from tests.search import harness
-from tests.search.harness import PASSWORD, assert_nothing_lost, steps, wait_for, watched_space
+from tests.search.harness import PASSWORD, assert_nothing_lost, steps, watched_space
 from workers.job import Job
 
 pytestmark = pytest.mark.slow

@@ -11,15 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.search.harness import (
-    RUN,
-    assert_nothing_lost,
-    is_alive,
-    running,
-    steps,
-    wait_for,
-    watched_space,
-)
+from tests.helpers import running, wait_for
+from tests.search.harness import RUN, assert_nothing_lost, is_alive, steps, watched_space
 
 pytestmark = pytest.mark.slow
 

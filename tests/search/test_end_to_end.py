@@ -15,9 +15,9 @@ import pytest
 
 import polynas
 import search
-from tests.helpers import write
+from tests.helpers import running, wait_for, write
 from tests.search.browser import chromium, console_errors, texts
-from tests.search.harness import RUN, assert_all_views_agree, mlflow_runs, running, table, wait_for
+from tests.search.harness import RUN, assert_all_views_agree, mlflow_runs, table
 
 pytestmark = pytest.mark.slow
 

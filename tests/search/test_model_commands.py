@@ -24,8 +24,8 @@ from search.study.finalized import SOURCE
 from search.study.folder import RunFolder
 from search.study.store import Store
 from search.tracking.client import DEFAULT_URI
-from tests.helpers import TINY, finish, save_bundle, save_image, training, write
-from tests.search.harness import answers, free_port, running, wait_for
+from tests.helpers import TINY, finish, running, save_bundle, save_image, training, wait_for, write
+from tests.search.harness import answers, free_port
 
 COLOURS = {"50%_a&b $x$": (220, 20, 20), "<script>": (20, 220, 20), "=1+1": (20, 20, 220)}
 RECIPE = {"epochs": 4, "batch_size": 8, "lr": 0.05, "augment": []}

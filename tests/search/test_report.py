@@ -19,8 +19,8 @@ from search.study.finalized import SOURCE, finalized_by_trial
 from search.study.folder import RunFolder
 from search.study.records import Record
 from search.study.stored import read_run
+from tests.helpers import wait_for
 from tests.search.browser import chromium, console_errors, texts
-from tests.search.harness import wait_for
 
 NAME = "</script><script>fail()</script> 50%_a&b"
 TREE = {

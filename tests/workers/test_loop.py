@@ -9,8 +9,16 @@ import torch
 
 import polynas
 from polynas.config.train import Augmentation, TrainConfig
-from tests.helpers import TINY, checkpoint_after_an_epoch, finish, load_data, training, write
-from tests.search.harness import running, wait_for
+from tests.helpers import (
+    TINY,
+    checkpoint_after_an_epoch,
+    finish,
+    load_data,
+    running,
+    training,
+    wait_for,
+    write,
+)
 from workers import engines
 from workers.average import WeightAverage
 from workers.loop import DivergedError

@@ -149,7 +149,7 @@ def doctor(
 ) -> None:
     """Check the stores, and each node's versions, GPUs, data and a training step."""
     from search.cluster.connection import Cluster
-    from search.commands.doctor import examine
+    from search.doctor import examine
 
     cluster = Cluster.find(address, gpus)
     examine(cluster, data, artifacts=artifacts, study_db=study_db, mlflow=mlflow, as_json=as_json)

@@ -6,29 +6,21 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
-
-import ray
-from ray.exceptions import RayError
 
 from polynas.api import open_model
-from polynas.config.datasets import Task
 from polynas.errors import InputError, RunError
 from search.cluster.announcer import Announcer
 from search.cluster.connection import Cluster
-from search.cluster.preflight import ask_node
+from search.cluster.examination import examine_nodes
 from search.cluster.relay import relay_to
 from search.output.loading import load_showing_progress
 from search.output.terminal import Terminal, noise_to
 from search.output.text import counted, without_password
-from search.study.artifacts import locate_artifacts, probe, storage_at
+from search.study.artifacts import locate_artifacts, storage_at
 from search.study.database import Database
 from search.study.folder import RunFolder
 from search.tracking.client import connect, sqlite_file
-from workers import checkup
 from workers.checkup import Finding
-from workers.job import code_digest
-from workers.storage import Storage
 
 _STYLES = {"ok": None, "warning": "yellow", "fault": "red"}
 
@@ -64,8 +56,8 @@ def examine(
             storage = storage_at(locate_artifacts(artifacts), "")
         else:
             storage = stack.enter_context(relay_to(scratch))
-        for node in (each for each in ray.nodes() if each["Alive"]):
-            show(f"Node {node['NodeManagerAddress']}", _node_findings(node, task, digest, storage))
+        for address, findings in examine_nodes(task, digest, storage):
+            show(f"Node {address}", findings)
     if as_json:
         print(json.dumps(rows, indent=2))
     if faults := sum(each["state"] == "fault" for each in rows):
@@ -121,30 +113,3 @@ def _wait_for_workers(cluster: Cluster, stack: ExitStack, terminal: Terminal) ->
     announcer = Announcer(capacity, terminal)
     stack.enter_context(capacity.requested())
     announcer.update_until(lambda: not capacity.is_waiting)
-
-
-def _node_findings(
-    node: dict[str, Any], task: Task, digest: str, storage: Storage
-) -> Iterator[Finding]:
-    key, count = node["NodeID"], int(node["Resources"].get("GPU", 0))
-    with probe(storage) as name:
-        software = ask_node(key, checkup.check_software, code_digest(), checkup.versions())
-        gpus = ask_node(key, checkup.check_gpus, count)
-        data = ask_node(key, checkup.check_data, task, digest)
-        stored = ask_node(key, checkup.check_storage, storage, name)
-        yield from _answer("versions", software)
-        yield from (of_gpus := _answer("GPUs", gpus))
-        yield from _answer("data", data)
-        yield from _answer("artifacts", stored)
-    usable = range(count) if count and of_gpus[0].state == "ok" else [None]
-    for step in [ask_node(key, checkup.check_training, gpu) for gpu in usable]:
-        yield from _answer("training", step)
-
-
-def _answer(check: str, pending: Any) -> list[Finding]:
-    try:
-        return list(ray.get(pending))
-    except RayError as error:
-        cause = str(error).strip().splitlines()[-1]
-        cure = "Is the same polynas installed there?"
-        return [Finding(check, "fault", f"The check could not run: {cause}. {cure}")]

@@ -181,17 +181,17 @@ FAULTY = """
 
 
 @pytest.fixture(scope="module")
-def three_logical_gpus():
+def one_core_and_three_logical_gpus():
     from search.cluster.connection import Cluster
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 3}')
+        patch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 1, "GPU": 3}')
         with (cluster := Cluster(None, None)).connected():
             assert (cluster.capacity().room(), cluster.capacity().use_gpu) == (3, True)
             yield
 
 
-@pytest.mark.usefixtures("three_logical_gpus")
+@pytest.mark.usefixtures("one_core_and_three_logical_gpus")
 class TestInARunningCluster:
     def test_each_fault_has_its_true_status_and_actors_are_reused(self, capsys):
         write("faulty_block.py", FAULTY)
@@ -201,7 +201,7 @@ class TestInARunningCluster:
             "model": {"family": "faulty_block:build", "fault": {"values": faults}},
             "search": {"sampler": "grid"},
         }
-        result = search.run_search(space, gpus=1, trials=9, set={"train.epochs": 2}, out="run")
+        result = search.run_search(space, gpus=0, trials=9, set={"train.epochs": 2}, out="run")
         statuses = ["diverged", "failed", "out_of_memory", "complete", "complete"]
         assert result.trials.status.tolist() == statuses
         assert result.front["model.fault"].tolist() == ["none", "dies once"]
@@ -209,14 +209,14 @@ class TestInARunningCluster:
         assert_all_views_agree()
         out = capsys.readouterr().out
         assert "Joining the Ray cluster at" in out
-        assert "Workers: 1 GPU" in out
+        assert "Workers: 1 CPU core" in out
         assert "The space is exhausted" in out
 
     def test_a_search_in_which_everything_fails_stops_and_shows_why(self):
         write("always_faulty.py", FAULTY)
         model = {"family": "always_faulty:build", "fault": "raises", "copy": {"min": 1, "max": 50}}
         with pytest.raises(polynas.RunError, match="a bug in the block"):
-            search.run_search({"data": "digits", "model": model}, gpus=1, out="run")
+            search.run_search({"data": "digits", "model": model}, gpus=0, out="run")
         assert [row["status"] for row in table()] == ["failed"] * 5
 
     def test_stopping_a_time_budget_and_a_warm_start(self, capsys):
@@ -231,20 +231,20 @@ class TestInARunningCluster:
             },
             "search": {"sampler": "grid", "early_stopping": True},
         }
-        first = search.run_search(space, gpus=1, out="run").trials
+        first = search.run_search(space, gpus=0, out="run").trials
         assert first.status.tolist() == ["complete"] * 3 + ["stopped"]
         assert first.epochs[3] < 10
         assert_all_views_agree()
         endless = {"train.epochs": 10**6, "search.sampler": "auto"}
-        second = search.run_search(space, gpus=1, time="15s", set=endless, warm_start="run").trials
+        second = search.run_search(space, gpus=0, time="15s", set=endless, warm_start="run").trials
         assert second.status.tolist() == ["stopped"]
         assert second["train.lr"][0] >= 0.1
         assert "The budget of 15 s is spent" in capsys.readouterr().out
 
     def test_finalize_tests_each_model_over_seeds_and_repeats_nothing(self, cli):
-        search.run_search(write("space.yaml", SPACE), gpus=1, trials=1, out="run")
+        search.run_search(write("space.yaml", SPACE), gpus=0, trials=1, out="run")
         before = Path("run/trials.csv").read_text()
-        words = ("finalize", "run", "--epochs", 4, "--set", "train.batch_size=32", "--gpus", 1)
+        words = ("finalize", "run", "--epochs", 4, "--set", "train.batch_size=32", "--gpus", 0)
         assert cli(*words, "--seeds", 1).code == 0
         first = Path("run/final/models/0/model.safetensors").stat().st_mtime_ns
         code, out, _ = cli(*words, "--seeds", 2)

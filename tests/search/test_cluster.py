@@ -226,6 +226,16 @@ class TestOnTwoNodes:
             search.run_search(space, artifacts="s3://absent")
         assert not steps()
 
+    def test_the_doctor_examines_every_node_and_real_servers(self, cli):
+        silent = f"http://user:{PASSWORD}@127.0.0.1:{harness.free_port()}"
+        with harness.postgresql() as database, harness.s3_server() as s3:
+            stores = ("--study-db", database, "--artifacts", "s3://bucket/a", "--mlflow", silent)
+            code, out, err = cli("doctor", *stores)
+            assert "Contents" not in s3.list_objects_v2(Bucket="bucket")
+        assert (code, err) == (1, "Error: 1 check failed.\n")
+        assert "fault   MLflow" in out and "ok      study" in out and PASSWORD not in out
+        assert (out.count("ok      training"), out.count("ok      artifacts: s3://")) == (2, 3)
+
     def test_a_whole_node_is_killed(self, nodes, capsys):
         [worker] = nodes.worker_nodes
 

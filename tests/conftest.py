@@ -28,6 +28,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        # benchmarks/gpu.sh brings one with the digits, to machines without scikit-learn.
         cache = os.environ.get("POLYNAS_TEST_CACHE") or tmp_path_factory.mktemp("cache")
         patch.setenv("POLYNAS_CACHE", str(cache))
         patch.setenv("RAY_ADDRESS", "local")  # never a cluster that the developer has running

@@ -14,8 +14,9 @@ from unittest.mock import patch
 import psutil
 
 import search
-from benchmarks.instant import InstantJob
+from benchmarks.instant import InstantRunner
 from search.scheduling.proposer import Proposer
+from search.strategy.curves import Budget
 
 _SPACE = {
     "data": "digits",
@@ -32,18 +33,18 @@ def main() -> None:
     flags = parser.parse_args()
     propose, sampling, marks = Proposer.propose, 0.0, []
 
-    def timed_propose(proposer: Proposer) -> Any:
+    def timed_propose(proposer: Proposer, budget: Budget) -> Any:
         nonlocal sampling
         started = time.perf_counter()
         marks.append((started - sampling, psutil.Process().memory_info().rss))
-        proposal = propose(proposer)
+        proposal = propose(proposer, budget)
         sampling += time.perf_counter() - started
         return proposal
 
     with (
         tempfile.TemporaryDirectory() as folder,
         chdir(folder),
-        patch("search.cluster.dispatch.Job", InstantJob),
+        patch("search.session.wiring.make_runner", InstantRunner),
         patch.object(Proposer, "propose", timed_propose),
     ):
         search.run_search(_SPACE, trials=flags.trials, gpus=0, address="local")

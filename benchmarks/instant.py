@@ -2,22 +2,11 @@
 
 import random
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
-from workers.job import Job, Runner
+from workers.job import Job
 from workers.results import Epoch, Report
 from workers.storage import Folder
-
-
-@dataclass(frozen=True)
-class InstantJob(Job):
-    def make_runner(self) -> Runner:
-        return InstantRunner()
-
-    @staticmethod
-    def gpu_objection() -> None:
-        """Ray's logical GPUs will do."""
 
 
 class InstantRunner:
@@ -41,9 +30,6 @@ class InstantRunner:
             epoch=1, train_loss=1.0, val_accuracy=accuracy, lr=0, seconds=0, time=time.time()
         )
         return Report(status="complete", history=[epoch], error=None)
-
-    def flush(self, job: Job) -> Report:
-        return self.advance(job)
 
     def release(self) -> None:
         pass

@@ -1,6 +1,7 @@
-"""Real searches of equal length: the defaults against TPE with no early stopping.
+"""Real searches of equal length: promotion, full-length TPE, and a short search with a finalize.
 
-Finished searches are kept in `--out`, so the same command continues, or only draws the plot.
+Each has one worker. Validation chooses each front, and the test split then scores it. Results are
+kept in `--out`, so the same command continues, or only draws the plot.
 """
 
 import argparse
@@ -8,53 +9,126 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
+from typing import Any
 
 import moocore
 import numpy as np
+import torch
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
+import polynas
+from polynas.data.batches import Batches
+from polynas.data.dataset import load
+from search.scheduling.retraining import spread_of
+from search.space.space import Space
 from search.study.folder import RunFolder
-from search.study.records import Record
+from search.study.records import Record, pareto_front
 from search.study.stored import read_run
 
+_SHORT_EPOCHS = 3
 METHODS = {
-    "default": [],
-    "tpe": ["--set", "search.sampler=tpe", "--set", "search.early_stopping=false"],
+    "promotion": ["search.min_epochs=2"],
+    "tpe": ["search.sampler=tpe", "search.early_stopping=false"],
+    "finalize": [f"train.epochs={_SHORT_EPOCHS}"],
 }
-_LABELS = {"default": "cost-aware, with early stopping", "tpe": "TPE, no stopping"}
+_SHARE_FOR_SHORT_SEARCH = 0.55
+_SECONDS_TO_START = 25
+_RANDOM_TRIALS = 10  # with which TPE begins
 _REFERENCE = 1.1
 
 
-def run_searches(flags: argparse.Namespace, seed: int) -> None:
-    """Both at once, on a core each, so that they meet the same machine."""
-    command = [sys.executable, "-m", "search.run", "--space", flags.space, "--data", flags.data]
-    command += ["--time", f"{flags.minutes}m", "--address", "local", "--set", f"search.seed={seed}"]
-    command += ["--mlflow", f"sqlite:///{flags.out.resolve()}/mlflow.db"]
-    one_core = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1, "GPU": 0}'}
-    searches = [
-        subprocess.Popen([*command, *more, "--out", flags.out / f"{name}-{seed}"], env=one_core)
-        for name, more in METHODS.items()
-    ]
-    if any([search.wait() for search in searches]):  # noqa: C419 (wait for all of them)
-        sys.exit("a search failed")
-
-
-def points_of(records: list[Record]) -> NDArray[np.float64]:
-    """Of each complete trial: when it ended in minutes, its accuracy, and its log costs."""
-    start = records[0].started
-    return np.array(
-        [
-            (
-                (each.history[-1]["time"] - start) / 60,
-                each.accuracy,
-                *np.log([each.candidate.costs.params, each.candidate.costs.flops]),
-            )
-            for each in records
-            if each.status == "complete"
-        ]
+def run_method(method: str, seed: int, flags: argparse.Namespace) -> dict[str, Any]:
+    folder, space = (
+        RunFolder.at(flags.out / f"{method}-{seed}"),
+        Space.load(flags.space, flags.data),
     )
+    began, seconds = time.monotonic(), 60 * flags.minutes
+
+    def polynas_command(*words: object) -> None:
+        shared = ("--address", "local", "--mlflow", f"sqlite:///{folder.path}.db")
+        one_core = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1, "GPU": 0}'}
+        command = [sys.executable, "-c", "from search.cli import main; main()", *words, *shared]
+        subprocess.run(list(map(str, command)), env=one_core, check=True)
+
+    share = _SHARE_FOR_SHORT_SEARCH if method == "finalize" else 1
+    settings = (f"--set={each}" for each in (*METHODS[method], f"search.seed={seed}"))
+    where = ("--space", flags.space, "--data", flags.data, "--out", folder.path)
+    polynas_command("run", *where, "--time", share * seconds, *settings)
+    records = read_run(folder).records
+    front = pareto_front(records, space.goals)
+    if method == "finalize":
+        epochs = space.config_at(space.lowest_point()).train.epochs
+        left = seconds - (time.monotonic() - began) - _SECONDS_TO_START
+        count = _models_that_fill(left * _SHORT_EPOCHS / epochs, front, space)
+        polynas_command(
+            "finalize", folder.path, "--seeds", 1, "--epochs", epochs, "--models", count
+        )
+        front = read_run(folder).finals
+    minutes = (time.monotonic() - began) / 60
+    return {
+        "minutes": round(minutes, 1),
+        "trials": len(records),
+        "first": [each.accuracy or 0 for each in records[:_RANDOM_TRIALS]],
+        "front": [
+            (
+                each.test_accuracy or _test_accuracy(folder.bundle(each.number), space),
+                each.candidate.costs.params,
+                each.candidate.costs.flops,
+            )
+            for each in front
+            if each.status == "complete"
+        ],
+    }
+
+
+def _models_that_fill(seconds: float, front: list[Record], space: Space) -> int:
+    def miss(count: int) -> float:
+        return abs(seconds - sum(each.seconds for each in spread_of(front, count, space.goals)))
+
+    return min(range(1, len(front) + 1), key=miss)
+
+
+@torch.no_grad()
+def _test_accuracy(bundle: Path, space: Space) -> float:
+    network, dataset = polynas.load_model(bundle), load(space.task)
+    batches = Batches(dataset, torch.device("cpu")).in_order(dataset.splits.test, 128)
+    return sum(int((network(x).argmax(1) == y).sum()) for x, y in batches) / len(
+        dataset.splits.test
+    )
+
+
+def report(results: dict[str, list[dict[str, Any]]], picture: Path) -> None:
+    pooled = np.vstack([each["front"] for runs in results.values() for each in runs])
+    low, span = np.log(pooled[:, 1:]).min(axis=0), np.ptp(np.log(pooled[:, 1:]), axis=0)
+    usual = np.median([each["first"] for each in results["tpe"]])
+    floors = {"above_a_random_draw": usual, "above_the_worst": pooled[:, 0].min()}
+
+    def hypervolume(front: np.ndarray, floor: float) -> float:
+        """In points of accuracy above `floor`, as the mean over all budgets."""
+        points = np.c_[-100 * front[:, 0], (np.log(front[:, 1:]) - low) / span]
+        volume = moocore.hypervolume(points, [-100 * floor, _REFERENCE, _REFERENCE])
+        return round(float(volume) / _REFERENCE**2, 2)
+
+    print(json.dumps(floors))
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
+    for colour, (method, runs) in enumerate(results.items()):
+        fronts = [np.array(each["front"]) for each in runs]
+        figures = {name: [hypervolume(x, floor) for x in fronts] for name, floor in floors.items()}
+        figures |= {name: [each[name] for each in runs] for name in ("minutes", "trials")}
+        print(json.dumps({method: figures | {"best": [x[:, 0].max() for x in fronts]}}))
+        for seed, front in enumerate(fronts):
+            for column, panel in enumerate(panels, start=1):
+                accuracy, cost = front[np.argsort(front[:, column])][:, [0, column]].T
+                best = 100 * np.maximum.accumulate(np.append(accuracy, 0))
+                costs, label = np.append(cost, pooled[:, column].max()), None if seed else method
+                panel.step(costs, best, f"C{colour}", where="post", alpha=0.7, label=label)
+    panels[0].set(xscale="log", xlabel="parameters", ylabel="best test accuracy within (%)")
+    panels[1].set(xscale="log", xlabel="FLOPs")
+    panels[1].legend(loc="lower right", frameon=False)
+    figure.savefig(picture, dpi=110)
 
 
 def main() -> None:
@@ -62,57 +136,19 @@ def main() -> None:
     parser.add_argument("--space", default=str(Path(__file__).with_name("real_search.yaml")))
     parser.add_argument("--data", default="cifar10")
     parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--out", type=Path, default=Path("runs/real-search"))
     flags = parser.parse_args()
     flags.out.mkdir(parents=True, exist_ok=True)
-    for seed in range(flags.seeds):
-        run_searches(flags, seed)
-    report(flags.out, flags.seeds, flags.minutes)
-
-
-def report(out: Path, seeds: int, minutes: float) -> None:
-    runs = {
-        name: [read_run(RunFolder.at(out / f"{name}-{seed}")).records for seed in range(seeds)]
-        for name in METHODS
-    }
-    points = {name: [points_of(records) for records in each] for name, each in runs.items()}
-    # One box for all searches: from the worst accuracy of any up, and over all their costs.
-    pooled = np.vstack([each for by_seed in points.values() for each in by_seed])
-    low, span = pooled.min(axis=0), np.ptp(pooled, axis=0)
-
-    def hypervolume(found: NDArray[np.float64]) -> float:
-        unit = (found - low) / span
-        corner = [0, _REFERENCE, _REFERENCE]
-        volume = moocore.hypervolume(np.c_[-unit[:, 1], unit[:, 2:]], corner) if len(found) else 0
-        return float(volume) / _REFERENCE**2
-
-    figure = Figure(figsize=(10, 3.8), layout="constrained")
-    over_time, fronts = figure.subplots(1, 2)
-    times = np.linspace(0, minutes, 121)
-    for colour, (name, by_seed) in zip(("C0", "C1"), points.items(), strict=True):
-        curves = np.array([[hypervolume(x[x[:, 0] <= t]) for t in times] for x in by_seed])
-        over_time.plot(times, curves.T, colour, alpha=0.3, linewidth=1)
-        over_time.plot(times, np.median(curves, axis=0), colour, linewidth=2, label=_LABELS[name])
-        for found in by_seed:
-            by_size = found[np.argsort(found[:, 2])]
-            best = 100 * np.maximum.accumulate(by_size[:, 1])
-            fronts.step(np.exp(by_size[:, 2]), best, colour, where="post", alpha=0.7)
-        summary = {
-            "hypervolume": curves[:, -1].round(3).tolist(),
-            "trials": [len(records) for records in runs[name]],
-            "complete": [len(found) for found in by_seed],
-        }
-        print(json.dumps({name: summary}))
-    over_time.set(xlabel="minutes", ylabel="hypervolume", title="Each seed, and the median")
-    over_time.legend(loc="lower right", frameon=False)
-    fronts.set(
-        xscale="log",
-        xlabel="parameters",
-        ylabel="validation accuracy (%)",
-        title="Best within a size",
-    )
-    figure.savefig(out / "real-search.png", dpi=110)
+    results: dict[str, list[dict[str, Any]]] = {}
+    for seed in flags.seeds:
+        for method in flags.methods:
+            if not (file := flags.out / f"{method}-{seed}.json").exists():
+                file.write_text(json.dumps(run_method(method, seed, flags)))
+            results.setdefault(method, []).append(json.loads(file.read_text()))
+    if "tpe" in results:
+        report(results, flags.out / "real-search.png")
 
 
 if __name__ == "__main__":

@@ -1,22 +1,22 @@
-# Small enough that one core gets through dozens of trials in ten minutes.
+# The networks of spaces/flagship.yaml, on so few images that ten minutes hold some twenty trainings.
 name: real-search
-data: {name: cifar10, image_size: 16, train_per_class: 200, val_fraction: 0.02}
+data: {name: cifar10, train_per_class: 300, val_fraction: 0.03}
 model:
-  stem: imagenet
+  stem: strided
   decomposition: {values: [ncp, ccp, pdc]}
   block_degree: {values: [2, 3]}
-  blocks: [{min: 1, max: 2}, {min: 0, max: 2}]
-  widths: [32, 64]
-  width_scale: {min: 0.2, max: 2.0, log: true}
-  phi: {values: [ibn, batch, none]}
+  blocks: [1, {min: 1, max: 2}, {min: 1, max: 2}]
+  widths: [{values: [8, 16, 32, 48]}, {values: [16, 32, 64, 96]}, {values: [32, 64, 128]}]
+  phi: [{values: [ibn, batch]}, batch, batch]
   pool: {values: [max, avg, none]}
   dropblock: 0
   dense: {values: [none, previous]}
   conv: {values: [full, separable]}
-  init: {values: [wide, torch]}
+  alpha: {values: [0, 1]}
+  init: torch
 train:
-  epochs: 8
-  schedule: cosine
-  lr: {min: 0.01, max: 0.5, log: true}
-  clip_norm: 5
-  augment: [flip]
+  recipe: fast
+  epochs: 12
+  lr: {min: 0.01, max: 0.3, log: true}
+constraints:
+  flops: {max: 8M}

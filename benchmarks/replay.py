@@ -6,6 +6,7 @@ A table is a CSV file with a row for each config: `x.*` its choices, `cost.*` it
 
 import dataclasses
 import random
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -16,9 +17,9 @@ from optuna.samplers import BaseSampler
 
 from search.space.dimensions import Choice, Point
 from search.space.distributions import distributions_of
-from search.strategy.catalogue import Appraisal
-from search.strategy.curves import Curve
-from search.strategy.sampler import CURVE, CostAwareSampler
+from search.strategy.cost_cache import Appraisal
+from search.strategy.curves import Budget, Curve
+from search.strategy.sampler import CostAwareSampler, Move
 
 Step = tuple[int, int]  # a row, trained up to an epoch
 StoppingRule = Callable[[Curve, list[Curve]], bool]
@@ -68,54 +69,92 @@ class Table:
         return [1 - volume([row for row, e in span if e == self.epochs]) / whole for span in spans]
 
 
-def replay(
-    table: Table, sampler: BaseSampler, should_stop: StoppingRule, in_flight: int, seed: int
-) -> Iterator[Step]:
-    """Train `in_flight` rows side by side, an epoch each in turn, until the table is used up."""
-    directions = [optuna.study.StudyDirection.MAXIMIZE]
-    directions += [optuna.study.StudyDirection.MINIMIZE] * table.costs.shape[1]
-    study = optuna.create_study(directions=directions, sampler=sampler)
-    distributions = distributions_of(table.template)
-    untried = random.Random(seed).sample(range(len(table.points)), len(table.points))
-    curves: dict[int, Curve] = {}
-    running: dict[int, optuna.Trial] = {}
+class Replay:
+    """Trains `in_flight` rows side by side, an epoch each in turn. An epoch counts as a second."""
 
-    def tell(trial: optuna.Trial, row: int) -> None:
-        study.tell(trial, [curves[row].accuracies[-1], *table.costs[row]])
+    def __init__(
+        self,
+        table: Table,
+        sampler: BaseSampler,
+        should_stop: StoppingRule,
+        rungs: tuple[int, ...],
+        seed: int,
+    ) -> None:
+        self._table, self._should_stop = table, should_stop
+        self._ours = sampler if isinstance(sampler, CostAwareSampler) else None
+        self._rungs = tuple(each / table.epochs for each in rungs)
+        directions = ["maximize", *["minimize"] * table.costs.shape[1]]
+        self._study = optuna.create_study(directions=directions, sampler=sampler)  # type: ignore[arg-type]
+        self._untried = random.Random(seed).sample(range(len(table.points)), len(table.points))
+        self._curves: dict[int, Curve] = {}
+        self._open: dict[int, optuna.Trial] = {}
 
-    def start() -> None:
-        trial = study.ask(distributions)
-        row = table.row_of(trial.params)
-        if row is None or row in curves:  # a repeat is free, and a random row follows it
-            if row is None or row in running:
-                study.tell(trial, state=optuna.trial.TrialState.FAIL)
+    def steps(self, epochs: int, in_flight: int) -> Iterator[Step]:
+        """At most that many."""
+        running: deque[int] = deque()
+        has_news = True
+        for spent in range(epochs):
+            while has_news and len(running) < in_flight:
+                may_draw = len(self._curves) < len(self._table.points)
+                row = self._next_row(Budget((epochs - spent) / in_flight, in_flight, may_draw))
+                running += [] if row is None else [row]
+                has_news = row is not None
+            if not running:
+                return
+            yield (row := running.popleft()), self._train(row)
+            if self._curves[row].state == "running":
+                running.append(row)
             else:
-                tell(trial, row)
-            row = next(each for each in untried if each not in curves)
-            study.enqueue_trial(table.points[row])
-            trial = study.ask(distributions)
-        if isinstance(sampler, CostAwareSampler):
-            sampler.taken.add(row)
-        running[row], curves[row] = trial, Curve(tuple(table.costs[row]))
-        trial.set_user_attr(CURVE, curves[row])
+                has_news = True
 
-    while running or len(curves) < len(table.points):
-        while len(running) < in_flight and len(curves) < len(table.points):
-            start()
-        row = next(iter(running))
-        trial, epoch = running.pop(row), len(curves[row].progress) + 1
-        yield row, epoch
-        curve = dataclasses.replace(
-            curves[row],
-            state="complete" if epoch == table.epochs else "running",
-            progress=(*curves[row].progress, epoch / table.epochs),
-            accuracies=tuple(table.accuracies[row, :epoch]),
-        )
-        if curve.state == "running" and should_stop(curve, list(curves.values())):
+    def _next_row(self, budget: Budget) -> int | None:
+        move = Move.DRAW if self._ours is None else self._ours.choose(budget)
+        if isinstance(move, int):
+            self._note(move, dataclasses.replace(self._curves[move], state="running"))
+            return move
+        return self._draw() if move is Move.DRAW and budget.may_draw else None
+
+    def _draw(self) -> int:
+        table, distributions = self._table, distributions_of(self._table.template)
+        trial = self._study.ask(distributions)
+        row = table.row_of(trial.params)
+        if row is None or row in self._curves:  # a repeat is free, and a random row follows it
+            if row is None or row in self._open:
+                self._study.tell(trial, state=optuna.trial.TrialState.FAIL)
+            else:
+                self._tell(trial, row)
+            row = next(each for each in self._untried if each not in self._curves)
+            self._study.enqueue_trial(table.points[row])
+            trial = self._study.ask(distributions)
+        self._open[row] = trial
+        self._note(row, Curve(tuple(table.costs[row]), rungs=self._rungs))
+        return row
+
+    def _train(self, row: int) -> int:
+        """Return the epoch."""
+        table, curve = self._table, self._curves[row]
+        epoch = int(curve.seconds) + 1
+        curve = dataclasses.replace(curve, seconds=epoch, full_seconds=table.epochs)
+        progress = epoch / table.epochs
+        if not self._rungs or progress in (*self._rungs, 1):
+            curve = dataclasses.replace(
+                curve,
+                state="complete" if progress == 1 else "paused" if self._rungs else "running",
+                progress=(*curve.progress, progress),
+                accuracies=(*curve.accuracies, table.accuracies[row, epoch - 1]),
+            )
+        if curve.state == "running" and self._should_stop(curve, list(self._curves.values())):
             curve = dataclasses.replace(curve, state="stopped")
-        curves[row] = curve
-        trial.set_user_attr(CURVE, curve)
-        if curve.state == "running":
-            running[row] = trial
-        else:
-            tell(trial, row)
+        self._note(row, curve)
+        if curve.state in ("complete", "stopped"):
+            self._tell(self._open.pop(row), row)
+        return epoch
+
+    def _note(self, row: int, curve: Curve) -> None:
+        self._curves[row] = curve
+        if self._ours is not None:
+            self._ours.taken.add(row)
+            self._ours.observe(row, self._table.points[row], curve)
+
+    def _tell(self, trial: optuna.Trial, row: int) -> None:
+        self._study.tell(trial, [self._curves[row].accuracies[-1], *self._table.costs[row]])

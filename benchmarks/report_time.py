@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from benchmarks.pretend import pretend_search
-from search.report.findings import Findings
+from search.report.data import ReportData
 from search.report.writer import write_report
 from search.space.space import Space
 from search.study.folder import RunFolder
@@ -26,7 +26,7 @@ def main() -> None:
     started = time.perf_counter()
     run = read_run(folder)
     read = time.perf_counter()
-    write_report(Findings(run.document.tree, run.classes, run.records), folder)
+    write_report(ReportData(run.document.tree, run.classes, run.records), folder)
     written = time.perf_counter()
     command = [str(Path(sys.executable).with_name("polynas")), "report", str(folder.path)]
     subprocess.run(command, check=True, capture_output=True)

@@ -2,21 +2,22 @@
 
 import argparse
 import csv
-import itertools
 import json
 from pathlib import Path
 
 import numpy as np
 import optuna
 
-from benchmarks.replay import Step, StoppingRule, Table, replay
-from search.scheduling.samplers import make_optuna_sampler
+from benchmarks.replay import Replay, Step, StoppingRule, Table
+from search.scheduling.proposer import make_optuna_sampler
+from search.space.goals import rungs
 from search.strategy import stopping
 from search.strategy.curves import Curve
 from search.strategy.sampler import CostAwareSampler
 
-METHODS = ("auto", "auto-no-stopping", "tpe", "tpe-asha", "nsga2", "gp", "random")
+METHODS = ("auto", "auto-stopping", "auto-no-stopping", "tpe", "tpe-asha", "nsga2", "gp", "random")
 _REDUCTION = 3
+_FIRST_RUNG = 1 / 6  # of the epochs, as docs/sampler.md advises
 
 
 def asha(trial: Curve, others: list[Curve]) -> bool:
@@ -37,9 +38,11 @@ def search(table: Table, method: str, seed: int, budget: int, in_flight: int) ->
         )
     else:
         sampler = make_optuna_sampler(name, seed)
-    rules: dict[str, StoppingRule] = {"auto": stopping.should_stop, "tpe-asha": asha}
-    steps = replay(table, sampler, rules.get(method, lambda *_: False), in_flight, seed)
-    return list(itertools.islice(steps, budget * table.epochs))
+    rules: dict[str, StoppingRule] = {"auto-stopping": stopping.should_stop, "tpe-asha": asha}
+    first = max(round(_FIRST_RUNG * table.epochs), 2)
+    promotions = rungs(first, table.epochs) if method == "auto" else ()
+    replay = Replay(table, sampler, rules.get(method, lambda *_: False), promotions, seed)
+    return list(replay.steps(budget * table.epochs, in_flight))
 
 
 def main() -> None:

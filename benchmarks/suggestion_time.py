@@ -13,7 +13,9 @@ import optuna
 
 from benchmarks.pretend import feasible_draw, pretend_to_train
 from search.scheduling.proposer import Proposer
+from search.scheduling.scheduler import Proposal
 from search.space.space import Space
+from search.strategy.curves import Budget
 from search.study.records import Record
 
 _SUGGESTIONS = 10
@@ -30,14 +32,15 @@ def main() -> None:
     for count in flags.trials:
         while len(records) < count:
             records.append(pretend_to_train(len(records), feasible_draw(space, rng), rng))
-        proposer, seconds = Proposer(space, records), []
+        proposer, seconds, observed = Proposer(space, records), [], 0
         for _ in range(1 + _SUGGESTIONS):
             started = time.perf_counter()
-            proposal = proposer.propose()
+            for record in records[observed:]:
+                proposer.observe(record, record.curve(space.goals))
+            observed, proposal = len(records), proposer.propose(Budget())
             seconds.append(time.perf_counter() - started)
-            assert proposal is not None
+            assert isinstance(proposal, Proposal)
             records.append(pretend_to_train(len(records), proposal.candidate, rng))
-            proposer.observe(records[-1])
         first, *later = seconds
         timings = {
             "first_of_a_launch": first,

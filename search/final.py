@@ -7,26 +7,21 @@ from pathlib import Path
 from polynas.errors import InputError
 from polynas.files import write_text
 from search.cluster.connection import Cluster
-from search.cluster.dispatch import require_success, train_on
 from search.output.loading import load_showing_progress
 from search.output.spreadsheet import as_csv
 from search.output.terminal import Terminal, make_table, noise_to
 from search.output.text import compact, counted, percent, short_path, with_baselines
-from search.report.findings import Findings
-from search.report.writer import write_report
-from search.scheduling.retraining import Retrainings, choose_models, retraining
+from search.scheduling.retraining import choose_models, retraining
+from search.scheduling.scheduler import Scheduler
+from search.session.wiring import run_session
 from search.space.candidate import Candidate
 from search.space.space import Space
-from search.study.artifacts import Keeper
 from search.study.database import Database
 from search.study.finalized import SOURCE, Finalized
 from search.study.folder import RunFolder
 from search.study.records import Record
 from search.study.store import Store
 from search.study.stored import read_run
-from search.tracking.client import DEFAULT_URI, Subject
-from search.tracking.tracker import Tracker
-from search.views.progress import Progress, trial_line
 
 
 def finalize(
@@ -73,42 +68,10 @@ def finalize(
                 f"That is at most {counted(limit, 'sample')} a class. "
                 "For all of them, add --set data.train_per_class=none."
             )
-        _train(planned, space, store, folder, cluster, terminal, mlflow)
+        wanted = {each.key for each in planned}
+        scheduler = Scheduler(planned, [x for x in store.records if x.candidate.key in wanted])
+        run_session(scheduler, space, store, folder, cluster, terminal, mlflow)
         _summarise(planned, store.records, folder, terminal)
-
-
-def _train(
-    planned: Sequence[Candidate],
-    space: Space,
-    store: Store,
-    folder: RunFolder,
-    cluster: Cluster,
-    terminal: Terminal,
-    mlflow: str | None,
-) -> None:
-    progress, keeper = Progress(), Keeper(folder.final, store.artifacts, store.search_id)
-
-    def on_change(record: Record) -> None:
-        progress.show(store.records, (), plan.unstarted)
-        tracker.show(store.records, ())
-        if record.status != "running":
-            keeper.keep(store.records, store.records)
-            terminal.say(trial_line(record))
-
-    plan = Retrainings(planned, store, on_change, terminal.warn)
-    subject = Subject(store.search_id, f"{space.name}-final", space.to_tree())
-    tracker = Tracker(mlflow or DEFAULT_URI, subject)
-    tracker.show(store.records, ())
-    with tracker.until_ended(terminal, folder):
-        train_on(cluster, plan, space, store, keeper, terminal, progress)
-        keeper.keep(store.records, store.records)
-        keeper.require_all_kept()
-        require_success(plan, store.records, folder)
-        searched = store.read_other_half()
-        findings = Findings(
-            space.to_tree(), space.task.facts.classes, searched, store.records, store.split_sizes
-        )
-        tracker.attach(write_report(findings, folder))
 
 
 def _summarise(

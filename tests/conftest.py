@@ -1,5 +1,6 @@
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,20 @@ def cli(monkeypatch, capsys):
         return Outcome(ended.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Searches and finalizes train in this process, with no Ray."""
+    from search.session.executor import Cores, InProcessExecutor
+    from workers.runner import TrainingRunner
+    from workers.storage import Folder
+
+    def executor_on(cluster, folder, *_):
+        return nullcontext(InProcessExecutor(Cores(1), Folder(folder)))
+
+    monkeypatch.setattr("search.session.wiring.executor_on", executor_on)
+    monkeypatch.setattr("search.session.wiring.make_runner", TrainingRunner)
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ def test_every_link_leads_somewhere(page):
 
 
 @pytest.mark.slow
-def test_the_readmes_tour_and_the_onnx_example(cli, capsys):
+def test_the_readmes_tour_and_the_onnx_example(cli, capsys, in_process):
     random = np.random.default_rng(0)
     for name, colour in (("cats", (200, 120, 40)), ("dogs", (60, 90, 160))):
         for number in range(1, 21):
@@ -82,7 +82,7 @@ def test_the_readmes_tour_and_the_onnx_example(cli, capsys):
 
 
 @pytest.mark.slow
-def test_the_python_example_searches_the_quickstart(capsys):
+def test_the_python_example_searches_the_quickstart(capsys, in_process):
     Path("example.py").write_text(*blocks(ROOT / "docs/search.md", "python"))
     assert runpy.run_path("example.py")["result"].front.val_accuracy[0] > 0.8
     assert "Costs(params=" in capsys.readouterr().out

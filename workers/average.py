@@ -31,6 +31,15 @@ class WeightAverage:
         finally:
             self.swap()
 
+    def restore(self, average: dict[str, Tensor]) -> None:
+        if self._decay:
+            self._network.load_state_dict(average, strict=False)
+
+    def discard(self) -> None:
+        """From now on the network has the weights that training moves."""
+        self.swap()
+        self._decay, self._held, self.spare = 0, {}, {}
+
     @torch.no_grad()
     def update(self, step: int) -> None:
         """After that step, counted from 0 over the whole training."""

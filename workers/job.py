@@ -1,8 +1,8 @@
 """All that a worker is told. Torch stays out of here, for a process that only passes it on."""
 
 import functools
-import gc
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -10,7 +10,7 @@ from typing import Protocol
 import polynas
 from polynas.config.datasets import Task
 from polynas.config.resolve import Config
-from workers.results import Gpu, Report
+from workers.results import Report
 from workers.storage import Storage
 
 
@@ -26,10 +26,7 @@ class Runner(Protocol):
         """`gpu` is this rank's place among the GPUs that its process sees."""
 
     def advance(self, job: "Job") -> Report:
-        """Train an epoch. Every rank does this together."""
-
-    def flush(self, job: "Job") -> Report:
-        """Try again to store what `advance` could not. Only the first rank does this."""
+        """Train an epoch, all ranks together. If the last is not stored yet, only try that."""
 
     def release(self) -> None:
         """Let go of the current training."""
@@ -46,7 +43,8 @@ class Job:
     storage: Storage
     builder_folders: tuple[Path, ...]
     bundles: tuple[dict[str, float], ...]  # what each rank reserves
-    avoided: frozenset[Gpu] = frozenset()
+    make_runner: Callable[[], Runner]
+    rungs: tuple[int, ...] = ()  # the epochs after which it may be paused
 
     @property
     def use_gpu(self) -> bool:
@@ -55,22 +53,6 @@ class Job:
     @property
     def ranks(self) -> int:
         return len(self.bundles)
-
-    @staticmethod
-    def gpu_objection() -> str | None:
-        """Why the calling machine could not run such a job on a GPU."""
-        from workers.hardware import gpu_objection
-
-        return gpu_objection()
-
-    def make_runner(self) -> Runner:
-        gc.disable()  # it would look through torch's objects again and again as they are made
-        try:
-            from workers.runner import TrainingRunner
-        finally:
-            gc.freeze()  # and so would the collection after each trial
-            gc.enable()
-        return TrainingRunner()
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from pathlib import Path
@@ -32,7 +32,7 @@ from workers.hardware import uses_bf16
 from workers.optimizers import Trainee, make_optimizer
 from workers.results import Epoch
 from workers.schedule import learning_rate
-from workers.settling import settle_statistics
+from workers.settling import settle_statistics, statistics_restored
 from workers.speed.allocator import keep_freed_memory
 from workers.speed.fusion import fused
 from workers.speed.layout import make_safe_for_channels_last, use_channels_last
@@ -41,6 +41,7 @@ from workers.speed.stepper import Stepper, compiling_pays
 # Looking at the loss makes the host wait for a GPU, so there it is done only now and then.
 _GPU_STEPS_BETWEEN_CHECKS = 32
 _EPOCHS_TO_TIME = 2  # the first is slow, while the libraries choose their kernels
+_RUNG_EMA, _RUNG_BATCHES = 0.995, 8  # as the fast recipe has them for its end
 _GPU_EVALUATION_BATCHES = 4  # in one; on a CPU, larger batches only fall out of the cache
 
 
@@ -53,6 +54,10 @@ class Training:
 
     A final training learns from the validation samples too, and so has no validation. Among
     several ranks, each takes its share of every batch.
+
+    With `rungs`, it is validated only after those epochs and the last. In mid-schedule the rate is
+    high and the weights are noisy, so a rung reads their moving average, with its statistics
+    measured afresh. That leaves no trace: the training ends as it would without rungs.
     """
 
     def __init__(
@@ -63,10 +68,11 @@ class Training:
         *,
         is_final: bool = False,
         pretrained: Pretrained | None = None,
+        rungs: Collection[int] = (),
     ) -> None:
         keep_freed_memory()
         self.config = config
-        self._batches = batches
+        self._batches, self._rungs = batches, rungs
         dataset, device = batches.dataset, batches.device
         size = dataset.preprocessing.crop
         self._input_shape = InputShape(len(dataset.preprocessing.mean), size, size)
@@ -109,10 +115,10 @@ class Training:
         if not is_sharded:  # ZeRO's weights are views of one flat buffer
             use_channels_last(self.network)  # after the engine, which cannot start from it
         torch.backends.cudnn.benchmark = True
-        self._average = WeightAverage(self.network, config.train.ema)
+        self._average = WeightAverage(self.network, config.train.ema or _RUNG_EMA * bool(rungs))
         if saved is not None:
             restore_optimizer(self._optimizer, saved.optimizer[team.rank() if is_sharded else 0])
-            self.network.load_state_dict(saved.average, strict=False)
+            self._average.restore(saved.average)
 
     @property
     def is_finished(self) -> bool:
@@ -128,17 +134,16 @@ class Training:
             with self._kernels():
                 loss = self._train(number)
         if number == self.config.train.epochs:
-            self._settle()
-        if self.config.train.ema:
+            if not self.config.train.ema:
+                self._average.discard()
+            self._settle(self.config.train.settle_batches)
+        if self._average.spare:
             team.average_statistics(self.network)
         self._epochs_here += 1
-        # With little training data, validating every epoch would take most of the time.
-        interval = math.ceil(len(self._val) / len(self.rows))
-        is_due = interval and (number % interval == 0 or number == self.config.train.epochs)
         epoch = Epoch(
             epoch=number,
             train_loss=loss,
-            val_accuracy=self.accuracy(self._val) if is_due else None,
+            val_accuracy=self._validate(number),
             lr=self._optimizer.param_groups[0]["lr"],
             seconds=time.monotonic() - started,
             time=time.time(),
@@ -244,14 +249,25 @@ class Training:
             raise DivergedError(f"the weights stopped being finite in epoch {number}")
         return float(team.total(total)) / team.size() / steps
 
-    def _settle(self) -> None:
+    def _validate(self, epoch: int) -> float | None:
+        if len(self._val) == 0:
+            return None
+        if epoch in self._rungs:
+            with statistics_restored(self.network):
+                self._settle(_RUNG_BATCHES)
+                return self.accuracy(self._val)
+        # With little training data, validating every epoch would take most of the time.
+        is_due = not self._rungs and epoch % math.ceil(len(self._val) / len(self.rows)) == 0
+        return self.accuracy(self._val) if is_due or epoch == self.config.train.epochs else None
+
+    def _settle(self, count: int) -> None:
         train, device = self.config.train, self._batches.device
-        if not train.settle_batches:
+        if not count:
             return
         self._seed(train.epochs + 1)
         batches = self._batches.shuffled(self.rows, train.batch_size, (), _own_share())
         with self._kernels(), torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
-            settle_statistics(self.network, (x for x, _ in islice(batches, train.settle_batches)))
+            settle_statistics(self.network, (x for x, _ in islice(batches, count)))
         team.average_statistics(self.network)
 
     def _seed(self, epoch: int, *rank: int) -> None:

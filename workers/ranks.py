@@ -1,7 +1,7 @@
 """The processes that train one job together, as Ray actors."""
 
 import os
-from typing import Any, cast
+from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
@@ -21,7 +21,7 @@ class Ranks:
 
     def __init__(self) -> None:
         self._actors: list[Any] = []
-        self._has_joined = False
+        self._has_joined = self._has_unstored_epoch = False
         self.at_fault: list[Gpu] = []
         """The GPU of the rank that failed first, if one did."""
 
@@ -33,7 +33,10 @@ class Ranks:
     def advance(self, job: Job) -> Report:
         if not self._has_joined:
             self._join(job)
-        pending = asked = [each.call.remote("advance", job) for each in self._actors]
+        # Only the first rank stores, and the others must not go on without it.
+        ranks = self._actors[:1] if self._has_unstored_epoch else self._actors
+        pending = asked = [each.call.remote("advance", job) for each in ranks]
+        self._has_unstored_epoch = False
         while pending:
             [done], pending = ray.wait(pending)
             report: Report = ray.get(done)
@@ -45,12 +48,12 @@ class Ranks:
                     ray.kill(self._actors.pop())
                 self._has_joined = False
                 return report
-        return cast(Report, ray.get(asked[0]))
-
-    def flush(self, job: Job) -> Report:
-        return cast(Report, ray.get(self._actors[0].call.remote("flush", job)))
+        report = ray.get(asked[0])
+        self._has_unstored_epoch = "waiting_for" in report
+        return report
 
     def release(self) -> None:
+        self._has_unstored_epoch = False
         for each in self._actors if self._has_joined else ():
             each.call.remote("release")
 

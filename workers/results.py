@@ -20,6 +20,7 @@ class Report(TypedDict):
     history: list[Epoch]
     error: str | None
     test_accuracy: NotRequired[float]
+    paused: NotRequired[bool]  # the driver's word that a stopped trial may go on
     waiting_for: NotRequired[str]  # a fault of the storage; until it is gone, the rest is not final
     notices: NotRequired[list[str]]  # for the terminal; they are not stored
 
@@ -31,3 +32,28 @@ class Gpu(NamedTuple):
 
     def __str__(self) -> str:
         return f"GPU {self.number} of node {self.address}"
+
+
+class Arrived(NamedTuple):
+    """The first word from a trial on GPUs, before it trains."""
+
+    gpus: list[Gpu]
+
+
+class Reported(NamedTuple):
+    report: Report
+
+
+class FailedOnGpu(NamedTuple):
+    """The fault may be the GPU's, and may outlast the trial in its process."""
+
+    report: Report
+    gpus: list[Gpu]
+
+
+class Died(NamedTuple):
+    cause: str
+    out_of_memory: bool = False
+
+
+Event = Arrived | Reported | FailedOnGpu | Died

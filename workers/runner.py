@@ -48,6 +48,8 @@ class TrainingRunner:
         team.join(address, host, port, rank, ranks, gpu)
 
     def advance(self, job: Job) -> Report:
+        if self._unstored:
+            return self._flush(job)
         report = self._report = Report(status="running", history=[], error=None)
         try:
             if self._training is None and (obstacle := self._fetch_checkpoint(job)):
@@ -62,9 +64,9 @@ class TrainingRunner:
             traceback.print_exc()
             report["status"] = "out_of_memory" if is_out_of_memory(error) else "failed"
             report["error"] = f"{type(error).__name__}: {error}"
-        return self.flush(job)
+        return self._flush(job)
 
-    def flush(self, job: Job) -> Report:
+    def _flush(self, job: Job) -> Report:
         while self._unstored:
             try:
                 self._unstored[0]()
@@ -93,7 +95,9 @@ class TrainingRunner:
         if self._training is None:
             look_for_builders_in(job.builder_folders)
             batches = self._load_data(job)
-            self._training = Training(job.config, batches, checkpoint, is_final=job.is_final)
+            self._training = Training(
+                job.config, batches, checkpoint, is_final=job.is_final, rungs=job.rungs
+            )
         training = self._training
         report["history"] = training.history
         if not training.is_finished:

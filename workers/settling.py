@@ -3,7 +3,8 @@
 They trail the weights by some twenty steps, which in a short training is most of it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -22,6 +23,14 @@ def settle_statistics(network: nn.Module, batches: Iterable[Tensor]) -> None:
         network(images)
     for norm, momentum in zip(norms, momenta, strict=True):
         norm.training, norm.momentum = False, momentum
+
+
+@contextmanager
+def statistics_restored(network: nn.Module) -> Iterator[None]:
+    before = [each.clone() for each in network.buffers()]
+    yield
+    for buffer, value in zip(network.buffers(), before, strict=True):
+        buffer.copy_(value)
 
 
 def _is_learning_norm(layer: nn.Module) -> bool:

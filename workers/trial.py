@@ -1,28 +1,22 @@
 """A job as a Ray Tune trial. An actor runs many of them, one after another."""
 
-import time
 from typing import Any
 
 from ray import tune
 
 from workers.job import Job, Runner
 from workers.ranks import Ranks, own_gpus
-from workers.results import FAILURES
-
-_SECONDS_BETWEEN_TRIES = 3  # at storage that has failed
-_SECONDS_IDLE = 0.5
+from workers.results import FAILURES, Arrived, Event, FailedOnGpu, Reported
 
 
 class Trial(tune.Trainable):
-    """Each step is an epoch. A step raises only if a process was lost, and then it starts anew.
+    """Each step is an epoch, but on GPUs a first step only says which they are.
 
-    On GPUs, a first step only says which they are. If the job avoids one of them, the trial stays
-    idle until it is stopped, which keeps other trials away.
+    A step raises only if a process was lost.
     """
 
     _runner: Runner | None = None
     _ranks: Ranks | None = None
-    _is_spent = False
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -32,9 +26,7 @@ class Trial(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         self._job: Job = config["job"]
-        self._has_unstored_epoch = False
         self._has_arrived = not self._job.use_gpu
-        self._is_idle = False
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
@@ -42,39 +34,25 @@ class Trial(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
-        job = self._job
-        if self._is_spent:
-            raise RuntimeError("this process ends, since a CUDA error may outlast its trial")
+        return {"event": self._next_event(self._job)}
+
+    def _next_event(self, job: Job) -> Event:
         if job.ranks > 1 and self._ranks is None:
             self._ranks = Ranks()
         if not self._has_arrived:
-            gpus = self._ranks.gpus() if self._ranks else own_gpus()
-            self._has_arrived, self._is_idle = True, not job.avoided.isdisjoint(gpus)
-            return {"arrived_on": gpus}
-        if self._is_idle:
-            time.sleep(_SECONDS_IDLE)
-            return {"is_idle": True}
-        return self._train(job)
+            self._has_arrived = True
+            return Arrived(self._ranks.gpus() if self._ranks else own_gpus())
+        if self._ranks:
+            report = self._ranks.advance(job)
+        else:
+            self._runner = self._runner or job.make_runner()
+            report = self._runner.advance(job)
+        if report["status"] != "running" and "waiting_for" not in report:
+            if job.use_gpu and report["status"] in FAILURES:
+                return FailedOnGpu(report, self._ranks.at_fault if self._ranks else own_gpus())
+            self.cleanup()
+        return Reported(report)
 
     def cleanup(self) -> None:
-        if not self._is_spent and (runner := self._ranks or self._runner):
+        if runner := self._ranks or self._runner:
             runner.release()
-
-    def _train(self, job: Job) -> dict[str, Any]:
-        if not self._ranks:
-            self._runner = self._runner or job.make_runner()
-        runner = self._ranks or self._runner
-        assert runner is not None
-        report = (runner.flush if self._has_unstored_epoch else runner.advance)(job)
-        if is_waiting := "waiting_for" in report:
-            time.sleep(_SECONDS_BETWEEN_TRIES)
-        self._has_unstored_epoch = is_waiting and bool(report["history"])
-        if job.use_gpu and report["status"] in FAILURES and not is_waiting:
-            self._is_spent = True
-            return {
-                "report": report,
-                "failed_on": self._ranks.at_fault if self._ranks else own_gpus(),
-            }
-        if has_ended := report["status"] != "running" and not is_waiting:
-            self.cleanup()
-        return {"report": report, "done": has_ended}

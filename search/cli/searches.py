@@ -67,7 +67,7 @@ def run(
     mlflow: Mlflow = None,
 ) -> None:
     """Search a space. The same command again continues the search."""
-    from search.driver import run_search
+    from search.api import run_search
 
     run_search(
         space,

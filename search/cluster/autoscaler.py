@@ -6,11 +6,12 @@ import time
 from pathlib import Path
 
 import ray
-from ray._private.worker import global_worker
 from ray.autoscaler.sdk import request_resources
 from ruamel.yaml import YAML
 
-__all__ = ["Complaints", "is_running", "most_gpus", "request_resources"]
+from search.cluster.ray_internals import log_folder
+
+__all__ = ["Complaints", "most_gpus", "request_resources"]
 
 LAUNCHED_CONFIG = Path("~/ray_bootstrap_config.yaml")  # where `ray up` leaves it on the head
 
@@ -23,12 +24,6 @@ _COMPLAINT = re.compile(
 # Such as a machine's id, a request's or a count, which make one complaint look like many.
 _PARTICULARS = re.compile(r"[\w-]*\d[\w-]*")
 _LONGEST_COMPLAINT = 400  # AWS appends a kilobyte of cipher text to a refusal
-
-
-def is_running() -> bool:
-    """Only an autoscaler gives nodes a type."""
-    nodes = global_worker.gcs_client.get_all_node_info()  # type: ignore[attr-defined]
-    return any(each.node_type_name for each in nodes.values())
 
 
 def most_gpus(present: float) -> float:
@@ -51,8 +46,7 @@ class Complaints:
     """From its log, which only the head has. Ray's status leaves out the cloud's reason."""
 
     def __init__(self) -> None:
-        assert global_worker.node is not None
-        self.log = Path(global_worker.node.get_logs_dir_path(), "monitor.log")
+        self.log = log_folder() / "monitor.log"
         self._read = self.log.stat().st_size if self.log.is_file() else 0
         self._looked, self._known = -math.inf, set[str]()
 

@@ -10,19 +10,23 @@ import ray
 
 from polynas.errors import InputError
 from search.cluster import autoscaler
-from search.cluster.packing import MOST_ON_A_GPU, trials_per_gpu
+from search.cluster.ray_internals import has_autoscaler
 from search.output.text import counted
 from search.space.candidate import Candidate
 from workers.results import Gpu
 
 _SECONDS_BETWEEN_LOOKS = 2
+_MOST_ON_A_GPU = 4
+# Multiply-adds in one batch. Below these a step takes a few milliseconds on a data-centre GPU, and
+# most of that is the host's. They are estimates: no GPU has been at hand to measure them.
+_TRIALS_BELOW = ((_MOST_ON_A_GPU, 5e9), (2, 15e9))
 
 
 class Capacity:
     """A device is a GPU or, in a search without any, a CPU core."""
 
     def __init__(self, name: str, gpus: int | None, per_trial: float | None) -> None:
-        self.can_grow = autoscaler.is_running()
+        self.can_grow = has_autoscaler()
         present = float(ray.cluster_resources().get("GPU", 0))
         most = autoscaler.most_gpus(present) if self.can_grow else present
         require_gpus(gpus or 0, most, name)
@@ -72,11 +76,12 @@ class Capacity:
 
     @property
     def smallest_share(self) -> float:
-        return self._share(MOST_ON_A_GPU)
+        return self._share(_MOST_ON_A_GPU)
 
     def share_of(self, candidate: Candidate) -> float:
         """The devices that its trial takes."""
-        return self._share(trials_per_gpu(candidate))
+        work = candidate.costs.flops * candidate.config.train.batch_size
+        return self._share(next((count for count, limit in _TRIALS_BELOW if 0 < work < limit), 1))
 
     def bundles(self, share: float) -> tuple[dict[str, float], ...]:
         """What each rank of such a trial reserves."""

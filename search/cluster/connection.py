@@ -11,14 +11,13 @@ from unittest.mock import patch
 
 import ray
 import torch
-from ray._private import node, ray_constants, utils
 
 from polynas.config.train import TrainConfig
 from polynas.cores import usable_cores
 from polynas.errors import InputError, cause_of
 from polynas.files import cache_root
+from search.cluster import ray_internals
 from search.cluster.capacity import Capacity, require_gpus
-from search.output.text import without_password
 from workers.engines import require_engine
 
 _PRIVATE_ENVIRONMENT = {
@@ -56,9 +55,8 @@ class Cluster:
         if ray.is_initialized():
             address = str(ray.get_runtime_context().gcs_address)
         elif address in (None, "auto"):
-            # Only `ray start` leaves this note, so another search's private cluster is not seen.
-            noted = utils.read_ray_address()
-            is_running = bool(noted) and _answers(noted)
+            noted = ray_internals.started_address()
+            is_running = noted is not None and _answers(noted)
             if address == "auto" and not is_running:
                 raise InputError("--address auto: no Ray cluster is running on this machine.")
             address = noted if is_running else None
@@ -86,8 +84,7 @@ class Cluster:
     def connected(self) -> Iterator[None]:
         with ExitStack() as stack:
             if not ray.is_initialized():
-                # Ray's own handler would exit without a word.
-                with patch.object(utils, "set_sigterm_handler"):
+                with ray_internals.discreet_connecting():
                     self._connect(stack)
             yield
 
@@ -96,9 +93,6 @@ class Cluster:
         return Capacity(str(self), self.gpus, self.gpus_per_trial)
 
     def _connect(self, stack: ExitStack) -> None:
-        # Ray records the command line, in its logs and on its dashboard.
-        command = without_password(utils.get_entrypoint_name())
-        stack.enter_context(patch.object(utils, "get_entrypoint_name", return_value=command))
         # Ray puts the current folder first on its workers' path, where a user's workers.py
         # would hide our package.
         if self.address is not None:
@@ -109,27 +103,23 @@ class Cluster:
             except ConnectionError as error:
                 raise InputError(f"cannot join {self}: {cause_of(error)}.") from None
             return
-        from ray.tune.execution import class_cache  # slow, so not before the input is checked
+        # Slow, so not before the input is checked.
+        from search.cluster.tune_internals import inheriting_environment
 
         environment = _PRIVATE_ENVIRONMENT | {"POLYNAS_CACHE": str(cache_root())}
         stack.enter_context(patch.dict(os.environ, environment))
-        stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        # These workers inherit our environment. Told it again, Ray would start each by way of
-        # another process, and a second later.
-        stack.enter_context(patch.object(class_cache, "DEFAULT_ENV_VARS", {}))
-        stack.enter_context(patch.object(class_cache, "ENV_VARS_TO_PROPAGATE", set()))
+        stack.enter_context(ray_internals.on_loopback_only())
+        stack.enter_context(inheriting_environment())
         parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_FOLDER else "/tmp"
         temp = tempfile.TemporaryDirectory(
             prefix="polynas-", dir=parent, ignore_cleanup_errors=True
         )
         stack.enter_context(temp)
         stack.callback(ray.shutdown)
-        # Even when switched off, the dashboard's process starts and asks the cloud providers'
-        # metadata addresses where it is. No flag stops that, and a search does not need it.
-        with chdir(_OUR_ROOT), patch.object(node.Node, "start_api_server"):
+        with chdir(_OUR_ROOT):
             ray.init(
                 "local",
-                num_cpus=min(int(utils.get_num_cpus()), usable_cores()),  # Ray knows only quotas
+                num_cpus=min(ray_internals.core_quota(), usable_cores()),
                 include_dashboard=False,
                 object_store_memory=_OBJECT_STORE_BYTES,
                 _temp_dir=temp.name,

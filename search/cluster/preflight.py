@@ -10,6 +10,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from polynas.config.datasets import Task
 from polynas.errors import InputError
 from search.study.artifacts import probe
+from workers.hardware import gpu_objection
 from workers.inspection import objection_of_this_node
 from workers.job import code_digest
 from workers.storage import Storage
@@ -25,8 +26,8 @@ def check_nodes(nodes: Nodes, storage: Storage, task: Task, digest: str, say: Sa
         _require_no_objection(_ask_all(nodes, objection_of_this_node, *given), say)
 
 
-def check_gpus(nodes: Nodes, objection: Callable[[], str | None], say: Say) -> None:
-    _require_no_objection(_ask_all(nodes, objection), say, " Or use the CPU, with --gpus 0.")
+def check_gpus(nodes: Nodes, say: Say) -> None:
+    _require_no_objection(_ask_all(nodes, gpu_objection), say, " Or use the CPU, with --gpus 0.")
 
 
 def ask_node(node: str, function: Callable[..., Any], *args: Any) -> Any:

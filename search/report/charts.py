@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from search.report import words
-from search.report.findings import Findings
+from search.report.data import ReportData
 from search.report.keys import Importance
 from search.report.points import Dot, accuracy_range, dots_by_colour, is_logarithmic, staircase
 from search.study.records import Record
@@ -28,31 +28,31 @@ _KEYS_SHOWN = 12
 _UNITS = (("hours", 3600), ("minutes", 60), ("seconds", 1))
 
 
-def accuracy_against_costs(findings: Findings) -> list[Chart]:
-    kinds = {cost: dots_by_colour(findings, cost) for cost in findings.costs}
+def accuracy_against_costs(data: ReportData) -> list[Chart]:
+    kinds = {cost: dots_by_colour(data, cost) for cost in data.costs}
     limits = {"range": shown} if (shown := accuracy_range(kinds.values())) else {}
-    return [_accuracy_against(cost, each, limits, findings) for cost, each in kinds.items()]
+    return [_accuracy_against(cost, each, limits, data) for cost, each in kinds.items()]
 
 
-def hypervolume(steps: Sequence[tuple[float, float]], findings: Findings) -> Chart:
+def hypervolume(steps: Sequence[tuple[float, float]], data: ReportData) -> Chart:
     unit, length = next((x for x in _UNITS if steps[-1][0] >= 3 * x[1]), _UNITS[-1])
     seconds, volumes = zip(*steps, strict=True)
     line = _line([each / length for each in seconds], volumes, words.FRONT, shape="hv")
     line |= {"hoverinfo": "x+y", "mode": "lines+markers", "marker": {"size": 4}}
-    title = "hypervolume" if findings.goals.costs else "best accuracy"
+    title = "hypervolume" if data.goals.costs else "best accuracy"
     return _chart([line], f"{unit} of training, over all workers", title, x={"rangemode": "tozero"})
 
 
-def learning_curves(findings: Findings) -> Chart:
-    listed = {each.number for each in findings.listed}
-    others = [each for each in findings.records if each.history and each.number not in listed]
+def learning_curves(data: ReportData) -> Chart:
+    listed = {each.number for each in data.listed}
+    others = [each for each in data.records if each.history and each.number not in listed]
     groups = {
         words.BEATEN: others[:: 1 + len(others) // _GREY_CURVES],
-        words.FRONT: [each for each in findings.front if not each.is_baseline],
-        words.BASELINE: findings.baselines,
+        words.FRONT: [each for each in data.front if not each.is_baseline],
+        words.BASELINE: data.baselines,
     }
     curves = [_curve(each, colour) for colour, group in groups.items() for each in group]
-    longest = max(len(each.history) for each in findings.records)
+    longest = max(len(each.history) for each in data.records)
     axis = {"dtick": 1} if longest < 10 else {}
     return _chart(curves, "epoch", "validation accuracy", x=axis, y=_ACCURACY_AXIS)
 
@@ -73,9 +73,9 @@ def key_importance(found: Importance) -> Chart:
 
 
 def _accuracy_against(
-    cost: str, kinds: dict[str, list[Dot]], limits: dict[str, Any], findings: Findings
+    cost: str, kinds: dict[str, list[Dot]], limits: dict[str, Any], data: ReportData
 ) -> Chart:
-    steps = staircase(findings, cost)
+    steps = staircase(data, cost)
     line = _line([x.cost for x in steps], [x.accuracy for x in steps], words.FRONT, shape="hv")
     dots = [_dots(colour, each) for colour, each in kinds.items()]
     return _chart(

@@ -1,7 +1,7 @@
 """The front as a table for a paper."""
 
 from search.output.text import compact, percent
-from search.report.findings import Findings
+from search.report.data import ReportData
 from search.report.words import COST_NAMES
 from search.study.records import Record
 
@@ -22,16 +22,16 @@ _ESCAPES = str.maketrans(
 )
 
 
-def front_table(findings: Findings) -> str:
-    costs = list(dict.fromkeys(("params", "flops", *findings.costs)))
-    tested = ["test accuracy"] if findings.finalized else []
+def front_table(data: ReportData) -> str:
+    costs = list(dict.fromkeys(("params", "flops", *data.costs)))
+    tested = ["test accuracy"] if data.finalized else []
     headers = ["trial", "network", "val. accuracy", *tested, *(COST_NAMES[x] for x in costs)]
-    searched = [each for each in findings.front if not each.is_baseline]
+    searched = [each for each in data.front if not each.is_baseline]
     lines = [_line([each[0].upper() + each[1:] for each in headers])]
-    for group in filter(None, (searched, findings.baselines)):
-        lines += [r"\midrule", *(_line(_cells(each, costs, findings)) for each in group)]
-    caption = f"The Pareto front of {findings.name}"
-    caption += ", and below it the baselines, trained alongside." if findings.baselines else "."
+    for group in filter(None, (searched, data.baselines)):
+        lines += [r"\midrule", *(_line(_cells(each, costs, data)) for each in group)]
+    caption = f"The Pareto front of {data.name}"
+    caption += ", and below it the baselines, trained alongside." if data.baselines else "."
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs}.",
@@ -52,9 +52,9 @@ def escaped(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
-def _cells(record: Record, costs: list[str], findings: Findings) -> list[str]:
-    final = findings.finalized.get(record.number)
-    tested = [percent(*final.accuracy) if final else ""] if findings.finalized else []
+def _cells(record: Record, costs: list[str], data: ReportData) -> list[str]:
+    final = data.finalized.get(record.number)
+    tested = [percent(*final.accuracy) if final else ""] if data.finalized else []
     sizes = (compact(record.metrics[name]) for name in costs)
     return [str(record.number), record.candidate.title, percent(record.accuracy), *tested, *sizes]
 

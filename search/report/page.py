@@ -11,9 +11,9 @@ from plotly.offline import get_plotlyjs
 from polynas.config.document import to_yaml
 from search.output.text import command, compact, counted, duration, percent
 from search.report import charts, keys, words
-from search.report.findings import Findings
+from search.report.data import ReportData
 from search.report.progress import hypervolume_by_compute
-from search.report.verdict import verdict
+from search.report.summary import summarise
 from search.study.folder import RunFolder
 from search.study.records import Record
 
@@ -26,7 +26,7 @@ class _Cell(NamedTuple):
     order: float | str | None
 
 
-def render_page(findings: Findings, folder: RunFolder) -> str:
+def render_page(data: ReportData, folder: RunFolder) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("assets")),
         autoescape=True,
@@ -36,41 +36,41 @@ def render_page(findings: Findings, folder: RunFolder) -> str:
     )
     environment.filters["counted"] = counted
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    views = {"all": _view(findings, findings.costs)}
-    if 0 < len((encryptable := findings.encryptable()).records) < len(findings.records):
-        views["he"] = _view(encryptable, (*findings.costs, "he_depth", "he_seconds"))
-    steps, importance = hypervolume_by_compute(findings), keys.importance(findings.records)
+    views = {"all": _view(data, data.costs)}
+    if 0 < len((encryptable := data.encryptable()).records) < len(data.records):
+        views["he"] = _view(encryptable, (*data.costs, "he_depth", "he_seconds"))
+    steps, importance = hypervolume_by_compute(data), keys.importance(data.records)
     stands_out = importance is not None and importance.explained > 0
-    has_curves = any(each.history for each in findings.records)
-    faults = [x for x in findings.records if x.status in ("diverged", "out_of_memory", "failed")]
+    has_curves = any(each.history for each in data.records)
+    faults = [x for x in data.records if x.status in ("diverged", "out_of_memory", "failed")]
     return environment.get_template("report.html.jinja").render(
-        name=findings.name,
-        summary=_summary(findings),
+        name=data.name,
+        summary=_summary(data),
         views=views,
-        has_published=bool(findings.published),
-        has_costs=bool(findings.goals.costs),
-        hypervolume=steps and charts.hypervolume(steps, findings),
-        curves=has_curves and charts.learning_curves(findings),
+        has_published=bool(data.published),
+        has_costs=bool(data.goals.costs),
+        hypervolume=steps and charts.hypervolume(steps, data),
+        curves=has_curves and charts.learning_curves(data),
         importance=importance,
         importance_chart=importance and stands_out and charts.key_importance(importance),
         fewest_trials=keys.FEWEST_TRIALS,
         diverged=sum(each.status == "diverged" for each in faults),
-        conditions=keys.where_trials_diverge(findings.records),
+        conditions=keys.where_trials_diverge(data.records),
         faults=faults[-_FAULTS_SHOWN:],
-        space=to_yaml(findings.space),
-        trials={each.number: _details(each, folder) for each in findings.records},
+        space=to_yaml(data.space),
+        trials={each.number: _details(each, folder) for each in data.records},
         plotly=get_plotlyjs(),
     )
 
 
-def _summary(findings: Findings) -> list[str]:
-    data, records = findings.space["data"], findings.records
+def _summary(data: ReportData) -> list[str]:
+    section, records = data.space["data"], data.records
     statuses = Counter(each.status.replace("_", " ") for each in records).most_common()
     tally = ", ".join(f"{count:,} {status}" for status, count in statuses)
-    data_name = data.get("name") or Path(data["path"]).name
-    sizes, measured_on = findings.split_sizes, "{val:,} validation and {test:,} test samples"
+    data_name = section.get("name") or Path(section["path"]).name
+    sizes, measured_on = data.split_sizes, "{val:,} validation and {test:,} test samples"
     return [
-        *([] if data_name == findings.name else [data_name]),
+        *([] if data_name == data.name else [data_name]),
         *([measured_on.format(**sizes)] if sizes else []),
         counted(len(records), "trial") + (f": {tally}" if tally else ""),
         f"{duration(sum(each.seconds for each in records))} of training",
@@ -78,33 +78,33 @@ def _summary(findings: Findings) -> list[str]:
     ]
 
 
-def _view(findings: Findings, tabulated: tuple[str, ...]) -> dict[str, Any]:
-    plots = charts.accuracy_against_costs(findings)
+def _view(data: ReportData, tabulated: tuple[str, ...]) -> dict[str, Any]:
+    plots = charts.accuracy_against_costs(data)
     drawn = {trace.get("meta") for plot in plots for trace in plot["data"]}
     costs = list(dict.fromkeys(("params", "flops", *tabulated)))
-    on_front = {each.number for each in findings.front}
-    tested = ["test accuracy"] if findings.finalized else []
+    on_front = {each.number for each in data.front}
+    tested = ["test accuracy"] if data.finalized else []
     return {
-        "claims": verdict(findings),
+        "claims": summarise(data),
         "charts": plots if drawn - {None, words.PUBLISHED} else [],
         "legend": [
             (x, _SYMBOLS.get(x, "●"), text) for x, text in words.LEGEND.items() if x in drawn
         ],
         "headers": ["trial", "validation accuracy", *tested, *map(words.COST_NAMES.get, costs)],
         "rows": [
-            {"record": x, "on_front": x.number in on_front, "cells": _cells(x, costs, findings)}
-            for x in findings.listed
+            {"record": x, "on_front": x.number in on_front, "cells": _cells(x, costs, data)}
+            for x in data.listed
         ],
     }
 
 
-def _cells(record: Record, costs: list[str], findings: Findings) -> list[_Cell]:
+def _cells(record: Record, costs: list[str], data: ReportData) -> list[_Cell]:
     cells = [
         _Cell(str(record.number), record.number),
         _Cell(percent(record.accuracy), record.accuracy),
     ]
-    if findings.finalized:
-        final = findings.finalized.get(record.number)
+    if data.finalized:
+        final = data.finalized.get(record.number)
         mean, spread = final.accuracy if final else (None, None)
         cells.append(_Cell(percent(mean, spread), mean))
     return cells + [_Cell(compact(value), value) for value in map(record.metrics.get, costs)]

@@ -7,7 +7,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentF
 
 from search.output.text import compact
 from search.report import words
-from search.report.findings import Findings
+from search.report.data import ReportData
 from search.report.points import Dot, accuracy_range, dots_by_colour, is_logarithmic, staircase
 
 _MARKERS = {  # shape and size. Stopped trials are left out.
@@ -20,13 +20,13 @@ _MARKERS = {  # shape and size. Stopped trials are left out.
 _WIDE_RANGE = 100  # of costs, over which powers of ten are ticks enough
 
 
-def front_figure(findings: Findings) -> Figure:
-    figure = Figure((max(3.8 * len(findings.costs), 6.5), 3.7), layout="constrained")
-    panels = figure.subplots(1, len(findings.costs), sharey=True, squeeze=False)[0]
+def front_figure(data: ReportData) -> Figure:
+    figure = Figure((max(3.8 * len(data.costs), 6.5), 3.7), layout="constrained")
+    panels = figure.subplots(1, len(data.costs), sharey=True, squeeze=False)[0]
     handles: dict[str, Artist] = {}
-    kinds = {cost: dots_by_colour(findings, cost) for cost in findings.costs}
+    kinds = {cost: dots_by_colour(data, cost) for cost in data.costs}
     for axes, cost in zip(panels, kinds, strict=True):
-        _draw(axes, findings, cost, {k: dots for k, dots in kinds[cost].items() if k in _MARKERS})
+        _draw(axes, data, cost, {k: dots for k, dots in kinds[cost].items() if k in _MARKERS})
         handles |= {
             text: each for each, text in zip(*axes.get_legend_handles_labels(), strict=True)
         }
@@ -42,8 +42,8 @@ def front_figure(findings: Findings) -> Figure:
     return figure
 
 
-def _draw(axes: Axes, findings: Findings, cost: str, kinds: dict[str, list[Dot]]) -> None:
-    steps = staircase(findings, cost)
+def _draw(axes: Axes, data: ReportData, cost: str, kinds: dict[str, list[Dot]]) -> None:
+    steps = staircase(data, cost)
     x, y = [each.cost for each in steps], [each.accuracy for each in steps]
     axes.step(x, y, where="post", color=words.FRONT, linewidth=1, zorder=2.5)
     for colour, dots in kinds.items():

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from search.output.text import compact, counted, percent
 from search.report import words
-from search.report.findings import Findings
+from search.report.data import ReportData
 from search.study.records import Record
 
 _LEAST_ROOM_BELOW = 0.04  # in accuracy
@@ -19,26 +19,26 @@ class Dot(NamedTuple):
     trial: int | None
 
 
-def dots_by_colour(findings: Findings, cost: str) -> dict[str, list[Dot]]:
+def dots_by_colour(data: ReportData, cost: str) -> dict[str, list[Dot]]:
     """In the order in which to draw them, and only the kinds that there are."""
-    on_front = {each.number for each in findings.front}
-    searched = [each for each in findings.records if not each.is_baseline]
+    on_front = {each.number for each in data.front}
+    searched = [each for each in data.records if not each.is_baseline]
     beaten = (x for x in searched if x.status == "complete" and x.number not in on_front)
     dots = {
         words.STOPPED: _trials((each for each in searched if each.status == "stopped"), cost),
         words.BEATEN: _trials(beaten, cost),
-        words.PUBLISHED: _published(findings, cost),
+        words.PUBLISHED: _published(data, cost),
         words.FRONT: _trials((each for each in searched if each.number in on_front), cost),
-        words.BASELINE: _trials(findings.baselines, cost),
-        words.FINALIZED: _finalized(findings, cost),
+        words.BASELINE: _trials(data.baselines, cost),
+        words.FINALIZED: _finalized(data, cost),
     }
     return {colour: each for colour, each in dots.items() if each}
 
 
-def staircase(findings: Findings, cost: str) -> list[Dot]:
+def staircase(data: ReportData, cost: str) -> list[Dot]:
     """The best accuracy within each cost."""
     steps: list[Dot] = []
-    for dot in sorted(_trials(findings.front, cost), key=lambda each: (each.cost, -each.accuracy)):
+    for dot in sorted(_trials(data.front, cost), key=lambda each: (each.cost, -each.accuracy)):
         if not steps or dot.accuracy > steps[-1].accuracy:
             steps.append(dot)
     return steps
@@ -81,9 +81,9 @@ def _describe(record: Record, accuracy: float) -> list[str]:
     ]
 
 
-def _finalized(findings: Findings, cost: str) -> list[Dot]:
+def _finalized(data: ReportData, cost: str) -> list[Dot]:
     dots = []
-    for trial, final in findings.finalized.items():
+    for trial, final in data.finalized.items():
         (mean, spread), model = final.accuracy, final.candidate
         if mean is not None and (value := model.cost_metrics[cost]) is not None:
             effort = (
@@ -96,9 +96,9 @@ def _finalized(findings: Findings, cost: str) -> list[Dot]:
     return dots
 
 
-def _published(findings: Findings, cost: str) -> list[Dot]:
+def _published(data: ReportData, cost: str) -> list[Dot]:
     dots = []
-    for each in findings.published:
+    for each in data.published:
         if (value := each.costs.get(cost)) is not None:
             figure = (
                 f"{percent(each.accuracy, each.spread)} test, in the paper's Table {each.table}"

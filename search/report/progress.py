@@ -3,21 +3,21 @@
 import moocore
 import numpy as np
 
-from search.report.findings import Findings
+from search.report.data import ReportData
 from search.study.records import log_costs
 
 _MARGIN = 0.1  # of the range of costs, so that the dearest trial counts for something
 
 
-def hypervolume_by_compute(findings: Findings) -> list[tuple[float, float]]:
+def hypervolume_by_compute(data: ReportData) -> list[tuple[float, float]]:
     """Workers' seconds, and the share of the box of log costs and accuracy that the front covers.
 
     With accuracy as the only objective, that share is the best accuracy.
     """
-    goals = findings.goals
-    if not (eligible := sorted(findings.eligible, key=lambda each: each.history[-1]["time"])):
+    goals = data.goals
+    if not (eligible := sorted(data.eligible, key=lambda each: each.history[-1]["time"])):
         return []
-    epochs = sorted((x["time"], x["seconds"]) for each in findings.records for x in each.history)
+    epochs = sorted((x["time"], x["seconds"]) for each in data.records for x in each.history)
     times, seconds = np.array(epochs).T
     ends = [each.history[-1]["time"] for each in eligible]
     spent = seconds.cumsum()[np.searchsorted(times, ends, side="right") - 1]

@@ -1,19 +1,17 @@
 """Writes the report's files: once, or again and again beside a running search."""
 
-import dataclasses
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from polynas.files import write_text
 from search import late_imports
-from search.report.findings import Findings
+from search.report.data import ReportData
 from search.report.latex import front_table
 from search.study.folder import RunFolder
-from search.study.records import Record
 
 _SECONDS_BETWEEN_WRITES = 20
 _SHARE_OF_TIME = 0.02  # at most, since the driver and perhaps a worker wait while it works
@@ -22,16 +20,16 @@ _SECONDS_TO_FINISH_WHEN_INTERRUPTED = 2
 _log = logging.getLogger(__name__)
 
 
-def write_report(findings: Findings, folder: RunFolder) -> list[Path]:
+def write_report(data: ReportData, folder: RunFolder) -> list[Path]:
     """Return the files that belong in MLflow too."""
     with late_imports.ONE_AT_A_TIME:
         from search.output.pictures import save
         from search.report.page import render_page
         from search.report.picture import front_figure
 
-    write_text(folder.report, render_page(findings, folder))
-    write_text(folder.front("tex"), front_table(findings))
-    figure = front_figure(findings)
+    write_text(folder.report, render_page(data, folder))
+    write_text(folder.front("tex"), front_table(data))
+    figure = front_figure(data)
     for suffix in ("png", "pdf"):
         save(figure, folder.front(suffix))
     return [folder.report, folder.front("png")]
@@ -40,16 +38,14 @@ def write_report(findings: Findings, folder: RunFolder) -> list[Path]:
 class Reporter:
     """The search hands it snapshots, and a thread writes the latest now and then."""
 
-    def __init__(
-        self, findings: Findings, folder: RunFolder, publish: Callable[[list[Path]], None]
-    ) -> None:
-        self._latest, self._written = findings, findings
-        self._folder = folder
-        self._publish = publish
+    def __init__(self, folder: RunFolder, publish: Callable[[list[Path]], None]) -> None:
+        self._latest: ReportData | None = None
+        self._written: ReportData | None = None
+        self._folder, self._publish = folder, publish
         self._closing = threading.Event()
 
-    def show(self, records: Sequence[Record]) -> None:
-        self._latest = dataclasses.replace(self._latest, records=tuple(records))
+    def show(self, data: ReportData) -> None:
+        self._latest = data
 
     @contextmanager
     def until_ended(self) -> Iterator[None]:
@@ -79,10 +75,10 @@ class Reporter:
             pause = max(_SECONDS_BETWEEN_WRITES, (time.thread_time() - started) / _SHARE_OF_TIME)
 
     def _try_to_write(self) -> None:
-        if (findings := self._latest) is self._written:
+        if (data := self._latest) is None or data is self._written:
             return
         try:
-            self._publish(write_report(findings, self._folder))
-            self._written = findings
+            self._publish(write_report(data, self._folder))
+            self._written = data
         except Exception:  # a view is never worth a search
             _log.exception("The report could not be written.")

@@ -7,68 +7,75 @@ so the sampler learns the constraints, while the database holds only trials that
 import itertools
 import math
 import random
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
 
 import optuna
+from optuna.samplers import BaseSampler, GPSampler, NSGAIISampler, RandomSampler, TPESampler
 from optuna.trial import TrialState
 
 from polynas.errors import ConfigError
-from search.scheduling.samplers import make_optuna_sampler
+from search.scheduling.scheduler import Proposal, Work
 from search.space.candidate import Candidate
-from search.space.dimensions import Dimension, Point, Value, all_points
+from search.space.dimensions import Point, all_points
 from search.space.distributions import distributions_of
 from search.space.goals import ACCURACY, Metrics
 from search.space.greedy import greedy_points
 from search.space.matching import nearest_point
 from search.space.space import Space
 from search.space.survey import points_to_try
-from search.strategy.catalogue import Appraisal
-from search.strategy.curves import Curve
+from search.strategy.cost_cache import Appraisal
+from search.strategy.curves import Budget, Curve
 from search.strategy.encoding import Encoder
-from search.strategy.sampler import CURVE, CostAwareSampler
+from search.strategy.sampler import CostAwareSampler, Move
+from search.study.optuna_internals import add_trial, suggest
 from search.study.records import Record, log_costs
 
 _SAMPLER_ATTEMPTS = 5  # then a random draw, since a sampler can insist on a point for ever
 _RANDOM_ATTEMPTS = 300
 _LARGEST_SPACE_TO_LIST = 50_000
+_POPULATION = 20  # Optuna's 50 would leave a search of the usual length with one or two generations
 
 
-class Proposal(NamedTuple):
-    candidate: Candidate
-    sampler_state: dict[str, int]  # what the sampler needs back after a restart
+def make_optuna_sampler(name: str, seed: int) -> BaseSampler:
+    if name == "nsga2":
+        return NSGAIISampler(population_size=_POPULATION, seed=seed)
+    return {"tpe": TPESampler, "gp": GPSampler}.get(name, RandomSampler)(seed=seed)
 
 
 class Proposer:
+    """Whichever sampler draws, ours decides between a draw and a promotion."""
+
     def __init__(
-        self, space: Space, records: Sequence[Record], earlier: Sequence[Record] = ()
+        self, space: Space, records: Collection[Record], earlier: Sequence[Record] = ()
     ) -> None:
-        self._space = space
+        self._space, name = space, space.settings.sampler
         self._distributions = distributions_of(space.template)
         # A new seed for each launch, or a continued search would replay its first draws.
         self._rng = random.Random(f"{space.settings.seed}/{len(records)}")
+        seed = self._rng.getrandbits(32)
+        warm_start = [
+            (nearest_point(space.template, x.candidate.config, x.candidate.searched), x.curve())
+            for x in earlier
+        ]
+        self._ours = CostAwareSampler(space.template, self._appraise, seed, warm_start)
         self._seen = {each.config.identity for each in space.baselines}
-        self._curves: dict[int, Curve] = {}
-        self._outsiders: dict[int, Curve] = {}
-        self._study = optuna.create_study(
-            directions=space.goals.directions, sampler=self._make_sampler(earlier)
-        )
+        sampler = self._ours if name == "auto" else make_optuna_sampler(name, seed)
+        self._study = optuna.create_study(directions=space.goals.directions, sampler=sampler)
+        self._observed: dict[int, Curve] = {}
         self._open: dict[str, optuna.Trial] = {}
+        self._told: set[int] = set()
         self._feasible: list[Point] = []
         self._lowest_accuracy = 1.0
         self._unvisited = {
             "grid": all_points(space.template),
             "greedy": greedy_points(space.template, self._first_cost),
-        }.get(space.settings.sampler)
+        }.get(name)
         self._follows_list = self._unvisited is not None
-        for record in records:
-            space.remember(record.candidate)
-            self.observe(record)
+        self.exhaustion: str | None = None
 
     @property
-    def curves(self) -> list[Curve]:
-        """Of all feasible trials."""
-        return list(self._curves.values())
+    def paused_by_promise(self) -> list[int]:
+        return [each.trial.number for each in self._ours.prospects]
 
     @property
     def _lists_every_point(self) -> bool:
@@ -76,18 +83,55 @@ class Proposer:
         return self._follows_list or self._space.size <= _LARGEST_SPACE_TO_LIST
 
     @property
-    def why_exhausted(self) -> str:
+    def _why_exhausted(self) -> str:
         if self._space.settings.sampler == "greedy":
             return "The greedy search has tried every module."
         if self._lists_every_point:
             return "The space is exhausted: every distinct feasible config has been tried."
         return "The space seems exhausted: hundreds of draws gave no new feasible config."
 
-    def propose(self) -> Proposal | None:
-        """A feasible candidate unlike any so far, or None if none can be found."""
-        if isinstance(self._study.sampler, CostAwareSampler):
-            self._study.sampler.taken |= self._seen
-            self._study.sampler.outsiders = list(self._outsiders.values())
+    def propose(self, budget: Budget) -> Work | None:
+        self._ours.taken |= self._seen
+        has_rungs = self._space.settings.min_epochs is not None
+        move = (
+            self._ours.choose(budget)
+            if has_rungs or self._study.sampler is self._ours
+            else Move.DRAW
+        )
+        if move is not Move.DRAW:
+            return None if move is Move.WAIT else move
+        if (proposal := self._draw()) is None:
+            self.exhaustion = self._why_exhausted
+            return self.propose(budget._replace(may_draw=False)) if has_rungs else None
+        return proposal
+
+    def observe(self, record: Record, curve: Curve) -> None:
+        if (before := self._observed.get(record.number)) is curve:
+            return
+        candidate, self._observed[record.number] = record.candidate, curve
+        if before is None:
+            self._space.remember(candidate)
+            self._seen.add(candidate.config.identity)
+        if self._space.objection(candidate) is not None:  # only a baseline can be infeasible
+            return
+        is_outsider = record.is_baseline and not candidate.point
+        self._ours.observe(record.number, None if is_outsider else candidate.point, curve)
+        # Optuna is told once. With promotion that is the first reading, which every trial has.
+        first = curve.accuracies[0] if curve.rungs and curve.accuracies else None
+        if not candidate.point or record.number in self._told:
+            return
+        trial = self._open.pop(candidate.key, None) or self._adopt(record)
+        if record.is_unfinished and first is None:
+            self._open[candidate.key] = trial
+            return
+        self._told.add(record.number)
+        self._feasible.append(candidate.point)
+        accuracy = record.accuracy and (first or record.accuracy)
+        self._lowest_accuracy = min(self._lowest_accuracy, accuracy or 1)
+        self._tell(trial, record.metrics | {ACCURACY: accuracy})
+
+    def _draw(self) -> Proposal | None:
+        """A feasible candidate unlike any so far."""
         for _ in range(0 if self._follows_list else _SAMPLER_ATTEMPTS):
             if proposal := self._ask():
                 return proposal
@@ -96,35 +140,6 @@ class Proposer:
             if candidate is not None and self._space.objection(candidate) is None:
                 return Proposal(self._space.completed(candidate), {})
         return None
-
-    def observe(self, record: Record) -> None:
-        """Tell the sampler of a trial that was added, has reported or has ended."""
-        candidate = record.candidate
-        self._seen.add(candidate.config.identity)
-        if self._space.objection(candidate) is not None:  # only a baseline can be infeasible
-            return
-        curve = self._curves[record.number] = record.curve(self._space.goals)
-        if not candidate.point:
-            self._outsiders[record.number] = curve
-            return
-        trial = self._open.pop(candidate.key, None) or self._adopt(record)
-        trial.set_user_attr(CURVE, curve)
-        if record.is_unfinished:
-            self._open[candidate.key] = trial
-            return
-        self._feasible.append(candidate.point)
-        self._lowest_accuracy = min(self._lowest_accuracy, record.accuracy or 1)
-        self._tell(trial, record.metrics)
-
-    def _make_sampler(self, earlier: Sequence[Record]) -> optuna.samplers.BaseSampler:
-        space, seed = self._space, self._rng.getrandbits(32)
-        if space.settings.sampler != "auto":
-            return make_optuna_sampler(space.settings.sampler, seed)
-        hearsay = [
-            (nearest_point(space.template, x.candidate.config, x.candidate.searched), x.curve())
-            for x in earlier
-        ]
-        return CostAwareSampler(space.template, self._appraise, seed, hearsay)
 
     def _appraise(self, point: Point) -> Appraisal | None:
         try:
@@ -150,17 +165,12 @@ class Proposer:
             distributions={name: self._distributions[name] for name in point},
             system_attrs=dict(record.sampler_state),
         )
-        study = self._study
-        return optuna.Trial(study, study._storage.create_new_trial(study._study_id, frozen))
+        return optuna.Trial(self._study, add_trial(self._study, frozen))
 
     def _ask(self) -> Proposal | None:
         trial = self._study.ask()
-
-        def suggest(dimension: Dimension) -> Value:
-            value: Value = trial._suggest(dimension.name, self._distributions[dimension.name])
-            return value
-
-        candidate = self._new_candidate(self._space.pick(suggest))
+        point = self._space.pick(lambda x: suggest(trial, x.name, self._distributions[x.name]))
+        candidate = self._new_candidate(point)
         if candidate is None:
             self._study.tell(trial, state=TrialState.FAIL)
             return None
@@ -181,7 +191,8 @@ class Proposer:
             self._study.tell(trial, state=TrialState.FAIL)
             return
         for name, excess in goals.excesses(filled).items():
-            trial.set_constraint(name, excess)
+            if name != ACCURACY or self._space.settings.min_epochs is None:
+                trial.set_constraint(name, excess)
         self._study.tell(trial, [filled[name] or 0.0 for name in goals.objectives])
 
     def _new_candidate(self, point: Point) -> Candidate | None:

@@ -2,45 +2,19 @@
 
 import dataclasses
 import math
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from polynas.config.document import Document
 from polynas.config.recipes import chosen_keys
 from polynas.config.resolve import resolve, section
 from polynas.config.train import TrainConfig
 from polynas.config.values import require_known_keys
-from search.scheduling.queue import TrialQueue
 from search.space.candidate import Candidate
 from search.space.dimensions import fixed_values
 from search.space.goals import Goals
 from search.space.space import Space
 from search.study.finalized import SOURCE
 from search.study.records import Record, log_costs, numbered, pareto_front
-from search.study.store import Store
-
-
-class Retrainings(TrialQueue):
-    def __init__(
-        self,
-        planned: Sequence[Candidate],
-        store: Store,
-        on_change: Callable[[Record], None],
-        warn: Callable[[str], None],
-    ) -> None:
-        super().__init__(store, on_change, warn)
-        wanted = {each.key: each for each in planned}
-        self._waiting = deque(n for n in self._waiting if store.records[n].candidate.key in wanted)
-        self._retries = deque(each for each in self._retries if each.key in wanted)
-        known = {each.candidate.key for each in store.records}
-        self._new = deque(each for key, each in wanted.items() if key not in known)
-
-    @property
-    def unstarted(self) -> int:
-        return len(self._new) + len(self._retries)
-
-    def _add_trial(self) -> Record | None:
-        return self._store.add(self._new.popleft(), {}) if self._new else None
 
 
 def choose_models(

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from polynas.config.resolve import section
-from polynas.config.values import Integer, OrNone, Real, Section, Word, as_word
+from polynas.config.values import Count, Integer, OrNone, Real, Section, Word, as_word
 from polynas.errors import ConfigError, KeyPath, suggest
 from search.output.text import compact
 
@@ -18,6 +18,7 @@ RUNNABLE = "he_runnable"
 COSTS = ("params", "flops", "log2_degree", "latency_ms", "he_depth", "he_seconds")
 METRICS = (ACCURACY, *COSTS, RUNNABLE)
 DEFAULT_OBJECTIVES = (ACCURACY, "params", "flops")
+_LAST_RUNG = 0.6  # of the epochs
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 Metrics = Mapping[str, float | None]
@@ -40,6 +41,12 @@ def _none_for_default(value: Any) -> Any:
     return None if str(value).lower() in ("none", "null", "auto") else value
 
 
+def rungs(first: int, epochs: int) -> tuple[int, ...]:
+    """The epochs after which a trial may be paused. Each is twice the one before."""
+    later = (first * 2**power for power in range(1, epochs.bit_length()))
+    return (first, *(x for x in later if x <= _LAST_RUNG * epochs)) if first < epochs else ()
+
+
 class SearchSettings(Section):
     trials: OrNone[Annotated[Integer, Field(ge=0)]] = None
     sampler: Word[Literal["auto", "tpe", "nsga2", "gp", "random", "grid", "greedy"]] = "auto"
@@ -47,6 +54,11 @@ class SearchSettings(Section):
     # None is on, except for grid and greedy.
     early_stopping: Annotated[bool | None, BeforeValidator(_none_for_default)] = None
     seed: Annotated[Integer, Field(ge=0)] = 0
+    min_epochs: OrNone[Count] = None
+    max_paused: Annotated[Integer, Field(ge=0)] = 32
+
+    def rungs(self, epochs: int) -> tuple[int, ...]:
+        return () if self.min_epochs is None else rungs(self.min_epochs, epochs)
 
 
 class Bounds(Section):

@@ -20,7 +20,15 @@ _DOUBT_IN_MOMENTUM = 0.8
 _WEIGHT_OF_FALLS = 4
 _LOOK_BACK = 0.7  # of the progress so far
 
-State = Literal["running", "complete", "stopped", "broken"]
+State = Literal["running", "paused", "complete", "stopped", "broken"]
+
+
+class Budget(NamedTuple):
+    """What a search has left."""
+
+    seconds: float = math.inf
+    workers: int = 1
+    may_draw: bool = True
 
 
 def score(accuracy: float) -> float:
@@ -36,7 +44,17 @@ class Curve:
     state: State = "running"
     progress: tuple[float, ...] = ()  # the share of its epochs done, at each validation
     accuracies: tuple[float, ...] = ()
+    seconds: float = 0.0  # that it has trained
     full_seconds: float | None = None  # that all its epochs would take
+    rungs: tuple[float, ...] = ()  # the shares of its epochs after which it may be paused
+
+    @property
+    def seconds_left(self) -> float:
+        return max((self.full_seconds or 0) - self.seconds, 0)
+
+    @property
+    def next_rung(self) -> float:
+        return next((each for each in self.rungs if each > self.progress[-1]), 1)
 
     @functools.cached_property
     def scores(self) -> tuple[float, ...]:

@@ -16,14 +16,18 @@ _STEP = 0.2  # of a range, for a mutation
 
 
 class Encoder:
-    """Ordered values take one column from 0 to 1, and unordered ones a column each."""
+    """Ordered values take one column, 1 wide, and unordered ones a column each. All are centred."""
 
     def __init__(self, template: Any) -> None:
         self._template = template
         self.dimensions = [dimension for dimension, _ in dimensions(template)]
         self._codes = {x.name: _codes(x) for x in self.dimensions if isinstance(x, Choice)}
         widths = [self._width(dimension) for dimension in self.dimensions]
-        self.column_keys = np.repeat(np.arange(len(widths)), widths)  # the dimension of each
+        self.column_keys = np.repeat(
+            np.arange(len(widths)), np.array(widths, int)
+        )  # the dimension of each
+        self.owners = np.eye(len(widths))[self.column_keys]  # the same, as a matrix
+        self.is_unordered = np.array(widths) > 1  # for each dimension
 
     def encode(self, points: Sequence[Point]) -> Matrix:
         """A dimension that a point lacks is given the average."""
@@ -31,11 +35,15 @@ class Encoder:
         for dimension in self.dimensions:
             values = [point.get(dimension.name) for point in points]
             if isinstance(dimension, Range):
-                rows = [[0.5 if x is None else _to_unit(dimension, float(x))] for x in values]
+                rows = [[0 if x is None else _to_unit(dimension, float(x)) - 0.5] for x in values]
             else:
                 rows = [self._codes[dimension.name][x] for x in values]
             blocks.append(np.array(rows).reshape(len(points), self._width(dimension)))
         return np.hstack(blocks)
+
+    def distances(self, rows: Matrix, others: Matrix) -> Matrix:
+        """Of each row to each other, in each dimension, from 0 to 1."""
+        return np.asarray(np.sqrt((rows[:, None] - others) ** 2 @ self.owners))
 
     def fresh(self, rng: random.Random) -> Point:
         return draw(self._template, lambda dimension: dimension.sample(rng))[1]
@@ -64,7 +72,8 @@ def _codes(choice: Choice) -> dict[Value | None, list[float]]:
     else:
         # Scaled so that any two options are one apart, as the ends of a range are.
         codes = dict(zip(labels, (np.eye(len(labels)) / math.sqrt(2)).tolist(), strict=True))
-    return codes | {None: np.mean(list(codes.values()), axis=0).tolist()}
+    centre = np.mean(list(codes.values()), axis=0)
+    return {label: (code - centre).tolist() for label, code in (codes | {None: centre}).items()}
 
 
 def _to_unit(span: Range, value: float) -> float:

@@ -1,8 +1,10 @@
 """The cost-aware sampler: costs are computed, and only accuracy is learned."""
 
+import functools
 import random
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -14,23 +16,31 @@ from threadpoolctl import ThreadpoolController
 
 from search.space.dimensions import Point
 from search.space.distributions import distributions_of
-from search.strategy.beliefs import Beliefs, Hearsay, Observation
-from search.strategy.catalogue import Appraiser, Catalogue, Entry
-from search.strategy.curves import Curve
-from search.strategy.encoding import Encoder
+from search.strategy.acquisition import Acquisition, Observation, Prospect
+from search.strategy.cost_cache import Appraiser, CostCache, Entry
+from search.strategy.curves import Budget, Curve
+from search.strategy.encoding import Encoder, Matrix
+from search.strategy.warm_start import WarmStart
 
-CURVE = "curve"  # the user attribute in which each trial has its `Curve`
-
-_OPENING_COSTS = (0.1, 0.5, 0.3, 0.1)  # from 0 for the cheapest to 1 for the dearest
-_PULL_OF_COST = 3  # against 2 for being unlike earlier trials, and 2 for a warm start's rating
+_OPENING_TRIALS, _OPENING_RESULTS = 7, 3
+# From 0 for the cheapest to 1 for the dearest. Among the cheapest networks many learn nothing.
+_OPENING_COST = 0.8
+_PULL_OF_COST, _PULL_OF_DISTANCE, _PULL_OF_NOVELTY, _PULL_OF_WARM_START = 3, 2, 4, 6
+_REPEAT = 0.3  # of a value's novelty is left after each trial that had it
 _FIRST_COSTED = 40
-_TYPICAL = 400  # random points that stand for the space as a whole
-_FRESH = 150
-_FRESH_WHEN_STALLED = 30  # few, or the best of them is a near copy of the front again
-_MUTATIONS = 350
+_TYPICAL = 200  # random points that stand for the space as a whole
+_FRESH, _MUTATIONS = 100, 250
 _COSTED = 16  # for each suggestion; tracing a network takes tens of milliseconds
-_SECONDS = 1.0  # of CPU time for a suggestion; fewer are costed rather than take longer
-_SHORTLIST = 200  # costed points that stay in the running
+# CPU time for a suggestion, as a share of a trial's and within limits. Fewer are costed to keep it.
+_SHARE_OF_A_TRIAL, _SECONDS = 0.05, (0.25, 1.0)
+_SHORTLIST = 100  # costed points that stay in the running
+_WORTH_OF_LEARNING = 5  # a draw also teaches the model, and an early finisher is often overtaken
+_LAST_CHANCE = 0.3  # of reaching the front, that a trial needs once there are no more draws
+
+
+class Move(Enum):
+    DRAW = auto()
+    WAIT = auto()  # nothing is worth starting, as things stand
 
 
 class CostAwareSampler(BaseSampler):
@@ -49,19 +59,35 @@ class CostAwareSampler(BaseSampler):
     ) -> None:
         self.taken: set[Hashable] = set()
         """Identities never to suggest. Suggestions are added to it."""
-        self.outsiders: list[Curve] = []
-        """Trials, such as baselines, that are on the front but are no points of the space."""
+        self.prospects: list[Prospect] = []
+        """Of the paused trials, as `choose` last saw them. The most promising first."""
         self._distributions = distributions_of(template)
         self._rng = random.Random(seed)
-        self._encoder = Encoder(template)
-        self._catalogue = Catalogue(self._encoder, appraise)
+        self._encoder = encoder = Encoder(template)
+        self._costs = CostCache(encoder, appraise)
         self._threads = ThreadpoolController()
-        self._hearsay = Hearsay(self._encoder, earlier) if earlier and self._distributions else None
-        self._beliefs: Beliefs | None = None
-        self._typical = self._encoder.encode(self._fresh(_TYPICAL))
+        self._warm_start = WarmStart(encoder, earlier) if earlier and self._distributions else None
+        self._acquisition = Acquisition(encoder, self._costs, self._warm_start)
+        self._typical = encoder.encode(self._fresh(_TYPICAL))
+        self._trials: dict[int, Observation] = {}
+        self._outsiders: dict[int, Curve] = {}
         self._shortlist: list[Entry] = []
-        self._observed: dict[int, Observation] = {}
-        self._deadline = 0.0
+
+    def observe(self, number: int, point: Point | None, curve: Curve) -> None:
+        """A trial with no `point`, such as a baseline, still holds its place on the front."""
+        if point is None:
+            self._outsiders[number] = curve
+            return
+        if (known := self._trials.get(number)) is None:
+            self._costs.widen(curve.costs)
+        row = known.row if known else self._encoder.encode([point])[0]
+        self._trials[number] = Observation(number, point, row, curve)
+
+    def choose(self, budget: Budget) -> int | Move:
+        """The paused trial to promote, or else whether to draw. It prepares that draw."""
+        # The matrices are small, and the other cores are training.
+        with self._threads.limit(limits=1):
+            return self._choose(budget, list(self._trials.values()))
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
@@ -71,14 +97,10 @@ class CostAwareSampler(BaseSampler):
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        self._deadline = time.thread_time() + _SECONDS
-        # The matrices are small, and the other cores are training.
-        with self._threads.limit(limits=1):
-            chosen = self._choose(self._observations(study))
-        if chosen is None:
-            return {}
-        self.taken.add(chosen.appraisal.identity)
-        return chosen.point
+        for best in self._available(self._shortlist):
+            self.taken.add(best.appraisal.identity)
+            return best.point
+        return {}
 
     def sample_independent(
         self,
@@ -91,86 +113,84 @@ class CostAwareSampler(BaseSampler):
         [dimension] = [each for each in self._encoder.dimensions if each.name == param_name]
         return dimension.sample(self._rng)
 
-    def _observations(self, study: Study) -> list[Observation]:
-        for trial in study.get_trials(deepcopy=False):
-            if (curve := trial.user_attrs.get(CURVE)) is None:
-                continue
-            known = self._observed.get(trial.number)
-            if known is None:
-                self._catalogue.widen(curve.costs)
-            row = known.row if known else self._encoder.encode([trial.params])[0]
-            self._observed[trial.number] = Observation(trial.params, row, curve)
-        return list(self._observed.values())
-
-    def _choose(self, trials: list[Observation]) -> Entry | None:
-        if not self._catalogue.entries:
+    def _choose(self, budget: Budget, trials: list[Observation]) -> int | Move:
+        read = [x.curve for x in trials if x.curve.progress and x.curve.state != "broken"]
+        usual = np.median([each.seconds for each in read]) if read else 0
+        deadline = time.thread_time() + np.clip(_SHARE_OF_A_TRIAL * usual, *_SECONDS)
+        if not self._costs.entries:
             # A continued search has its trials' costs already, and fresh ones take seconds.
             known = [each.point for each in trials[:_FIRST_COSTED]]
-            self._shortlist = self._catalogue.add(known + self._fresh(_FIRST_COSTED - len(known)))
-        measured = sum(
-            bool(each.curve.progress) and each.curve.state != "broken" for each in trials
-        )
-        if measured < len(_OPENING_COSTS) or not self._catalogue.entries:
-            return self._opening(trials)
-        costs, excess = self._catalogue.guess(self._typical)
-        is_feasible = excess <= max(0, np.quantile(excess, 0.1))
-        if self._beliefs is None:
-            self._beliefs = Beliefs(self._encoder, self._catalogue, costs.shape[1], self._hearsay)
-        typical = (self._typical[is_feasible], costs[is_feasible])
-        self._beliefs.update(trials, self.outsiders, typical)
-        if self._beliefs.is_stalled and len(trials) % 2:
-            # Mutations only climb the hill that the front is on. Look elsewhere, every other time.
-            elsewhere = self._screened(self._beliefs, self._fresh(_FRESH_WHEN_STALLED))
-            if ranked := self._ranked(self._beliefs, elsewhere):
-                return ranked[0]
-        points = self._mutations(self._beliefs) + self._fresh(_FRESH)
-        candidates = self._shortlist + self._screened(self._beliefs, points)
-        self._shortlist = self._ranked(self._beliefs, candidates)[:_SHORTLIST]
-        return next(iter(self._shortlist), None)
+            self._shortlist = self._costs.add(known + self._fresh(_FIRST_COSTED - len(known)))
+        if not self._costs.entries:
+            return Move.DRAW if budget.may_draw else Move.WAIT
+        self._costs.refit()
+        if read:
+            costs, excess = self._costs.guess(self._typical)
+            is_feasible = excess <= max(0, np.quantile(excess, 0.1))
+            typical = (self._typical[is_feasible], costs[is_feasible])
+            self._acquisition.update(trials, list(self._outsiders.values()), typical)
+            self.prospects = self._acquisition.of_paused()
+        is_pressed = any(x.state == "paused" and 2 * x.seconds_left > budget.seconds for x in read)
+        is_opening = len(read) < _OPENING_RESULTS or len(trials) < _OPENING_TRIALS
+        if budget.may_draw and is_opening and not is_pressed:
+            self._screen(self._fresh(_MUTATIONS), self._opening_merit, deadline)
+            return Move.DRAW
+        if not read:
+            return Move.WAIT
 
-    def _ranked(self, beliefs: Beliefs, entries: list[Entry]) -> list[Entry]:
-        candidates = self._available(entries)
-        if not candidates:
-            return []
-        order = np.argsort(-beliefs.promise(*_rows_and_costs(candidates)), kind="stable")
-        return [candidates[index] for index in order]
+        of_draw = self._rank_draws(budget, deadline) if budget.may_draw else 0.0
+        if budget.may_draw and not self._shortlist:
+            return Move.DRAW  # to learn whether the space is exhausted
+        best = self._best_promotion(budget, read)
+        if best is None:
+            return Move.DRAW if of_draw else Move.WAIT
+        of_draw *= _WORTH_OF_LEARNING * self._acquisition.spare_share(budget)
+        return Move.DRAW if of_draw > best.promise else best.trial.number
 
-    def _opening(self, trials: list[Observation]) -> Entry | None:
-        """Before there is anything to learn from, try unlike points at a few costs."""
-        candidates = self._available(self._shortlist)
-        if len(candidates) < _COSTED:
-            self._shortlist = candidates = self._available(
-                candidates + self._catalogue.add(self._fresh(_COSTED))
-            )
-        if not candidates:
-            return None
-        rows, costs = _rows_and_costs(candidates)
-        target = _OPENING_COSTS[len(trials) % len(_OPENING_COSTS)]
-        size = self._catalogue.normalised(costs).sum(axis=1) / max(costs.shape[1], 1)
-        merit = -_PULL_OF_COST * np.abs(size - target)
-        if self._hearsay is not None:
-            merit = merit / 2 + 2 * self._hearsay(rows)
-        if trials:
-            tried = np.array([each.row for each in trials])
-            distance = np.linalg.norm(rows[:, None] - tried, axis=2).min(axis=1)
-            merit += 2 * distance / (distance.max() or 1)
-        return candidates[int(merit.argmax())]
+    def _best_promotion(self, budget: Budget, curves: list[Curve]) -> Prospect | None:
+        worthy = [x for x in self.prospects if budget.may_draw or x.chance >= _LAST_CHANCE]
+        in_time = (x for x in worthy if x.trial.curve.seconds_left <= budget.seconds + 1e-6)
+        # If nothing can be finished, a larger budget will at least find something under way.
+        last_resort = () if any(each.state == "complete" for each in curves) else worthy
+        return next(in_time, next(iter(last_resort), None))
 
-    def _mutations(self, beliefs: Beliefs) -> list[Point]:
+    def _rank_draws(self, budget: Budget, deadline: float) -> float:
         # The shortlist's best are parents too, so that suggestions climb between trials.
-        parents = beliefs.parents + [entry.point for entry in self._shortlist[:10]]
-        drawn = (self._rng.choice(parents) for _ in range(_MUTATIONS))
-        return [self._encoder.mutated(parent, self._rng) for parent in drawn]
+        parents = self._acquisition.parents + [entry.point for entry in self._shortlist[:10]]
+        drawn = self._rng.choices(parents, k=_MUTATIONS)
+        points = [self._encoder.mutated(parent, self._rng) for parent in drawn]
+        promise = functools.partial(self._acquisition.of_draws, budget=budget)
+        return self._screen(points + self._fresh(_FRESH), promise, deadline)
 
-    def _screened(self, beliefs: Beliefs, points: list[Point]) -> list[Entry]:
-        """Cost exactly those of `points` that promise most with guessed costs."""
-        points = self._catalogue.unknown(points)
-        if not points:
-            return []
-        rows = self._encoder.encode(points)
-        costs, excess = self._catalogue.guess(rows)
-        order = np.lexsort((-beliefs.promise(rows, costs), np.maximum(excess, 0)))
-        return self._catalogue.add((points[index] for index in order[:_COSTED]), self._deadline)
+    def _screen(
+        self, points: list[Point], merit: Callable[[Matrix, Matrix], Matrix], deadline: float
+    ) -> float:
+        """Add the best of `points` to the shortlist, and sort it. Return the merit of its first."""
+        if points := self._costs.unknown(points):
+            costs, excess = self._costs.guess(rows := self._encoder.encode(points))
+            order = np.lexsort((-merit(rows, costs), np.maximum(excess, 0)))
+            self._shortlist += self._costs.add((points[x] for x in order[:_COSTED]), deadline)
+        self._shortlist = entries = self._available(self._shortlist)
+        if not entries:
+            return 0
+        merits = merit(
+            np.array([x.row for x in entries]), np.array([x.appraisal.costs for x in entries])
+        )
+        self._shortlist = [entries[x] for x in np.argsort(-merits, kind="stable")[:_SHORTLIST]]
+        return float(merits.max())
+
+    def _opening_merit(self, rows: Matrix, costs: Matrix) -> Matrix:
+        """Before there is anything to learn from, try every option, and unlike points."""
+        size = self._costs.normalised(costs).sum(axis=1) / max(costs.shape[1], 1)
+        merit = -_PULL_OF_COST * np.abs(size - _OPENING_COST)
+        if self._warm_start is not None:
+            merit += _PULL_OF_WARM_START * self._warm_start(rows)
+        if self._trials and self._distributions:
+            tried = np.array([each.row for each in self._trials.values()])
+            apart = self._encoder.distances(rows, tried)
+            merit += _PULL_OF_DISTANCE * apart.mean(axis=2).min(axis=1)
+            merit += _PULL_OF_NOVELTY * (_REPEAT ** (apart < 0.1).sum(axis=1)).mean(axis=1)
+        return np.asarray(merit)
 
     def _fresh(self, count: int) -> list[Point]:
         return [self._encoder.fresh(self._rng) for _ in range(count)]
@@ -178,7 +198,3 @@ class CostAwareSampler(BaseSampler):
     def _available(self, entries: list[Entry]) -> list[Entry]:
         feasible = (each for each in entries if each.appraisal.excess <= 0)
         return [each for each in feasible if each.appraisal.identity not in self.taken]
-
-
-def _rows_and_costs(entries: Sequence[Entry]) -> tuple[Any, Any]:
-    return np.array([each.row for each in entries]), np.array([x.appraisal.costs for x in entries])

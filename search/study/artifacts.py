@@ -6,6 +6,7 @@ import re
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -58,25 +59,38 @@ def probe(storage: Storage) -> Iterator[str]:
         storage.remove(folder if len(storage.children("probes")) > 1 else "probes")
 
 
-class Keeper:
-    """Drops what finished trials no longer need, and brings kept bundles into the run folder."""
+class Retention:
+    """Drops what finished trials no longer need, and brings kept bundles into the run folder.
+
+    It works on a thread, since S3 may be slow or away.
+    """
 
     def __init__(self, folder: RunFolder, artifacts: str | None, search_id: str) -> None:
-        self.folder = folder
-        self._home = Folder(folder.path)
-        self.fault: OSError | None = None
-        self.elsewhere = None if artifacts is None else storage_at(artifacts, search_id)
+        self._folder, self._home = folder, Folder(folder.path)
+        self._elsewhere = None if artifacts is None else storage_at(artifacts, search_id)
+        self.storage = self._elsewhere or folder.path
+        """Where workers put their files."""
+        self._thread = ThreadPoolExecutor(1, "retention")
+        self._pending: Future[None] | None = None
 
     def keep(self, records: Sequence[Record], models: Sequence[Record]) -> None:
         """Keep the bundles of `models`, and whatever unfinished trials have."""
+        if self._pending is not None:
+            self._pending.cancel()  # each pass also does what the earlier ones could not
+        self._wanted = tuple(records), {x.number for x in models if x.status == "complete"}
+        self._pending = self._thread.submit(self._keep, *self._wanted)
+
+    def finish(self) -> None:
         try:
-            self._keep(records, {each.number for each in models if each.status == "complete"})
-            self.fault = None
+            self._thread.submit(self._keep, *self._wanted).result()
         except OSError as error:
-            self.fault = error  # the next call does what this one could not
+            raise RunError(
+                f"the models could not be fetched from {self.storage}: {error}. "
+                "The same command fetches them."
+            ) from None
 
     def _keep(self, records: Sequence[Record], kept: set[int]) -> None:
-        for storage in filter(None, (self._home, self.elsewhere)):
+        for storage in filter(None, (self._home, self._elsewhere)):
             for kind, spared in (("models", kept), ("checkpoints", set())):
                 for name in filter(str.isdecimal, storage.children(kind)):
                     number = int(name)
@@ -84,19 +98,12 @@ class Keeper:
                     if has_ended and number not in spared:
                         storage.remove(f"{kind}/{name}")
         for number in kept:
-            if self.elsewhere is not None and not is_bundle(self.folder.bundle(number)):
-                self._fetch(self.elsewhere, number)
+            if self._elsewhere is not None and not is_bundle(self._folder.bundle(number)):
+                self._fetch(self._elsewhere, number)
 
     def _fetch(self, storage: Storage, number: int) -> None:
-        target = self.folder.bundle(number)
+        target = self._folder.bundle(number)
         for file in (WEIGHTS_FILE, CONFIG_FILE):
             if not storage.download(f"{bundle_name(number)}/{file}", target / file):
                 remove(target)
                 return
-
-    def require_all_kept(self) -> None:
-        if self.fault is not None:
-            raise RunError(
-                f"the models could not be fetched from {self.elsewhere}: {self.fault}. "
-                "The same command fetches them."
-            )

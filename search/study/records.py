@@ -13,7 +13,8 @@ from search.space.goals import ACCURACY, Goals, Metrics
 from search.strategy.curves import Curve, State
 from workers.results import Epoch, Report, Status
 
-OUT_OF_TIME = "out of time"  # the error of a stopped trial that a larger budget continues
+_FORMAT_1_PAUSE = "out of time"  # the error by which release 1 marked a paused trial
+_WORK_OF_A_SMALL_EPOCH = 0.5
 _CURVE_STATES: dict[Status, State] = {
     "running": "running",
     "complete": "complete",
@@ -31,10 +32,7 @@ class Record:
     history: tuple[Epoch, ...] = ()
     error: str | None = None
     test_accuracy: float | None = None  # only of a final training
-
-    @property
-    def is_paused(self) -> bool:
-        return self.status == "stopped" and self.error == OUT_OF_TIME
+    is_paused: bool = False  # stopped, but with a checkpoint from which it may go on
 
     @property
     def is_unfinished(self) -> bool:
@@ -68,18 +66,25 @@ class Record:
             history=tuple(report["history"]),
             error=report["error"],
             test_accuracy=report.get("test_accuracy"),
+            is_paused=report.get("paused", report["error"] == _FORMAT_1_PAUSE),
         )
 
-    def curve(self, goals: Goals | None = None) -> Curve:
+    def curve(self, goals: Goals | None = None, rungs: Sequence[int] = ()) -> Curve:
         """As the sampler and the stopping rule see it. Without `goals`, it has no costs."""
-        epochs = self.candidate.config.train.epochs
+        train, done = self.candidate.config.train, len(self.history)
         validated = [(x["epoch"], a) for x in self.history if (a := x["val_accuracy"]) is not None]
+
+        def work(epochs: int) -> float:
+            return epochs - (1 - _WORK_OF_A_SMALL_EPOCH) * min(epochs, train.small_epochs)
+
         return Curve(
             costs=log_costs(self.metrics, goals) if goals else (),
-            state=_CURVE_STATES.get("running" if self.is_paused else self.status, "broken"),
-            progress=tuple(epoch / epochs for epoch, _ in validated),
+            state="paused" if self.is_paused else _CURVE_STATES.get(self.status, "broken"),
+            progress=tuple(epoch / train.epochs for epoch, _ in validated),
             accuracies=tuple(accuracy for _, accuracy in validated),
-            full_seconds=self.seconds * epochs / len(self.history) if self.history else None,
+            seconds=self.seconds,
+            full_seconds=self.seconds * work(train.epochs) / work(done) if done else None,
+            rungs=tuple(epoch / train.epochs for epoch in rungs),
         )
 
 

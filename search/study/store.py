@@ -15,6 +15,7 @@ from search.space.candidate import Candidate
 from search.space.distributions import distributions_of
 from search.space.space import Space
 from search.study.database import Database
+from search.study.optuna_internals import add_trial
 from search.study.records import Record
 from search.study.stored import (
     FINAL_STUDY,
@@ -43,7 +44,9 @@ class Store:
         *,
         artifacts: str | None = None,
         is_final: bool = False,
+        started: float | None = None,
     ) -> None:
+        """`started` is when this launch began, by `time.monotonic()`."""
         self._database = database
         self._space = space
         self.data_digest = data_digest
@@ -58,8 +61,9 @@ class Store:
         if is_final:
             self._study = self._load(FINAL_STUDY, ["maximize"])
             self.search_id += "-final"
-        self.seconds: float = self._study.user_attrs.get("seconds", 0.0)
-        """On the clock, over all launches."""
+        self._seconds: float = self._study.user_attrs.get("seconds", 0.0)
+        self.origin = (time.monotonic() if started is None else started) - self._seconds
+        """Of a clock that runs on from earlier launches, as the count of trials does."""
         trials = read_trials(self._storage, self._study)
         self._trial_ids = [each.trial_id for each in trials]
         self.records = [each.record for each in trials]
@@ -67,10 +71,11 @@ class Store:
             if not trial.is_settled:
                 self._settle(trial.record)  # a driver may have died between its two writes
 
-    def note_seconds(self, seconds: float) -> None:
-        with self._database.writing():
-            self._study.set_user_attr("seconds", seconds)
-        self.seconds = seconds
+    def note_time(self, now: float, precision: float = 0) -> None:
+        if now - self.origin > self._seconds + precision:
+            with self._database.writing():
+                self._study.set_user_attr("seconds", now - self.origin)
+            self._seconds = now - self.origin
 
     def note_split_sizes(self, sizes: dict[str, int]) -> None:
         with self._database.writing():
@@ -98,7 +103,7 @@ class Store:
             },
         )
         with self._database.writing():
-            self._trial_ids.append(self._storage.create_new_trial(self._study._study_id, trial))
+            self._trial_ids.append(add_trial(self._study, trial))
         self.records.append(record)
         return record
 

@@ -1,16 +1,10 @@
 """Reads a search back from its database. It needs neither the data nor torch."""
 
-import functools
-import json
-from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import optuna
-from optuna.distributions import json_to_distribution
 from optuna.storages import RDBStorage
-from optuna.storages._rdb.models import TrialModel, TrialParamModel, TrialUserAttributeModel
-from sqlalchemy import select
 
 from polynas.config.document import Document
 from polynas.config.resolve import Config
@@ -20,6 +14,7 @@ from search.space.candidate import Candidate
 from search.space.dimensions import Point
 from search.study.database import Database
 from search.study.folder import RunFolder
+from search.study.optuna_internals import trial_rows
 from search.study.records import Record
 
 FORMAT_VERSION = 1
@@ -73,30 +68,9 @@ def read_records(storage: RDBStorage, study_name: str) -> list[Record]:
 
 
 def read_trials(storage: RDBStorage, study: optuna.Study) -> list[StoredTrial]:
-    """As plain rows. `get_trials` makes an object of each, which takes five times as long."""
-    trial, param, attribute = TrialModel, TrialParamModel, TrialUserAttributeModel
-    distribution_of = functools.cache(json_to_distribution)
-    attributes: dict[int, dict[str, Any]] = defaultdict(dict)
-    points: dict[int, Point] = defaultdict(dict)
-    with storage.engine.connect() as connection:
-
-        def rows(*columns: Any) -> Any:
-            query = select(trial.trial_id, *columns).where(trial.study_id == study._study_id)
-            table = columns[0].class_
-            query = query if table is trial else query.join(table)
-            return connection.execute(query.order_by(*table.__table__.primary_key)).all()
-
-        # The trials first: a running search may add one, but adds it whole.
-        trials = rows(trial.number, trial.state)
-        for at, key, value in rows(attribute.key, attribute.value_json):
-            attributes[at][key] = json.loads(value)
-        for at, name, value, kind in rows(
-            param.param_name, param.param_value, param.distribution_json
-        ):
-            points[at][name] = distribution_of(kind).to_external_repr(value)
     return [
-        StoredTrial(at, state.is_finished(), _record(number, points[at], attributes[at]))
-        for at, number, state in trials
+        StoredTrial(at, state.is_finished(), _record(number, point, attributes))
+        for at, number, state, point, attributes in trial_rows(storage, study)
     ]
 
 

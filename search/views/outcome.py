@@ -16,6 +16,7 @@ from search.output.text import (
     percent,
     short_path,
     with_spread,
+    without_password,
 )
 from search.space.goals import COSTS
 from search.study.folder import RunFolder
@@ -85,9 +86,16 @@ def show_outcome(
 
 
 def show_next_steps(
-    terminal: Terminal, front: Sequence[Record], folder: RunFolder, mlflow: str, more: str | None
+    terminal: Terminal,
+    front: Sequence[Record],
+    folder: RunFolder,
+    mlflow: str | None,
+    more: str | None,
 ) -> None:
-    steps = {"Read the report": short_path(folder.report), "Browse the runs": mlflow}
+    browse = without_password(mlflow or "polynas ui")
+    if mlflow and not browse.startswith("http"):
+        browse = command("polynas", "ui", "--mlflow", browse)
+    steps = {"Read the report": short_path(folder.report), "Browse the runs": browse}
     if front:
         best = folder.bundle(front[0].number)
         trust = front[0].candidate.trust_flags

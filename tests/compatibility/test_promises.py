@@ -54,7 +54,7 @@ def test_a_run_folder_is_reported_and_exported(cli):
 
 
 @pytest.mark.slow
-def test_a_search_continues():
+def test_a_search_continues(in_process):
     before = [row["val_accuracy"] for row in table()]
     result = search.run_search("space.yaml", out="run", trials=3, gpus=0)
     assert [row["val_accuracy"] for row in table()][:-1] == before

@@ -51,9 +51,18 @@ def test_the_search_continues_inside_its_last_trial():
 
 
 @pytest.mark.slow
-def test_if_its_space_has_changed_since_the_message_names_the_copy_that_continues_it(cli):
+def test_if_its_space_has_changed_since_the_message_names_the_copy_that_continues_it(
+    cli, in_process
+):
     text = Path("space.yaml").read_text().replace("schedule: onecycle", "recipe: fast")
     outcome = cli("run", "--space", write("space.yaml", text), "--out", "run", "--gpus", 0)
     assert "--space the space.yaml in its run folder" in outcome.err
     assert cli("run", "--space", "run/space.yaml", "--out", "run", "--gpus", 0).code == 0
     assert [row["status"] for row in table()] == ["complete"] * 3
+
+
+@pytest.mark.slow
+def test_the_search_can_be_extended_with_promotion(in_process):
+    result = search.run_search("space.yaml", out="run", trials=6, set=["search.min_epochs=1"])
+    assert result.trials.status.tolist()[:3] == ["complete"] * 3
+    assert (len(result.trials), set(result.front.status)) == (6, {"complete"})

@@ -109,6 +109,8 @@ def assert_all_views_agree(folder=Path(), mlflow=None, study_db=None):
             row["status"],
             row["on_front"],
         )
+        if trial.user_attrs["report"].get("paused"):
+            states["stopped"] = ("KILLED", "RUNNING")
         assert (run.info.status, trial.state.name) == states.get(row["status"], ("FAILED", "FAIL"))
         curve = client.get_metric_history(run.info.run_id, "train_loss")
         assert sorted(point.step for point in curve) == list(range(1, int(row["epochs"]) + 1))

@@ -1,0 +1,158 @@
+"""`run_search`: checks the input, takes the run folder, and runs a session."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Thread
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from polynas.config.document import to_yaml
+from polynas.errors import InputError
+from polynas.files import write_text
+from search.cluster.connection import Cluster
+from search.output.loading import load_showing_progress
+from search.output.terminal import Terminal, noise_to
+from search.output.text import counted, duration, short_path, with_baselines
+from search.report.summary import summarise
+from search.scheduling.searching import SearchScheduler
+from search.space.candidate import Candidate
+from search.space.space import Space
+from search.space.survey import require_feasible
+from search.study.artifacts import locate_artifacts
+from search.study.database import Database
+from search.study.folder import RunFolder
+from search.study.records import Record
+from search.study.store import Store
+from search.study.stored import read_run
+from search.views.outcome import show_next_steps, show_outcome
+from search.views.table import tabulate
+from workers.speed import kernels
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    trials: "DataFrame"
+    """A row for each trial, with the columns of trials.csv."""
+    front: "DataFrame"
+    """The rows on the Pareto front, most accurate first."""
+    folder: Path
+    """The run folder. A front model's bundle is `folder / "models" / str(trial)`."""
+
+
+def run_search(
+    space: str | Path | Mapping[str, Any],
+    *,
+    gpus: int | None = None,
+    gpus_per_trial: float | None = None,
+    trials: int | None = None,
+    time: str | float | None = None,
+    data: str | Path | None = None,
+    set: Sequence[str] | Mapping[str, Any] = (),
+    out: str | Path | None = None,
+    warm_start: str | Path | None = None,
+    address: str | None = None,
+    study_db: str | None = None,
+    artifacts: str | Path | None = None,
+    mlflow: str | None = None,
+) -> SearchResult:
+    """Run or continue a search. The arguments are the flags of `polynas run`.
+
+    `space` is a file or a mapping. `set` is `["train.epochs=5"]` or `{"train.epochs": 5}`.
+    Raises `polynas.InputError` before any work if the input is wrong, and `polynas.RunError`
+    if the search cannot go on.
+    """
+    started = monotonic()
+    cluster = Cluster.find(address, gpus, gpus_per_trial)
+    loaded = Space.load(space, data, set, trials=trials, time=time)
+    example = require_feasible(loaded)
+    cluster.require_fit([example.config.train])
+    folder = RunFolder.choose(out, loaded.name)
+    folder.require_ours()
+    database = Database.of(folder, study_db, loaded.name)
+    artifacts = None if artifacts is None else locate_artifacts(str(artifacts))
+    earlier = [] if warm_start is None else _earlier_trials(Path(warm_start), loaded)
+    if cluster.address is None and not torch.cuda.is_available():
+        Thread(target=kernels.library).start()  # a first build, while another core is still idle
+    terminal = Terminal()
+    terminal.say(f"Space: {loaded.document.source}")
+    digest, split_sizes = _load_data(loaded, example, terminal)
+
+    # These take seconds to import, and a mistake in the input should not wait for them.
+    from pandas import DataFrame
+
+    from search.session.wiring import run_session
+
+    with (
+        database.locked(),
+        folder.locked(),
+        closing(Store(database, loaded, digest, artifacts=artifacts, started=started)) as store,
+        noise_to(folder.log) as terminal,
+    ):
+        database.note_in(folder)
+        store.note_split_sizes(split_sizes)
+        finished = counted(sum(not each.is_unfinished for each in store.records), "finished trial")
+        so_far = f", continuing after {finished}" if store.records else ""
+        terminal.say(f"Run folder: {short_path(folder.path)}{so_far}")
+        terminal.say(f"Budget: {_budget(loaded)}")
+        if earlier:
+            terminal.say(f"Warm start: {counted(len(earlier), 'trial')} from {warm_start}")
+        write_text(folder.space, to_yaml(loaded.to_tree()))
+        deadline = store.origin + (loaded.settings.time or math.inf)
+        scheduler = SearchScheduler(loaded, store.records, deadline, earlier)
+        views = run_session(scheduler, loaded, store, folder, cluster, terminal, mlflow)
+        show_outcome(terminal, store.records, views.front, folder)
+        if views.front:
+            terminal.say(" ".join(summarise(views.report)[0]), "bold")
+        more = _explain_ending(loaded, scheduler, terminal)
+        show_next_steps(terminal, views.front, folder, mlflow, more)
+    numbers = [each.number for each in views.front]
+    columns, rows = tabulate(store.records, numbers)
+    table = DataFrame(rows, columns=columns)
+    return SearchResult(table, table.loc[numbers].reset_index(drop=True), folder.path)
+
+
+def _load_data(space: Space, example: Candidate, terminal: Terminal) -> tuple[str, dict[str, int]]:
+    """Return only its digest and the size of each split, since the driver trains nothing."""
+    is_fixed = "data.train_per_class" not in example.searched
+    limit = example.config.data.train_per_class if is_fixed else None
+    dataset = load_showing_progress(space.task, terminal, limit)
+    splits = dataset.splits._asdict()
+    return dataset.decoded.digest, {name: len(rows) for name, rows in splits.items()}
+
+
+def _budget(space: Space) -> str:
+    trials = (
+        "any number of trials" if space.trials == math.inf else counted(int(space.trials), "trial")
+    )
+    time = "" if space.settings.time is None else f", within {duration(space.settings.time)}"
+    return with_baselines(trials, len(space.baselines)) + time
+
+
+def _explain_ending(space: Space, scheduler: SearchScheduler, terminal: Terminal) -> str | None:
+    """Return the flag that would take the search further."""
+    seconds = space.settings.time
+    # With promotion it ends a little before the deadline, when no training fits any more.
+    if seconds is not None and (scheduler.may_draw or monotonic() >= scheduler.deadline):
+        terminal.say(f"The budget of {duration(seconds)} is spent.")
+        return f"--time {max(round(seconds / 30), 2)}m"
+    if scheduler.exhaustion is not None:
+        terminal.say(scheduler.exhaustion)
+        return None
+    return f"--trials {2 * max(space.trials, 1)}" if space.trials < space.size else None
+
+
+def _earlier_trials(run: Path, space: Space) -> list[Record]:
+    if space.settings.sampler != "auto":
+        raise InputError(f"--warm-start needs the sampler 'auto', not '{space.settings.sampler}'.")
+    records = read_run(RunFolder.at(run)).records
+    if not any(each.status == "complete" for each in records):
+        raise InputError(f"--warm-start {run}: that search has no complete trial to learn from.")
+    return records

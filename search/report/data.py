@@ -1,0 +1,68 @@
+"""All that a report is made from."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from polynas.config.baselines import PaperResult, paper_results
+from search.space.goals import Goals
+from search.study.finalized import Finalized, finalized_by_trial
+from search.study.records import Record, eligible_among, pareto_front
+
+_COSTS_OF_ANY_SEARCH = ("params", "flops")
+
+
+@dataclass(frozen=True)
+class ReportData:
+    space: dict[str, Any]  # as the run folder's space.yaml has it
+    classes: int
+    records: Sequence[Record]
+    finals: Sequence[Record] = ()
+    split_sizes: Mapping[str, int] = field(default_factory=dict)  # train, val and test, if known
+
+    @property
+    def name(self) -> str:
+        return str(self.space["name"])
+
+    @functools.cached_property
+    def goals(self) -> Goals:
+        return Goals.parse(self.space)
+
+    @property
+    def costs(self) -> tuple[str, ...]:
+        """To plot against. A search for accuracy alone still has sizes."""
+        return self.goals.costs or _COSTS_OF_ANY_SEARCH
+
+    @functools.cached_property
+    def eligible(self) -> list[Record]:
+        return eligible_among(self.records, self.goals)
+
+    @functools.cached_property
+    def front(self) -> list[Record]:
+        return pareto_front(self.eligible, self.goals)
+
+    @functools.cached_property
+    def baselines(self) -> list[Record]:
+        """The complete ones, most accurate first."""
+        trained = [x for x in self.records if x.is_baseline and x.status == "complete"]
+        return sorted(trained, key=lambda each: -(each.accuracy or 0))
+
+    @property
+    def listed(self) -> list[Record]:
+        """The front, and then the baselines that are off it."""
+        on_front = {each.number for each in self.front}
+        return [*self.front, *(x for x in self.baselines if x.number not in on_front)]
+
+    @functools.cached_property
+    def finalized(self) -> dict[int, Finalized]:
+        numbers = {each.number for each in self.records}
+        return {n: each for n, each in finalized_by_trial(self.finals).items() if n in numbers}
+
+    @functools.cached_property
+    def published(self) -> list[PaperResult]:
+        return paper_results(self.space["data"].get("name"), self.classes)
+
+    def encryptable(self) -> "ReportData":
+        """The same search, had it tried only networks that add and multiply."""
+        return replace(self, records=[x for x in self.records if x.candidate.costs.he_compatible])

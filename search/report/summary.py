@@ -1,0 +1,138 @@
+"""A search's answer in sentences.
+
+A trial is compared only with a baseline that was trained here, on the same samples for as many
+epochs. Validation accuracy picks the trial; a test accuracy is only ever quoted.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from search.output.text import compact, counted, percent
+from search.report.data import ReportData
+from search.report.words import name_of
+from search.space.candidate import Candidate
+from search.study.records import Record
+
+_FEWER = {
+    "params": "{}× fewer parameters",
+    "flops": "{}× fewer FLOPs",
+    "latency_ms": "{}× lower latency",
+    "he_seconds": "{}× less encrypted time",
+    "he_depth": "{}× less encrypted depth",
+}
+_WORTH_SAYING = 1.05  # as a ratio of costs
+_NEARLY = 0.01  # in accuracy
+
+
+class Claim(NamedTuple):
+    sentence: str
+    evidence: str
+
+
+def summarise(data: ReportData) -> list[Claim]:
+    """The most telling claim first."""
+    if not data.front:
+        return [_nothing_yet(data)]
+    tested = (_tested(each, data) for each in data.baselines)
+    validated = (_against(each, data) for each in data.baselines)
+    return [*filter(None, tested), *filter(None, validated), _best(data)]
+
+
+def _nothing_yet(data: ReportData) -> Claim:
+    if data.baselines or any(each.status == "complete" for each in data.records):
+        return Claim("No trial meets the constraints yet.", "Only those that do make the front.")
+    return Claim("No trial is complete yet.", "The front will appear with the first.")
+
+
+def _best(data: ReportData) -> Claim:
+    best, costs = data.front[0], data.front[0].candidate.costs
+    name = name_of(best) if best.is_baseline else name_of(best).capitalize()
+    evidence = (
+        f"That is on validation, with {compact(costs.params)} parameters and "
+        f"{compact(costs.flops)} FLOPs."
+    )
+    floor = (best.accuracy or 0) - _NEARLY
+    near = (x for x in data.eligible if (x.accuracy or 0) >= floor and _are_alike(x, best))
+    if (rival := _cheapest(near, best, data)) and (saved := _savings(rival, best, data)):
+        evidence += f" Within a point of it is {name_of(rival)}, with {saved}."
+    among = " within the constraints" if data.goals.constraints else ""
+    return Claim(f"{name} is the most accurate{among}, at {percent(best.accuracy)}.", evidence)
+
+
+def _against(baseline: Record, data: ReportData) -> Claim | None:
+    alike = [x for x in data.eligible if not x.is_baseline and _are_alike(x, baseline)]
+    if not alike:
+        return None
+    name, matching = name_of(baseline), [x for x in alike if _matches(x, baseline)]
+    trial = _cheapest(matching, baseline, data) or alike[0]
+    if not matching:
+        sentence = f"No trial matches {name} yet; trial {trial.number} is the nearest."
+    elif saved := _savings(trial, baseline, data):
+        sentence = f"Trial {trial.number} matches {name} with {saved}."
+    else:
+        sentence = f"Trial {trial.number} matches {name}, but is no cheaper."
+    epochs = counted(trial.candidate.config.train.epochs, "epoch")
+    evidence = (
+        f"{percent(trial.accuracy)} against {percent(baseline.accuracy)} on validation, both "
+        f"trained here for {epochs}, once."
+    )
+    return Claim(sentence, evidence)
+
+
+def _tested(baseline: Record, data: ReportData) -> Claim | None:
+    finalized = data.finalized
+    if (theirs := finalized.get(baseline.number)) is None:
+        return None
+    rivals = (
+        each
+        for each in data.front
+        if not each.is_baseline and _matches(each, baseline) and each.number in finalized
+        if _budget(finalized[each.number].candidate) == _budget(theirs.candidate)
+    )
+    if (trial := _cheapest(rivals, baseline, data)) is None:
+        return None
+    ours, saved = finalized[trial.number], _savings(trial, baseline, data)
+    epochs = counted(ours.candidate.config.train.epochs, "epoch")
+    return Claim(
+        f"Finalized, trial {trial.number} tests at {percent(*ours.accuracy)} and "
+        f"{name_of(baseline)} at {percent(*theirs.accuracy)}.",
+        (f"It has {saved}. " if saved else "") + f"Both were trained here for {epochs}.",
+    )
+
+
+def _budget(candidate: Candidate) -> tuple[int, int | None]:
+    return candidate.config.train.epochs, candidate.config.data.train_per_class
+
+
+def _are_alike(first: Record, second: Record) -> bool:
+    return _budget(first.candidate) == _budget(second.candidate)
+
+
+def _matches(trial: Record, baseline: Record) -> bool:
+    return (trial.accuracy or 0) >= (baseline.accuracy or 0)
+
+
+def _ratios(trial: Record, other: Record, data: ReportData) -> dict[str, float]:
+    """How many times dearer `other` is, in each cost that both have."""
+    ours, theirs = trial.candidate.cost_metrics, other.candidate.cost_metrics
+    costs = [name for name in data.costs if name in _FEWER] or ["params"]
+    return {name: b / a for name in costs if (a := ours[name]) and (b := theirs[name])}
+
+
+def _cheapest(trials: Iterable[Record], other: Record, data: ReportData) -> Record | None:
+    """By the cost in which it saves least, so that no saving hides a loss."""
+    return max(trials, key=lambda x: min(_ratios(x, other, data).values(), default=0), default=None)
+
+
+def _savings(trial: Record, other: Record, data: ReportData) -> str:
+    ratios = _ratios(trial, other, data)
+    gains = [_FEWER[name].format(_times(x)) for name, x in ratios.items() if x >= _WORTH_SAYING]
+    losses = [name for name, x in ratios.items() if x <= 1 / _WORTH_SAYING]
+    price = " and ".join(
+        f"{_times(1 / ratios[x])}× the {_FEWER[x].split(' ', 2)[2]}" for x in losses
+    )
+    return " and ".join(gains) + (f", but {price}" if gains and losses else "")
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:.1f}" if ratio < 10 else f"{ratio:.0f}"

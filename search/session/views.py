@@ -1,0 +1,112 @@
+"""Keeps all that follows from the record current: terminal, files, models and MLflow."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from rich.live import Live
+
+from search.output.terminal import Terminal
+from search.output.text import short_path
+from search.report.data import ReportData
+from search.report.writer import Reporter
+from search.scheduling.scheduler import Scheduler
+from search.space.space import Space
+from search.study.artifacts import Retention
+from search.study.folder import RunFolder
+from search.study.records import Record, pareto_front
+from search.study.store import Store
+from search.tracking.client import DEFAULT_URI, Subject
+from search.tracking.tracker import Tracker
+from search.views.progress import Progress, trial_line
+from search.views.table import TrialTable
+
+
+class Views:
+    """Final trainings have no front and no trials.csv, and all keep their models."""
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        space: Space,
+        store: Store,
+        folder: RunFolder,
+        terminal: Terminal,
+        mlflow: str | None,
+    ) -> None:
+        self._scheduler, self._goals, self._store = scheduler, space.goals, store
+        self._folder, self._terminal = folder, terminal
+        tree, classes, others = space.to_tree(), space.task.facts.classes, store.read_other_half()
+        self.report = ReportData(tree, classes, others, others, store.split_sizes)
+        subject = Subject(store.search_id, space.name, tree, (space.task.data.name, classes))
+        if store.is_final:
+            subject, folder = Subject(store.search_id, f"{space.name}-final", tree), folder.final
+        self.retention = Retention(folder, store.artifacts, store.search_id)
+        self._table, self._progress = TrialTable(folder.table), Progress(scheduler.deadline)
+        self._tracker = Tracker(mlflow or DEFAULT_URI, subject)
+        self._reporter = Reporter(self._folder, self._tracker.attach)
+        self._statuses = {each.number: each.status for each in store.records}
+        self.front: list[Record] = []
+        self._encryptable_front: list[Record] = []
+        self._always_kept: list[Record] = []
+
+    @contextmanager
+    def until_ended(self) -> Iterator[None]:
+        with self._tracker.until_ended(self._terminal, self._folder), self._reporter.until_ended():
+            self._take_in(self._store.records)
+            self._update(with_table=True)
+            try:
+                yield
+            finally:
+                self._update(with_table=True)
+        if not self._reporter.is_current:
+            log = short_path(self._folder.log)
+            self._terminal.warn(f"The report could not be written; see {log}.")
+
+    def live(self) -> Live:
+        return Live(
+            self._progress,
+            console=self._terminal,
+            refresh_per_second=2,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+    def show(self, record: Record) -> None:
+        is_news = self._statuses.get(record.number) != record.status
+        self._statuses[record.number] = record.status
+        if not record.is_unfinished:
+            self._take_in([record])
+        self._update(with_table=is_news)
+        if is_news and record.status != "running":
+            # A log has no live display, so there each line carries the progress.
+            progress = "" if self._terminal.is_terminal else f"  [{self._progress.headline()}]"
+            is_fault = record.status not in ("complete", "stopped")
+            self._terminal.say(trial_line(record) + progress, "yellow" if is_fault else None)
+
+    def _take_in(self, ended: Sequence[Record]) -> None:
+        """What has left a front never returns to it, so only its members need comparing."""
+        if self._store.is_final:
+            self._always_kept += ended
+        else:
+            self._always_kept += [each for each in ended if each.is_baseline]
+            encryptable = [each for each in ended if each.candidate.costs.he_compatible]
+            self.front = pareto_front([*self.front, *ended], self._goals)
+            self._encryptable_front = pareto_front(
+                self._encryptable_front + encryptable, self._goals
+            )
+        kept = [*self.front, *self._encryptable_front, *self._always_kept]
+        self.retention.keep(self._store.records, kept)
+
+    def _update(self, *, with_table: bool) -> None:
+        records, on_front = tuple(self._store.records), {each.number for each in self.front}
+        if self._store.is_final:
+            self.report = replace(self.report, finals=records)
+        else:
+            self.report = replace(self.report, records=records)
+            if with_table:
+                self._table.write(records, on_front)
+        self._reporter.show(self.report)
+        self._tracker.show(records, on_front)
+        self._progress.show(records, self.front, self._scheduler.unstarted)

@@ -35,7 +35,6 @@ METHODS = {
 }
 _SHARE_FOR_SHORT_SEARCH = 0.55
 _SECONDS_TO_START = 25
-_RANDOM_TRIALS = 10  # with which TPE begins
 _REFERENCE = 1.1
 
 
@@ -70,7 +69,6 @@ def run_method(method: str, seed: int, flags: argparse.Namespace) -> dict[str, A
     return {
         "minutes": round(minutes, 1),
         "trials": len(records),
-        "first": [each.accuracy or 0 for each in records[:_RANDOM_TRIALS]],
         "front": [
             (
                 each.test_accuracy or _test_accuracy(folder.bundle(each.number), space),
@@ -99,11 +97,10 @@ def _test_accuracy(bundle: Path, space: Space) -> float:
     )
 
 
-def report(results: dict[str, list[dict[str, Any]]], picture: Path) -> None:
+def report(results: dict[str, list[dict[str, Any]]], median: float, picture: Path) -> None:
     pooled = np.vstack([each["front"] for runs in results.values() for each in runs])
     low, span = np.log(pooled[:, 1:]).min(axis=0), np.ptp(np.log(pooled[:, 1:]), axis=0)
-    usual = np.median([each["first"] for each in results["tpe"]])
-    floors = {"above_a_random_draw": usual, "above_the_worst": pooled[:, 0].min()}
+    floors = {"above_the_median": median, "above_the_worst": pooled[:, 0].min()}
 
     def hypervolume(front: np.ndarray, floor: float) -> float:
         """In points of accuracy above `floor`, as the mean over all budgets."""
@@ -136,6 +133,7 @@ def main() -> None:
     parser.add_argument("--space", default=str(Path(__file__).with_name("real_search.yaml")))
     parser.add_argument("--data", default="cifar10")
     parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--median", type=float, default=0.58, help="accuracy of a random draw")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--out", type=Path, default=Path("runs/real-search"))
@@ -147,8 +145,7 @@ def main() -> None:
             if not (file := flags.out / f"{method}-{seed}.json").exists():
                 file.write_text(json.dumps(run_method(method, seed, flags)))
             results.setdefault(method, []).append(json.loads(file.read_text()))
-    if "tpe" in results:
-        report(results, flags.out / "real-search.png")
+    report(results, flags.median, flags.out / "real-search.png")
 
 
 if __name__ == "__main__":

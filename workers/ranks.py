@@ -1,7 +1,7 @@
 """The processes that train one job together, as Ray actors."""
 
 import os
-from typing import Any
+from typing import Any, cast
 
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
@@ -35,11 +35,12 @@ class Ranks:
             self._join(job)
         # Only the first rank stores, and the others must not go on without it.
         ranks = self._actors[:1] if self._has_unstored_epoch else self._actors
+        report: Report
         pending = asked = [each.call.remote("advance", job) for each in ranks]
         self._has_unstored_epoch = False
         while pending:
             [done], pending = ray.wait(pending)
-            report: Report = ray.get(done)
+            report = ray.get(done)
             could_not_start = "waiting_for" in report and not report["history"]
             if could_not_start or report["status"] in FAILURES:
                 self.at_fault = ray.get(self._actors[asked.index(done)].gpus.remote())
@@ -48,7 +49,7 @@ class Ranks:
                     ray.kill(self._actors.pop())
                 self._has_joined = False
                 return report
-        report = ray.get(asked[0])
+        report = cast(Report, ray.get(asked[0]))
         self._has_unstored_epoch = "waiting_for" in report
         return report
 

@@ -58,7 +58,7 @@ class SteppedController(tune_controller.TuneController):
         tune.register_trainable("polynas", trainable)
         self._max_pending_trials = _MOST_STARTING
         # A new actor spends seconds on imports, so a free one waits for the next trial.
-        self._actor_cache._max_num_objects = defaultdict(lambda: math.inf)  # type: ignore[arg-type,return-value]
+        self._actor_cache._max_num_objects = defaultdict(lambda: math.inf)  # type: ignore[assignment]
         self._named: dict[str, Trial] = {}
         self._outcomes: list[tuple[str, Outcome]] = []
 

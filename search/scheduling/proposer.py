@@ -39,7 +39,8 @@ _POPULATION = 20  # Optuna's 50 would leave a search of the usual length with on
 def make_optuna_sampler(name: str, seed: int) -> BaseSampler:
     if name == "nsga2":
         return NSGAIISampler(population_size=_POPULATION, seed=seed)
-    return {"tpe": TPESampler, "gp": GPSampler}.get(name, RandomSampler)(seed=seed)
+    sampler: BaseSampler = {"tpe": TPESampler, "gp": GPSampler}.get(name, RandomSampler)(seed=seed)
+    return sampler
 
 
 class Proposer:

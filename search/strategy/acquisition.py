@@ -119,6 +119,11 @@ class Acquisition:
         is_rival = (costs <= unit[:, None]).all(axis=2)
         to_beat = np.where(is_rival, scores, -np.inf).max(axis=1, initial=-np.inf)
         chance = ndtr((forecast.mean - to_beat) / np.hypot(forecast.resolved, forecast.remaining))
+        # One that is ahead of all its rivals so far has a fair chance, whatever the model expects.
+        rivals = [
+            each.curve for each in self._trials if each.curve.state in ("complete", "running")
+        ]
+        chance = np.maximum(chance, [0.5 * each.curve.leads(rivals) for each in trials])
         return sorted(map(Prospect, promise, chance, trials), key=lambda each: -each.promise)
 
     def spare_share(self, budget: Budget) -> float:

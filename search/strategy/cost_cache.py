@@ -100,4 +100,4 @@ class CostCache:
 
     def leanings(self, rows: Matrix) -> Matrix:
         """For each key, from about -0.5 at its cheapest value to 0.5, or 0 if it costs nothing."""
-        return rows @ self._leaning
+        return np.asarray(rows @ self._leaning)

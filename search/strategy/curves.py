@@ -82,6 +82,11 @@ class Curve:
     def _index_at(self, progress: float) -> int:
         return max(bisect.bisect(self.progress, progress + 1e-9) - 1, 0)
 
+    def leads(self, others: Sequence["Curve"]) -> bool:
+        """Whether it is ahead of where all that cost no more were, at its progress."""
+        rivals = (each for each in others if each.progress and each.costs_no_more_than(self))
+        return all(self.scores[-1] >= each.score_at(self.progress[-1]) for each in rivals)
+
     def costs_no_more_than(self, other: "Curve") -> bool:
         return all(ours <= theirs for ours, theirs in zip(self.costs, other.costs, strict=True))
 

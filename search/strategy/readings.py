@@ -21,13 +21,13 @@ class Readings:
 
     def __init__(self, curves: Sequence[Curve], costs: Matrix) -> None:
         self._curves = curves
-        read = np.flatnonzero([bool(each.progress) and each.state != "broken" for each in curves])
+        read = [n for n, each in enumerate(curves) if each.progress and each.state != "broken"]
         self._lags = _mean_lags([curves[each] for each in read[-_MOST_TRIALS:]])
         latest = np.array([self._shifted(curves[each], -1) for each in read])
         self._median = np.median(latest)
         self._knee = latest.max() - self._median or 1.0
         self._worst = self.squashed(latest.min()) - self._knee / 2
-        best_first = read[np.lexsort((-latest, pareto_ranks(costs[read], latest)))]
+        best_first = [read[n] for n in np.lexsort((-latest, pareto_ranks(costs[read], latest)))]
         still_open = [each for each in read if curves[each].state in ("running", "paused")]
         self._taken = list(dict.fromkeys([*still_open, *_thinned(best_first)]))
 
@@ -81,9 +81,7 @@ def _earlier(curve: Curve) -> list[int]:
     return taken[1:_READINGS_OF_A_TRIAL]
 
 
-def _thinned(best_first: NDArray[np.int64]) -> NDArray[np.int64]:
+def _thinned(best_first: list[int]) -> list[int]:
     """The best half of the trials that there is room for, and an even sample of the rest."""
-    if len(best_first) <= _MOST_TRIALS:
-        return best_first
-    best, rest = np.split(best_first, [half := _MOST_TRIALS // 2])
-    return np.append(best, rest[np.linspace(0, len(rest) - 1, half).astype(int)])
+    best, rest = best_first[: (half := _MOST_TRIALS // 2)], best_first[half:]
+    return best + rest[:: 1 + len(rest) // half]

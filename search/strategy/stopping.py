@@ -25,5 +25,4 @@ def should_stop(trial: Curve, others: Sequence[Curve]) -> bool:
         return False
     best = max(rivals, key=lambda each: each.scores[-1])
     mean, spread = forecast(trial)
-    is_behind = trial.scores[-1] < max(each.score_at(now) for each in rivals)
-    return is_behind and mean + _ROOM * spread < best.scores[-1]
+    return not trial.leads(rivals) and mean + _ROOM * spread < best.scores[-1]

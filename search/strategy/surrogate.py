@@ -80,7 +80,7 @@ class Surrogate:
         among += _BELIEF_NOISE * np.eye(len(among))
         self._inverse = np.linalg.inv(np.block([[self._covariance, across.T], [across, among]]))
         self._weights = np.append(self._weights, np.zeros(len(among)))
-        self._sites = Sites(*map(np.concatenate, zip(self._sites, sites, strict=True)))
+        self._sites = Sites._make(map(np.concatenate, zip(self._sites, sites, strict=True)))
 
     def mean(self, sites: Sites) -> Matrix:
         return np.asarray(

@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := $(BIN)/python -m pytest
+SIDE_BY_SIDE := --numprocesses 2 --dist loadscope --no-loadscope-reorder
 
 .PHONY: install demo test quick lint schema constraints
 
@@ -10,10 +12,11 @@ demo: $(INSTALLED)
 	$(BIN)/python -m search.run --space spaces/quickstart.yaml
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	$(PYTEST) $(SIDE_BY_SIDE) -m "not alone"
+	$(PYTEST) -m alone tests/search/cluster
 
 quick: $(INSTALLED)
-	$(BIN)/python -m pytest -m "not slow"
+	$(PYTEST) $(SIDE_BY_SIDE) -m "not slow"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

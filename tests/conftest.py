@@ -21,6 +21,12 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)  # the networks here are too small to gain from more
 
 
+def pytest_collection_modifyitems(items):
+    """Files that are slow throughout go first, so that the processes finish together."""
+    quick = {each.path for each in items if not each.get_closest_marker("slow")}
+    items.sort(key=lambda each: each.path in quick)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
@@ -30,9 +36,12 @@ def pytest_runtest_setup(item):
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         # benchmarks/gpu.sh brings one with the digits, to machines without scikit-learn.
-        cache = os.environ.get("POLYNAS_TEST_CACHE") or tmp_path_factory.mktemp("cache")
+        own = tmp_path_factory.getbasetemp()
+        shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+        cache = os.environ.get("POLYNAS_TEST_CACHE") or shared / "cache"
         patch.setenv("POLYNAS_CACHE", str(cache))
         patch.setenv("RAY_ADDRESS", "local")  # never a cluster that the developer has running
+        patch.setenv("RAY_worker_niceness", "0")  # or the other tests would starve them
         yield
 
 

@@ -212,35 +212,6 @@ class TestInARunningCluster:
         assert "Workers: 1 CPU core" in out
         assert "The space is exhausted" in out
 
-    def test_a_search_in_which_everything_fails_stops_and_shows_why(self):
-        write("always_faulty.py", FAULTY)
-        model = {"family": "always_faulty:build", "fault": "raises", "copy": {"min": 1, "max": 50}}
-        with pytest.raises(polynas.RunError, match="a bug in the block"):
-            search.run_search({"data": "digits", "model": model}, gpus=0, out="run")
-        assert [row["status"] for row in table()] == ["failed"] * 5
-
-    def test_stopping_a_time_budget_and_a_warm_start(self, capsys):
-        write("plain_block.py", FAULTY)
-        space = {
-            "data": "digits",
-            "model": {"family": "plain_block:build", "fault": "none"},
-            "train": {
-                "epochs": 10,
-                "lr": {"values": [0.1, 0.11, 0.12, 1e-6]},
-                "schedule": "cosine",
-            },
-            "search": {"sampler": "grid", "early_stopping": True},
-        }
-        first = search.run_search(space, gpus=0, out="run").trials
-        assert first.status.tolist() == ["complete"] * 3 + ["stopped"]
-        assert first.epochs[3] < 10
-        assert_all_views_agree()
-        endless = {"train.epochs": 10**6, "search.sampler": "auto"}
-        second = search.run_search(space, gpus=0, time="15s", set=endless, warm_start="run").trials
-        assert second.status.tolist() == ["stopped"]
-        assert second["train.lr"][0] >= 0.1
-        assert "The budget of 15 s is spent" in capsys.readouterr().out
-
     def test_finalize_tests_each_model_over_seeds_and_repeats_nothing(self, cli):
         search.run_search(write("space.yaml", SPACE), gpus=0, trials=1, out="run")
         before = Path("run/trials.csv").read_text()
@@ -288,3 +259,34 @@ class TestInARunningCluster:
         result = search.run_search(space, data=real_data(name), gpus=0, trials=2)
         assert result.trials.status.tolist() == ["complete"] * 2
         assert result.front.val_accuracy[0] >= least
+
+
+def test_a_search_in_which_everything_fails_stops_and_shows_why(in_process):
+    write("always_faulty.py", FAULTY)
+    model = {"family": "always_faulty:build", "fault": "raises", "copy": {"min": 1, "max": 50}}
+    with pytest.raises(polynas.RunError, match="a bug in the block"):
+        search.run_search({"data": "digits", "model": model}, gpus=0, out="run")
+    assert [row["status"] for row in table()] == ["failed"] * 5
+
+
+def test_stopping_a_time_budget_and_a_warm_start(in_process, capsys):
+    write("plain_block.py", FAULTY)
+    space = {
+        "data": "digits",
+        "model": {"family": "plain_block:build", "fault": "none"},
+        "train": {
+            "epochs": 10,
+            "lr": {"values": [0.1, 0.11, 0.12, 1e-6]},
+            "schedule": "cosine",
+        },
+        "search": {"sampler": "grid", "early_stopping": True},
+    }
+    first = search.run_search(space, gpus=0, out="run").trials
+    assert first.status.tolist() == ["complete"] * 3 + ["stopped"]
+    assert first.epochs[3] < 10
+    assert_all_views_agree()
+    endless = {"train.epochs": 10**6, "search.sampler": "auto"}
+    second = search.run_search(space, gpus=0, time="15s", set=endless, warm_start="run").trials
+    assert second.status.tolist() == ["stopped"]
+    assert second["train.lr"][0] >= 0.1
+    assert "The budget of 15 s is spent" in capsys.readouterr().out

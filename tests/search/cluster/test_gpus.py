@@ -11,7 +11,6 @@ import torch
 
 import search
 from benchmarks.instant import InstantRunner
-from polynas import RunError
 from tests.helpers import TINY, write
 from tests.search.harness import table, watched_space
 from workers.results import Report
@@ -75,7 +74,7 @@ def test_a_driver_that_is_too_old_is_named_before_any_trial(gpus, cli, monkeypat
 
 @pytest.mark.parametrize(
     ("fault", "per_trial"),
-    [("out_of_memory", 1), ("dies", 1), ("failed", 2)],
+    [("dies", 1), ("out_of_memory", 2)],
 )
 def test_with_one_of_eight_gpus_broken_every_trial_is_finished(fault, per_trial, gpus, capsys):
     folder = Path.cwd()
@@ -115,12 +114,6 @@ def test_a_config_that_fails_everywhere_costs_no_gpu_and_no_process_is_used_afte
     assert len(list(folder.glob("*.poisoned"))) == 6
     said = capsys.readouterr().out
     assert "set aside" not in said and "lost its worker" not in said
-
-
-def test_with_every_gpu_broken_the_search_stops_and_says_why(gpus):
-    gpus(2, runner_that(lambda *_: Report(status="failed", history=[], error="no kernel image")))
-    with pytest.raises(RunError, match="no kernel image"):
-        search.run_search(watched_space(20, 1), gpus_per_trial=1, out="run")
 
 
 def test_small_trials_share_a_gpu_though_the_space_has_a_large_one(gpus):

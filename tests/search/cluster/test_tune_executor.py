@@ -307,6 +307,7 @@ def test_tune_lets_go_of_finished_trials(monkeypatch):
     assert held[1] - held[0] < 8
 
 
+@pytest.mark.alone
 def test_a_trial_that_ray_kills_for_memory_is_recorded_and_the_search_goes_on(monkeypatch):
     # Room for the workers, but not for the 3 GiB more that the first trial fills.
     memory = psutil.virtual_memory()

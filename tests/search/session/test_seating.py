@@ -93,3 +93,8 @@ def test_a_broken_gpu_costs_no_trial_and_a_broken_config_only_itself(count, shar
 def test_with_one_gpu_a_failure_is_final():
     statuses, warnings = search_on(Gpus(1, (0.25, 1)), lambda n, _: n in (2, 3), 0)
     assert (statuses, warnings) == ({"complete": TRIALS - 2, "failed": 2}, [])
+
+
+def test_with_every_gpu_broken_the_search_stops_and_says_why():
+    search = Simulation(trials=TRIALS).run(on=AnyOrder(Gpus(2, (1,)), lambda *_: True, 0))
+    assert (search.session.faults.repeated_failure.error, len(search.records) < 10) == ("ECC", True)

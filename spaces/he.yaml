@@ -24,4 +24,4 @@ objectives: [val_accuracy, he_depth, he_seconds]
 constraints:
   he_runnable: true
   he_seconds: {max: 120}
-search: {trials: 60}
+search: {trials: 60, min_epochs: 4}

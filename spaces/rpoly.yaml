@@ -37,4 +37,4 @@ objectives: [val_accuracy, params, flops]
 constraints:
   params: {max: 12e6}
 baselines: [pinet18, rpolynet18, dpolynet18, rpdc, dpdc]
-search: {trials: 200, seed: 0}
+search: {trials: 200, min_epochs: 16, seed: 0}

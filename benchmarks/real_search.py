@@ -33,7 +33,7 @@ METHODS = {
     "tpe": ["search.sampler=tpe", "search.early_stopping=false"],
     "finalize": [f"train.epochs={_SHORT_EPOCHS}"],
 }
-_SHARE_FOR_SHORT_SEARCH = 0.55
+_SHARE_FOR_SHORT_SEARCH = 0.7  # the rest is about what finalizing its whole front takes
 _SECONDS_TO_START = 25
 _REFERENCE = 1.1
 

@@ -98,6 +98,7 @@ class TestOnTwoNodes:
                 if os.getpid() != driver and not marker.exists():
                     marker.touch()
                     os.kill(os.getpid(), signal.SIGKILL)
+                vars(self).update(state)
 
             def __call__(self):
                 return make_runner()

@@ -72,7 +72,10 @@ class Capacity:
 
     def has_room_beside(self, gpus: Collection[Gpu]) -> bool:
         """Whether a trial can still be placed if each of these is in another's group of ranks."""
-        return self._present // self.ranks > sum(each.node in self.nodes for each in gpus)
+        return self._present // self.ranks > sum(map(self.is_present, gpus))
+
+    def is_present(self, gpu: Gpu) -> bool:
+        return gpu.node in self.nodes
 
     @property
     def smallest_share(self) -> float:

@@ -117,3 +117,5 @@ class SteppedController(tune_controller.TuneController):
             tune_controller.logger.error("A worker was lost: %s", exception)
             self._outcomes.append((trial.trial_id, exception))
             self.end(trial.trial_id, reuse=False)
+            # Nothing watches the free actors, and they may have been lost with this one.
+            self._cleanup_cached_actors(force_all=True)

@@ -1,16 +1,16 @@
 """A search's decisions: baselines first, and then draws that are stopped early or promoted."""
 
-import dataclasses
 import math
 import time
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from search import late_imports
 from search.scheduling.scheduler import Decision, Proposal, Scheduler, Work
 from search.space.space import Space
-from search.strategy.curves import Budget, Curve
+from search.strategy.curves import Budget, Curve, State
 from search.strategy.stopping import should_stop
 from search.study.records import Record
 
@@ -144,9 +144,9 @@ class SearchScheduler(Scheduler):
         if self.is_thinking or self._chosen is not None or not self._has_news:
             return
         self._has_news = False
-        curves = self._curves | {
-            each: dataclasses.replace(self._curves[each], state="paused") for each in self._at_rungs
-        }
+        states: dict[int, State] = dict.fromkeys(self._at_rungs, "paused")
+        states |= {each: "running" for each in self._first if isinstance(each, int)}
+        curves = self._curves | {n: replace(self._curves[n], state=x) for n, x in states.items()}
         running = sum(each.status == "running" for each in self._records.values())
         self._workers = max(self._workers, running)
         if self.may_draw or any(each.state == "paused" for each in curves.values()):

@@ -24,6 +24,8 @@ class Devices(Protocol):
 
     def has_room_beside(self, gpus: Collection[Gpu]) -> bool: ...
 
+    def is_present(self, gpu: Gpu) -> bool: ...
+
 
 class Executor(Protocol):
     """A job gives one event, and then waits for `proceed` or `stop`. After `Died` it is gone.
@@ -68,6 +70,9 @@ class Cores:
 
     def has_room_beside(self, gpus: Collection[Gpu]) -> bool:
         return True
+
+    def is_present(self, gpu: Gpu) -> bool:
+        return False
 
 
 class InProcessExecutor:

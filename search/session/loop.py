@@ -64,6 +64,7 @@ class Session:
 
     def close(self) -> None:
         """Pause what the deadline cut short. A larger budget continues it."""
+        self._stop_what_is_given_up()
         self._store.note_time(min(time.monotonic(), self._scheduler.deadline))
         for record in list(self._store.records) if self._is_out_of_time else ():
             if record.status == "running":
@@ -152,10 +153,13 @@ class Session:
                 case Decision.STOP | Decision.PAUSE:
                     self._mark(seat.trial, "stopped", paused=decision is Decision.PAUSE)
                     self._vacate(seat)
+
+    def _stop_what_is_given_up(self) -> None:
         for trial in self._scheduler.given_up():
             self._mark(trial, "stopped")
 
     def _tidy_up(self) -> None:
+        self._stop_what_is_given_up()
         while self._held_up and self._held_up[0][0] <= time.monotonic():
             self._executor.proceed(self._held_up.popleft()[1].name)
         for seat in self._seating.needless(self._has_work):

@@ -59,7 +59,8 @@ class Seating:
         busy = self._busy()
 
         def may_leave(seat: Seat) -> bool:
-            if seat.gpus.isdisjoint(self.quarantine.avoided_by(seat.trial)):
+            is_lost = not all(map(self._devices.is_present, seat.gpus))
+            if is_lost or seat.gpus.isdisjoint(self.quarantine.avoided_by(seat.trial)):
                 return True
             if not busy:
                 return not has_work()

@@ -90,7 +90,7 @@ class Acquisition:
 
     def of_draws(self, rows: Matrix, costs: Matrix, budget: Budget) -> Matrix:
         """Zero for one that could not be finished in time."""
-        rungs = self._trials[-1].curve.rungs
+        rungs = next((x.curve.rungs for x in reversed(self._trials) if x.curve.rungs), ())
         sites = self._sites_of(rows, costs).at(first := min(rungs, default=1))
         unit = self._costs.normalised(costs)
         forecast = self._surrogate.forecast(sites)

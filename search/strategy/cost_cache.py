@@ -80,6 +80,8 @@ class CostCache:
 
     def normalised(self, costs: Sequence[Sequence[float]] | Matrix) -> Matrix:
         """From 0 for the cheapest feasible point seen to 1 for the dearest."""
+        if self._low.ndim == 0:  # none is feasible yet
+            return np.zeros_like(costs)
         table = np.array(costs).reshape(len(costs), len(self._low))
         return np.asarray((table - self._low) / np.maximum(self._high - self._low, 1e-9))
 

@@ -151,7 +151,7 @@ class Store:
         another = "another name" if database.prefix else "--out"
         stored = description_of(self._study, database)
         if stored is None:
-            stored = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex, "data": data_digest}
+            stored = {"id": uuid.uuid4().hex, "data": data_digest}
         elif changes := _changes(stored["space"], tree):
             raise InputError(
                 f"{database} holds a search of a different space:\n{changes}\n"
@@ -175,6 +175,7 @@ class Store:
             raise InputError(f"this search keeps its artifacts in {kept}. Leave out --artifacts.")
         home = str(self._space.document.folder)  # where a user's builder may be
         stored |= {"space": tree, "home": home, "classes": self._space.task.facts.classes}
+        stored["format_version"] = FORMAT_VERSION  # so that an older release leaves it alone
         self._study.set_user_attr("polynas", stored)
         return stored
 

@@ -17,7 +17,7 @@ from search.study.folder import RunFolder
 from search.study.optuna_internals import trial_rows
 from search.study.records import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # its reports say whether a trial is paused
 STUDY, FINAL_STUDY = "search", "final"
 SPLIT_SIZES = "split_sizes"
 

@@ -45,13 +45,14 @@ def test_a_sampler_learns_from_results_also_those_before_a_restart(sampler):
     assert statistics.mean(later[:5]) < 0.13
 
 
-def test_a_tight_budget_in_a_continuous_space_is_still_met():
+@pytest.mark.parametrize("sampler", ["auto", "random"])
+def test_a_tight_budget_in_a_continuous_space_is_still_met(sampler):
     model = {
         "widths": [{"min": 2, "max": 400}] * 2,
         "blocks": 1,
         "dropblock": {"min": 0, "max": 0.5},
     }
-    search = Simulation(trials=3, model=model, constraints={"params": {"max": 300}}).run()
+    search = Simulation(sampler, 3, model=model, constraints={"params": {"max": 300}}).run()
     assert len(search.records) == 3
 
 

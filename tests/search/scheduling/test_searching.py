@@ -110,3 +110,30 @@ def test_with_a_time_budget_it_ends_by_itself_with_the_best_finished(seconds, at
     assert_the_best_draw_is_finished(search.run(by_rate, at_once, by_epoch=True))
     assert seconds - 12 < now[0] < seconds
     assert {len(each.history) for each in search.records} <= {2, 4, 10}
+
+
+def test_a_lower_bound_frees_the_checkpoints_of_a_search_that_has_ended():
+    assert sum(each.is_paused for each in promoting().run(by_rate, by_epoch=True).records) > 3
+    assert sum(each.is_paused for each in promoting(max_paused=1).run().records) == 1
+
+
+def test_a_trial_without_rungs_that_time_cut_short_goes_on_once_among_promoted_ones():
+    def launch():
+        tree = {"model": {"widths": [4]}, "train": {"epochs": {"values": [12, 3]}}}
+        return Simulation(search={"sampler": "grid", "min_epochs": 3, "max_paused": 0}, **tree)
+
+    first = launch()
+    first.run(
+        lambda _: 0.9,
+        2,
+        by_epoch=True,
+        until=lambda: len(first.records) == 2 and first.records[1].history,
+    )
+    report = {
+        "status": "stopped",
+        "history": list(first.records[1].history),
+        "error": "out of time",
+    }
+    assert first.store.update(1, report).is_paused
+    second = launch().run(lambda _: 0.9, by_epoch=True)
+    assert (second.statuses[1], second.starts[1]) == ("complete", 1)

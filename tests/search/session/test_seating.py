@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from search.session.seating import Seating
 from tests.search.simulation import Simulation
 from workers.results import Arrived, FailedOnGpu, Gpu, Reported
 
@@ -27,6 +28,9 @@ class Gpus:
 
     def room(self, held_idle=0):
         return len(self.all) - held_idle
+
+    def is_present(self, gpu):
+        return gpu in self.all
 
     def has_room_beside(self, gpus):
         return len(self.all) > len(gpus)
@@ -98,3 +102,14 @@ def test_with_one_gpu_a_failure_is_final():
 def test_with_every_gpu_broken_the_search_stops_and_says_why():
     search = Simulation(trials=TRIALS).run(on=AnyOrder(Gpus(2, (1,)), lambda *_: True, 0))
     assert (search.session.faults.repeated_failure.error, len(search.records) < 10) == ("ECC", True)
+
+
+def test_an_idle_seat_leaves_with_its_node():
+    gpus, records = Gpus(4, (1,)), Simulation(trials=2).run().records
+    seating = Seating(gpus, print)
+    seating.quarantine.failed(0, gpus.all[:1], "ECC")
+    idle, busy = map(seating.admit, records)
+    idle.gpus, busy.gpus = frozenset(gpus.all[:1]), frozenset(gpus.all[1:2])
+    assert seating.needless(bool) == []
+    del gpus.all[0]
+    assert seating.needless(bool) == [idle]

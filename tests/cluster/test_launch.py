@@ -14,7 +14,7 @@ import pytest
 from search.study.artifacts import probe, storage_at
 from tests.cluster.aws import local_aws
 from tests.helpers import ROOT, running, wait_for, write
-from tests.search.harness import RUN, table, watched_space
+from tests.search.harness import RUN, free_port, table, watched_space
 from workers import storage
 
 pytestmark = pytest.mark.slow
@@ -131,6 +131,9 @@ def test_a_search_runs_as_a_ray_job(home):
     subprocess.run(["ray", "get-auth-token", "--generate"], check=True, capture_output=True)
     watched_space(2, 1)
     start = "ray start --head --dashboard-host=127.0.0.1 --disable-usage-stats --num-cpus=1"
+    start += (
+        f" --dashboard-agent-listen-port={free_port()}"  # another test's Ray may have the usual
+    )
     with head(start, {}):  # a job runs in the folder where the head was started
         submit = ["ray", "job", "submit", "--address", "http://127.0.0.1:8265", "--", *RUN]
         done = subprocess.run(submit, capture_output=True, text=True)

@@ -62,7 +62,13 @@ def test_if_its_space_has_changed_since_the_message_names_the_copy_that_continue
 
 
 @pytest.mark.slow
-def test_the_search_can_be_extended_with_promotion(in_process):
-    result = search.run_search("space.yaml", out="run", trials=6, set=["search.min_epochs=1"])
-    assert result.trials.status.tolist()[:3] == ["complete"] * 3
-    assert (len(result.trials), set(result.front.status)) == (6, {"complete"})
+def test_it_continues_with_promotion_too(in_process):
+    trials = search.run_search("space.yaml", out="run", set=["search.min_epochs=4"]).trials
+    assert trials.status.tolist()[:2] == ["complete"] * 2
+    assert (trials.status[2], trials.epochs[2]) in {
+        ("complete", 30),
+        *(("stopped", x) for x in (4, 8, 16)),
+    }
+    client, _, runs = mlflow_runs()
+    read = {each.step for each in client.get_metric_history(runs[2].info.run_id, "val_accuracy")}
+    assert {1, 2, 4} <= read <= {1, 2, 3, 4, 8, 16, 30}

@@ -154,12 +154,12 @@ def test_names_stay_text_in_latex(story):
 def test_a_running_search_keeps_its_report_current(story, monkeypatch):
     monkeypatch.setattr(writer, "_SECONDS_BETWEEN_WRITES", 0.01)
     folder, published = RunFolder.at("run"), []
-    reporter = writer.Reporter(story, folder, published.append)
+    reporter = writer.Reporter(folder, published.append)
     with reporter.until_ended():
-        reporter.show(story.records[:1])
+        reporter.show(dataclasses.replace(story, records=story.records[:1]))
         wait_for(lambda: published)
         assert "paper is the most accurate" in folder.report.read_text()
-        reporter.show(story.records)
+        reporter.show(dataclasses.replace(story, records=story.records))
     assert "Trial 1 matches paper" in folder.report.read_text()
     assert folder.front("pdf").read_bytes().startswith(b"%PDF")
 

@@ -124,6 +124,7 @@ def report(results: dict[str, list[dict[str, Any]]], median: float, picture: Pat
                 panel.step(costs, best, f"C{colour}", where="post", alpha=0.7, label=label)
     panels[0].set(xscale="log", xlabel="parameters", ylabel="best test accuracy within (%)")
     panels[1].set(xscale="log", xlabel="FLOPs")
+    panels[1].tick_params(which="minor", labelbottom=False)
     panels[1].legend(loc="lower right", frameon=False)
     figure.savefig(picture, dpi=110)
 

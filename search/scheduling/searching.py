@@ -156,10 +156,10 @@ class SearchScheduler(Scheduler):
             self._planning = self._thread.submit(self._plan, records, curves, budget)
 
     def _plan(self, records: Collection[Record], curves: dict[int, Curve], budget: Budget) -> _Plan:
-        # Imported here, so that baselines can train meanwhile.
-        with late_imports.ONE_AT_A_TIME:
-            from search.scheduling.proposer import Proposer
-        proposer = self._proposer = self._proposer or Proposer(self._space, records, self._earlier)
+        if (proposer := self._proposer) is None:
+            with late_imports.ONE_AT_A_TIME:  # only now, so that baselines can train meanwhile
+                from search.scheduling.proposer import Proposer
+            proposer = self._proposer = Proposer(self._space, records, self._earlier)
         for record in records:
             proposer.observe(record, curves[record.number])
         work = proposer.propose(budget)

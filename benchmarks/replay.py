@@ -5,6 +5,7 @@ A table is a CSV file with a row for each config: `x.*` its choices, `cost.*` it
 """
 
 import dataclasses
+import math
 import random
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -90,15 +91,23 @@ class Replay:
         self._open: dict[int, optuna.Trial] = {}
 
     def steps(self, epochs: int, in_flight: int) -> Iterator[Step]:
-        """At most that many."""
+        """That many, unless the table is used up.
+
+        Where a search would end, since nothing more can be finished, this goes on unfinished, so
+        that every trace has the length of its budget.
+        """
         running: deque[int] = deque()
-        has_news = True
+        has_news, seconds = True, float(epochs)
         for spent in range(epochs):
             while has_news and len(running) < in_flight:
                 may_draw = len(self._curves) < len(self._table.points)
-                row = self._next_row(Budget((epochs - spent) / in_flight, in_flight, may_draw))
-                running += [] if row is None else [row]
-                has_news = row is not None
+                row = self._next_row(Budget((seconds - spent) / in_flight, in_flight, may_draw))
+                if row is not None:
+                    running.append(row)
+                elif running or seconds == math.inf:
+                    has_news = False
+                else:
+                    seconds = math.inf
             if not running:
                 return
             yield (row := running.popleft()), self._train(row)

@@ -131,9 +131,7 @@ def test_a_search_runs_as_a_ray_job(home):
     subprocess.run(["ray", "get-auth-token", "--generate"], check=True, capture_output=True)
     watched_space(2, 1)
     start = "ray start --head --dashboard-host=127.0.0.1 --disable-usage-stats --num-cpus=1"
-    start += (
-        f" --dashboard-agent-listen-port={free_port()}"  # the usual one may be taken
-    )
+    start += f" --dashboard-agent-listen-port={free_port()}"  # the usual one may be taken
     with head(start, {}):  # a job runs in the folder where the head was started
         submit = ["ray", "job", "submit", "--address", "http://127.0.0.1:8265", "--", *RUN]
         done = subprocess.run(submit, capture_output=True, text=True)

@@ -87,5 +87,4 @@ def test_the_defaults_miss_under_half_of_what_random_search_does(table):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_replays_with_no_row_started_twice(table, method):
     trace = search(table, method, 0, 6, 3)
-    assert 4 * 8 <= len(trace) == len(set(trace)) <= 6 * 8
-    assert method == "auto" or len(trace) == 6 * 8  # promotion ends when nothing more would finish
+    assert len(trace) == len(set(trace)) == 6 * 8

@@ -35,12 +35,11 @@ class Ranks:
             self._join(job)
         # Only the first rank stores, and the others must not go on without it.
         ranks = self._actors[:1] if self._has_unstored_epoch else self._actors
-        report: Report
         pending = asked = [each.call.remote("advance", job) for each in ranks]
         self._has_unstored_epoch = False
         while pending:
             [done], pending = ray.wait(pending)
-            report = ray.get(done)
+            report = cast(Report, ray.get(done))
             could_not_start = "waiting_for" in report and not report["history"]
             if could_not_start or report["status"] in FAILURES:
                 self.at_fault = ray.get(self._actors[asked.index(done)].gpus.remote())

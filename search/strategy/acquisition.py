@@ -63,7 +63,7 @@ class Acquisition:
         (readings := Readings(curves, unit)).teach(self._surrogate, self._sites)
         self._floor = float(np.median(self._surrogate.mean(self._sites_of(*typical))))
         scores = self._surrogate.mean(self._sites)
-        self._states = states = np.array([each.state for each in curves])
+        states = np.array([each.state for each in curves])
         progress = np.array([max(each.progress, default=0) for each in curves])
         if (is_unread := (states == "running") & (progress == 0)).any():
             self._surrogate.believe(self._sites.take(is_unread))

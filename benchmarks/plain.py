@@ -14,7 +14,6 @@ from torchvision import transforms
 from polynas.api import OpenedModel
 from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
-from polynas.models import build_network
 from workers.schedule import learning_rate
 
 _GPU_LOADERS = 4  # processes. On a CPU they would only take the trial's own core.
@@ -54,8 +53,8 @@ class PlainTraining:
         train = self._train
         torch.manual_seed(train.seed)
         torch.backends.cudnn.benchmark = True
-        layout = (opened.config.model, opened.task.input_shape, len(dataset.classes))
-        self._network = build_network(*layout).to(device)
+        network = opened.config.model.build(opened.task.input_shape, len(dataset.classes))
+        self._network = network.to(device)
         self._optimizer = torch.optim.SGD(
             self._network.parameters(), train.lr, train.momentum, weight_decay=train.weight_decay
         )

@@ -10,10 +10,19 @@ from polynas.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from polynas import he
-    from polynas.api import Costs, build_model, load_model, measure
+    from polynas.api import BlockSpec, Costs, build_model, load_model, measure
 
 __version__ = "0.1.0"
-__all__ = ["Costs", "InputError", "RunError", "build_model", "he", "load_model", "measure"]
+__all__ = [
+    "BlockSpec",
+    "Costs",
+    "InputError",
+    "RunError",
+    "build_model",
+    "he",
+    "load_model",
+    "measure",
+]
 
 
 def __getattr__(name: str) -> Any:

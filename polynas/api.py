@@ -26,11 +26,11 @@ from polynas.cost.figures import Costs
 from polynas.data.dataset import identify
 from polynas.errors import ConfigError, InputError, KeyPath, suggest
 from polynas.metrics import costs_of, measure
-from polynas.models import build_network
-from polynas.models.custom import look_for_builders_in
+from polynas.models.imported import look_for_users_code_in
+from polynas.models.users_block import BlockSpec
 from polynas.shipped import find_file
 
-__all__ = ["Costs", "build_model", "load_model", "measure"]
+__all__ = ["BlockSpec", "Costs", "build_model", "load_model", "measure"]
 
 # A tenth of the usual rates, which would undo what the network has learned.
 _FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.0003, "muon": 0.005}
@@ -54,19 +54,19 @@ def build_model(
     `data`, a data set's name or a path, sets the input shape and the number of classes.
     """
     opened = open_model(model, data, trust_builder=trust_builder)
-    return build_network(opened.config.model, opened.task.input_shape, opened.task.facts.classes)
+    return opened.config.model.build(opened.task.input_shape, opened.task.facts.classes)
 
 
 def load_model(bundle: str | Path, *, trust_builder: bool = False) -> nn.Module:
     """Load a bundle's trained network, in eval mode.
 
-    A bundle made by a user's own builder imports that builder, so it needs `trust_builder`.
+    A bundle with a user's own builder or block imports that code, so it needs `trust_builder`.
     """
     return open_bundle(Path(bundle).expanduser(), trust_builder=trust_builder)[1]
 
 
 def open_bundle(folder: Path, *, trust_builder: bool = False) -> tuple[Bundle, nn.Module]:
-    look_for_builders_in([Path.cwd()] if trust_builder else [])
+    look_for_users_code_in([Path.cwd()] if trust_builder else [])
     bundle = Bundle.read(folder, trust_builder=trust_builder)
     return bundle, bundle.load_network(folder)
 
@@ -89,7 +89,7 @@ def open_model(
     fine_tune: bool = False,
 ) -> OpenedModel:
     document, baseline, bundle = _read(model, trust_builder)
-    look_for_builders_in([document.folder, Path.cwd()])
+    look_for_users_code_in([document.folder, Path.cwd()])
     written = dict(document.tree["data"]) if bundle else None
     if bundle and data is not None:
         document.assign(("data",), {}, "--data")

@@ -9,14 +9,12 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from polynas.config.families.base import InputShape
-from polynas.config.families.custom import CustomConfig
+from polynas.config.families import InputShape
 from polynas.config.resolve import Config
 from polynas.data.preprocessing import Preprocessing
 from polynas.errors import InputError, NewerFormatError, require_known_version
 from polynas.files import write_bytes, write_text
 from polynas.metrics import costs_of
-from polynas.models import build_network
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
@@ -75,9 +73,9 @@ class Bundle:
         except (OSError, ValueError, LookupError, TypeError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise InputError(f"{file} is damaged: {cause}.") from None
-        if isinstance(bundle.config.model, CustomConfig) and not trust_builder:
+        if (named := bundle.config.model.users_code) and not trust_builder:
             raise InputError(
-                f"opening {file} would import and run {bundle.config.model.family}. If you "
+                f"opening {file} would import and run {' and '.join(named)}. If you "
                 "trust that code, pass --trust-builder, or trust_builder=True in Python."
             )
         return bundle
@@ -98,13 +96,10 @@ class Bundle:
         )
 
     def load_network(self, folder: Path) -> nn.Module:
-        layout = (
-            self.config.model.canonical(self.input_shape),
-            self.input_shape,
-            len(self.classes),
-        )
-        costs_of(*layout, encrypted=False)  # refuses an absurd size before it takes the memory
-        network = build_network(*layout)
+        model, classes = self.config.model.canonical(self.input_shape), len(self.classes)
+        # It refuses an absurd size before that takes the memory.
+        costs_of(model, self.input_shape, classes, encrypted=False)
+        network = model.build(self.input_shape, classes)
         file = folder / WEIGHTS_FILE
         try:
             network.load_state_dict(load_file(file))

@@ -6,18 +6,20 @@ from dataclasses import replace
 
 from torch import nn
 
-from polynas.config.families.base import InputShape, ModelConfig
-from polynas.cost.algebra import degree_of, first_non_polynomial, multiply_adds
+from polynas.config.families import InputShape, ModelConfig
+from polynas.cost.algebra import degree_of, first_non_polynomial
 from polynas.cost.figures import Costs
+from polynas.cost.flops import multiply_adds
 from polynas.cost.layers import count_params
 from polynas.cost.trace import Graph, trace
 from polynas.cost.weightless import build_weightless
-from polynas.errors import CombinationError, InputError
+from polynas.errors import CombinationError, ConfigError, InputError
 from polynas.he.compiler.circuit import steps_to
 from polynas.he.compiler.lowering import UnencryptableError, lower
 from polynas.he.compiler.parameters import MAX_DEPTH, ring_for
 from polynas.he.compiler.plan import Plan
 from polynas.he.timing import estimate_seconds
+from polynas.rehearsal import rehearse_users_blocks
 
 MAX_PARAMS = 2_000_000_000
 
@@ -64,8 +66,11 @@ def costs_of(
     if (params := count_params(network)) > MAX_PARAMS:
         problem = f"has {params:,} parameters; the limit is {MAX_PARAMS:,}."
         raise CombinationError(("model",), problem)
+    rehearse_users_blocks(network)
     try:
         graph = trace(network, shape)
+    except ConfigError:
+        raise
     except InputError as error:
         raise CombinationError(("model",), str(error)) from error
     if (shapes := [node.shape for node in graph.outputs]) != [(1, classes)]:

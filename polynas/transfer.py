@@ -8,7 +8,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from polynas.bundle import Bundle, portable
-from polynas.config.families.base import InputShape, ModelConfig
+from polynas.config.families import InputShape, ModelConfig
 from polynas.cost.weightless import build_weightless
 from polynas.errors import InputError
 

@@ -5,13 +5,13 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import polynas
 from polynas.config.datasets import Task
-from polynas.config.resolve import Config
 from workers.results import Report
 from workers.storage import Storage
+from workers.users_code import UsersCode
 
 
 class Runner(Protocol):
@@ -35,13 +35,13 @@ class Runner(Protocol):
 @dataclass(frozen=True)
 class Job:
     number: int
-    config: Config
+    config: dict[str, Any]  # as a tree, since a family's keys come with its network, and torch
     task: Task
     data_digest: str
     code_digest: str
     is_final: bool
     storage: Storage
-    builder_folders: tuple[Path, ...]
+    users_code: UsersCode
     bundles: tuple[dict[str, float], ...]  # what each rank reserves
     make_runner: Callable[[], Runner]
     rungs: tuple[int, ...] = ()  # the epochs after which it may be paused

@@ -13,15 +13,14 @@ import torch
 from torch.nn import functional
 
 from polynas.bundle import Bundle, Metrics, portable
-from polynas.config.families.base import InputShape
-from polynas.config.families.custom import CustomConfig
+from polynas.config.families import InputShape
 from polynas.config.resolve import Config
 from polynas.data.batches import Batch, Batches, shrunk, steps_per_epoch
 from polynas.data.source import Indices
 from polynas.data.splits import first_of_each_class
 from polynas.errors import InputError
 from polynas.metrics import measure
-from polynas.models import build_network
+from polynas.models.custom import CustomConfig
 from polynas.models.sckn import SCKN
 from polynas.transfer import Pretrained
 from workers import team
@@ -86,14 +85,14 @@ class Training:
             raise InputError(f"a batch is too small to give {team.size()} ranks two samples each.")
 
         self._seed(epoch=0)
-        self.network = build_network(config.model, self._input_shape, len(dataset.classes))
+        self.network = config.model.build(self._input_shape, len(dataset.classes))
         self.network.to(device)
         make_safe_for_channels_last(self.network)
         if isinstance(self.network, SCKN):
             images, _ = next(batches.in_order(self.rows, config.train.batch_size))
             self.network.start_from(images)
-        # A user's own network may do anything, so it gets none of the shortcuts.
-        self._is_ours = not isinstance(config.model, CustomConfig)
+        # A user's own code may do anything, so it gets none of the shortcuts.
+        self._is_ours = not config.model.users_code
         self._bf16 = uses_bf16(config.train.precision, device)
         trainee = Trainee(self.network, self._input_shape, self._bf16, fused=self._is_ours)
         self._optimizer = make_optimizer(trainee, config.train)
@@ -218,7 +217,7 @@ class Training:
         return map(shrunk, batches) if len(self.history) < train.small_epochs else batches
 
     def _kernels(self) -> AbstractContextManager[None]:
-        is_wanted = self._is_ours and not self._stepper.is_compiled
+        is_wanted = not (isinstance(self.config.model, CustomConfig) or self._stepper.is_compiled)
         return fused(self.network) if is_wanted else nullcontext()
 
     def _train(self, number: int) -> float:

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from polynas.config.families.base import InputShape
+from polynas.config.families import InputShape
 from polynas.config.train import TrainConfig
 from workers.muon import Muon
 from workers.weight_roles import weight_roles

@@ -11,10 +11,10 @@ import torch
 import torch._dynamo  # an optimiser needs it, and here the garbage collector is still paused
 
 from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE
+from polynas.config.resolve import Config
 from polynas.data.batches import Batches
 from polynas.data.dataset import load
 from polynas.errors import InputError
-from polynas.models.custom import look_for_builders_in
 from workers import team
 from workers.hardware import is_out_of_memory, required_device
 from workers.job import Job, code_digest
@@ -93,10 +93,10 @@ class TrainingRunner:
     def _train(self, job: Job, report: Report) -> None:
         checkpoint = self._local(job, checkpoint_name(job.number))
         if self._training is None:
-            look_for_builders_in(job.builder_folders)
-            batches = self._load_data(job)
+            job.users_code.install()
+            config, batches = Config.from_tree(job.config), self._load_data(job)
             self._training = Training(
-                job.config, batches, checkpoint, is_final=job.is_final, rungs=job.rungs
+                config, batches, checkpoint, is_final=job.is_final, rungs=job.rungs
             )
         training = self._training
         report["history"] = training.history

@@ -34,5 +34,7 @@ def statistics_restored(network: nn.Module) -> Iterator[None]:
 
 
 def _is_learning_norm(layer: nn.Module) -> bool:
-    has_statistics = getattr(layer, "running_mean", None) is not None
+    has_statistics = any(
+        name.startswith("running_") for name, _ in layer.named_buffers(recurse=False)
+    )
     return layer.training and has_statistics and hasattr(layer, "momentum")

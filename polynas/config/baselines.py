@@ -13,10 +13,11 @@ from polynas.shipped import SHIPPED
 
 
 class Published(Section):
-    """One row of one of the paper's tables: the authors' measurement, never ours."""
+    """The authors' measurement, never ours: a row of a paper's table, or from another `source`."""
 
     data: DatasetName
-    table: Count
+    table: Count | None = None
+    source: str | None = None
     accuracy: Real | None = None
     spread: Real | None = None
     params: Count | None = None
@@ -25,6 +26,10 @@ class Published(Section):
     log2_degree: Count | None = None
     train_per_class: Count | None = None
     class_name: str | None = None
+
+    @property
+    def origin(self) -> str:
+        return self.source or f"the paper's Table {self.table}"
 
     @property
     def is_variant(self) -> bool:
@@ -46,10 +51,12 @@ class PerData(Section):
 class Baseline(Overrides, PerData):
     name: str
     title: str
-    paper: OrNone[Literal["polynets", "hemet"]]
+    paper: OrNone[Literal["polynets", "polynext", "monet", "hemet"]]
     layout: Literal["published", "inferred", "searched"]
     base: str | None = None
     published: tuple[Published, ...] = ()
+    # Our counts on a data set, which place a figure that came without costs on a plot.
+    counted: dict[DatasetName, dict[str, Count]] = Field(default_factory=dict)
 
     def layers(self, data_name: str | None) -> list[Overrides]:
         """The settings that make this baseline on a data set; later ones win."""
@@ -64,13 +71,12 @@ class Baseline(Overrides, PerData):
 
 
 class PaperResult(NamedTuple):
-    """A baseline's test accuracy on one data set, with the costs that the paper gives for it."""
+    """A baseline's test accuracy on one data set, with the paper's costs where it gives them."""
 
     name: str
     title: str
-    table: int
+    row: Published
     accuracy: float
-    spread: float | None
     costs: dict[str, int]
 
 
@@ -79,8 +85,9 @@ def paper_results(data_name: str | None, classes: int) -> list[PaperResult]:
     for baseline in map(find_baseline, baseline_names()):
         rows = baseline.published_on(data_name, classes)
         costs = {k: x for row in rows for k in ("params", "flops") if (x := getattr(row, k))}
+        costs = baseline.counted.get(data_name or "", {}) | costs
         results += [
-            PaperResult(baseline.name, baseline.title, row.table, row.accuracy, row.spread, costs)
+            PaperResult(baseline.name, baseline.title, row, row.accuracy, costs)
             for row in rows
             if row.accuracy is not None
         ][:1]

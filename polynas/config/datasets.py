@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
-from polynas.config.families.base import InputShape
+from polynas.config.families import InputShape
 from polynas.config.values import Count, Integer, Number, OrNone, Section
 from polynas.errors import suggest
 

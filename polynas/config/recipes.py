@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from polynas.config.datasets import Task
-from polynas.config.families.base import ModelConfig, StagedConfig
+from polynas.config.families import ModelConfig
 from polynas.config.train import TrainConfig, small_side
 from polynas.config.values import as_word
 
@@ -82,7 +82,7 @@ def chosen_keys(
 
 def _fast(optimizer: str, epochs: int, model: ModelConfig, task: Task) -> dict[str, Any]:
     # A user's own network may need the one size that it was built for.
-    can_shrink = isinstance(model, StagedConfig) and task.facts.medium == "image"
+    can_shrink = bool(model.stage_widths) and task.facts.medium == "image"
     is_large = task.input_shape.height >= _SMALLEST_SIDE_TO_SHRINK
     return {
         "optimizer": optimizer,
@@ -106,6 +106,6 @@ def _augmentations(epochs: int, model: ModelConfig, task: Task) -> list[str]:
         return []
     if epochs <= _SHORT_EPOCHS:
         return ["flip"]
-    is_wide = isinstance(model, StagedConfig) and max(model.widths) >= _WIDE_CHANNELS
+    is_wide = max(model.stage_widths, default=0) >= _WIDE_CHANNELS
     may_overfit = epochs >= _LONG_EPOCHS and is_wide and task.facts.flippable
     return ["shift", "flip", *(["mixup", "cutmix"] if may_overfit else [])]

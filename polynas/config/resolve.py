@@ -9,9 +9,7 @@ from typing import Any
 from polynas.config.baselines import Overrides, find_baseline
 from polynas.config.datasets import DataConfig, Task, dataset_named
 from polynas.config.document import Assignments, Document, is_range
-from polynas.config.families import parse_model
-from polynas.config.families.base import ModelConfig
-from polynas.config.families.polynet import PolyNetConfig
+from polynas.config.families import FAMILIES, ModelConfig, keys_of, parse_model
 from polynas.config.identity import telling_keys
 from polynas.config.recipes import stacked, with_recipe
 from polynas.config.train import TrainConfig
@@ -73,13 +71,9 @@ def resolve(tree: dict[str, Any], task: Task, earlier: dict[str, Any] | None = N
 
 
 def require_top_level_keys(tree: dict[str, Any], known: tuple[str, ...]) -> None:
-    schemas: dict[str, type[Section]] = {
-        "train": TrainConfig,
-        "model": PolyNetConfig,
-        "data": DataConfig,
-    }
     for key in tree.keys() - known:
-        for name, schema in schemas.items():
+        schemas: list[tuple[str, type[Section]]] = [("train", TrainConfig), ("data", DataConfig)]
+        for name, schema in schemas + [("model", keys_of(each)) for each in FAMILIES]:
             if key in schema.model_fields:
                 raise ConfigError((key,), f"unknown key. Did you mean '{name}.{key}'?")
     require_known_keys(tree, known)

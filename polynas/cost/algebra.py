@@ -1,6 +1,4 @@
-"""What each traced operation means for FLOPs and for the polynomial's degree."""
-
-import math
+"""What each traced operation means for the polynomial's degree."""
 
 from polynas.cost.trace import Graph, Node
 
@@ -9,9 +7,9 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_WEIGHTED = _names("conv1d conv2d conv3d linear")
-_TRANSPOSED = _names("conv_transpose1d conv_transpose2d conv_transpose3d")
-PRODUCTS = _WEIGHTED | _TRANSPOSED | _names("mul multiply matmul mm bmm einsum bilinear")
+WEIGHTED = _names("conv1d conv2d conv3d linear")
+TRANSPOSED = _names("conv_transpose1d conv_transpose2d conv_transpose3d")
+PRODUCTS = WEIGHTED | TRANSPOSED | _names("mul multiply matmul mm bmm einsum bilinear")
 _DIVISIONS = _names("div divide truediv true_divide")
 _AFFINE = _names("""
     input add sub subtract neg sum mean batch_norm dropout dropout1d dropout2d dropout3d
@@ -29,14 +27,6 @@ _DEGREE_PRESERVING = _names("""
     instance_norm group_norm layer_norm max_pool1d max_pool2d max_pool3d
     adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d
 """)
-
-
-def multiply_adds(node: Node) -> int:
-    if node.op not in _WEIGHTED | _TRANSPOSED:
-        return 0
-    weight = node.args[1] if len(node.args) > 1 else node.kwargs["weight"]
-    positions = node.inputs[0].shape if node.op in _TRANSPOSED else node.shape
-    return math.prod(positions) * math.prod(weight.shape[1:])
 
 
 def degree_of(graph: Graph) -> int | None:

@@ -8,7 +8,7 @@ class Costs:
     params: int
     """Trainable parameters."""
     flops: int
-    """Multiply-adds in convolutions and linear layers, for one input."""
+    """Multiply-adds in convolutions, linear layers and matrix products, for one input."""
     log2_degree: float | None
     """Of the network's polynomial; None if it has ReLU or another such function."""
     he_compatible: bool

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import torch
 
-from polynas.config.families.base import InputShape, ModelConfig
-from polynas.models import build_network
+from polynas.config.families import InputShape, ModelConfig
 
 _RUNS = (3, 30)  # the fewest and the most
 _SECONDS = 0.05  # to spend on more than the fewest
@@ -24,7 +23,7 @@ def latency_ms(config: ModelConfig, shape: InputShape, classes: int) -> float:
     torch.set_num_threads(1)
     try:
         with torch.random.fork_rng(devices=[]), torch.no_grad():
-            network, image = build_network(config, shape, classes).eval(), torch.randn(1, *shape)
+            network, image = config.build(shape, classes).eval(), torch.randn(1, *shape)
             network(image)  # the first run picks the kernels
             times: list[float] = []
             while len(times) < _RUNS[0] or (len(times) < _RUNS[1] and sum(times) < _SECONDS):

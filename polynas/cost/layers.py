@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from polynas.cost.algebra import multiply_adds
+from polynas.cost.flops import multiply_adds
 from polynas.cost.trace import Node, trace
 
 

@@ -14,14 +14,15 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from polynas.errors import InputError, cause_of
+from polynas.errors import ConfigError, InputError, cause_of
+from polynas.models.norms import IterNorm
 
 _OPERATOR_VARIANTS = {
     **{f"i{name}": name for name in ("add", "sub", "mul", "div", "truediv", "pow")},
     # Only where the order of the operands does not matter to the degree.
     **{f"r{name}": name for name in ("add", "sub", "mul", "matmul")},
 }
-_KEEPS_SHAPE = frozenset(("batch_norm", "instance_norm", "relu"))
+_KEEPS_SHAPE = frozenset(("batch_norm", "instance_norm", "layer_norm", "relu"))
 # Their second argument only lends its shape or its type.
 _LIKE_ANOTHER = frozenset(("to", "type_as", "expand_as", "view_as", "reshape_as"))
 _OPERAND_KEYWORDS = (("input",), ("other", "mat2", "exponent"))
@@ -45,6 +46,7 @@ class Node:
     layer: str | None
     func: Callable[..., Any] = torch.clone
     part: int | None = 0  # which of the results; None if it is written to the first argument
+    is_in_norm: bool = False
 
     def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tensor:
         """Repeat the operation on real tensors."""
@@ -60,7 +62,8 @@ class Graph:
     device: torch.device  # what the input claims, so that constants made for it have values
     nodes: list[Node] = field(default_factory=list)
     outputs: list[Node] = field(default_factory=list)
-    open_layers: list[str] = field(default_factory=list)
+    open_layers: list[nn.Module] = field(default_factory=list)
+    layer_names: dict[nn.Module, str] = field(default_factory=dict)
 
 
 class _Placeholder(Tensor):
@@ -84,11 +87,14 @@ def trace(
 ) -> Graph:
     """Trace `module` in eval mode. Each node names which of `layers` it ran in."""
     like = input_like(module)
-    graph, dtype = Graph(like.device), like.dtype
+    graph = Graph(like.device, layer_names={x: name for name, x in (layers or {}).items()})
+    norms = (each for each in module.modules() if isinstance(each, IterNorm))
     source = Node("input", (), {}, [], (1, *input_shape), None)
     try:
-        with inference(module), _naming(layers or {}, graph):
-            result = module(_placeholder(graph, source, dtype))
+        with inference(module), _watching({*graph.layer_names, *norms}, graph):
+            result = module(_placeholder(graph, source, like.dtype))
+    except ConfigError:
+        raise
     except (RuntimeError, ValueError, IndexError) as error:
         shape = "×".join(map(str, input_shape))
         raise InputError(
@@ -136,10 +142,13 @@ def _record(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
     node_args = _map_tensors(to_node, args)
     node_kwargs = kwargs and _map_tensors(to_node, kwargs)
     graph, inputs = traced[0].graph, [each.node for each in traced]
-    layer = graph.open_layers[-1] if graph.open_layers else None
+    layer = next(filter(None, map(graph.layer_names.get, reversed(graph.open_layers))), None)
+    in_norm = bool(graph.open_layers) and isinstance(graph.open_layers[-1], IterNorm)
 
     def wrap(result: Tensor, part: int | None) -> _Placeholder:
-        node = Node(op, node_args, node_kwargs, inputs, tuple(result.shape), layer, func, part)
+        node = Node(
+            op, node_args, node_kwargs, inputs, tuple(result.shape), layer, func, part, in_norm
+        )
         return _placeholder(graph, node, result.dtype)
 
     writes_in_place = (
@@ -216,17 +225,15 @@ def inference(module: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def _naming(layers: Mapping[str, nn.Module], graph: Graph) -> Iterator[None]:
-    names = {layer: name for name, layer in layers.items()}
-
+def _watching(layers: set[nn.Module], graph: Graph) -> Iterator[None]:
     def enter(layer: nn.Module, *_: Any) -> None:
-        graph.open_layers.append(names[layer])
+        graph.open_layers.append(layer)
 
     def leave(*_: Any) -> None:
         graph.open_layers.pop()
 
     with ExitStack() as hooks:
-        for layer in names:
+        for layer in layers:
             hooks.enter_context(layer.register_forward_pre_hook(enter))
             hooks.enter_context(layer.register_forward_hook(leave))
         yield

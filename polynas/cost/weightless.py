@@ -7,18 +7,18 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from polynas.config.families.base import InputShape, ModelConfig
-from polynas.models import build_network
+from polynas.config.families import InputShape, ModelConfig
+from polynas.errors import ConfigError
 
 
 def build_weightless(config: ModelConfig, shape: InputShape, classes: int) -> nn.Module:
     """Build on the meta device, where tensors have shapes and no memory."""
     try:
         with torch.device("meta"), _SkipInitialisers():
-            return build_network(config, shape, classes)
-    except (NotImplementedError, RuntimeError):
-        # A user's builder may compute with real values as it builds.
-        return build_network(config, shape, classes)
+            return config.build(shape, classes)
+    except (NotImplementedError, RuntimeError, ConfigError):
+        # A user's code may compute with real values as it builds.
+        return config.build(shape, classes)
 
 
 class _SkipInitialisers(TorchFunctionMode):

@@ -5,78 +5,77 @@ dense patterns are ours, built from the recursions in its appendices A and B.
 """
 
 import functools
-import math
 import operator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from polynas.config.families.polynet import PolyNetConfig
-from polynas.models.layers import Separable, make_activation, make_conv
+from polynas.models.layers import (
+    Separable,
+    make_activation,
+    make_conv,
+    make_depthwise,
+    start_normal,
+)
 from polynas.models.norms import IterNorm, make_phi
-from polynas.models.staged import bottleneck_tail, make_projection
+from polynas.models.residual import ResidualConfig, bottleneck_tail, make_projection
 
 _WIDE_VARIANCE = 16  # times 1 / fan-in
 
 
 @dataclass(frozen=True)
-class BlockSpec:
-    """One block's place in its network."""
+class BlockPlan:
+    """One block's place in its network, and its stage's keys."""
 
-    config: PolyNetConfig
-    stage: int
+    config: ResidualConfig
     inputs: int
+    width: int
+    rank: int
     stride: int
+    degree: int
     kept_channels: int  # of the earlier products that reach this block; 0 if none do
-
-    @property
-    def width(self) -> int:
-        return self.config.widths[self.stage]
-
-    @property
-    def rank(self) -> int:
-        return self.config.ranks[self.stage]
-
-    @property
-    def degree(self) -> int:
-        return self.config.block_degree[self.stage]
+    phi_kind: str
+    ibn_ratio: float
+    alpha: float | None
+    mix_layers: int
+    is_separable: bool
+    starts_wide: bool
 
     def conv(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
-        if kernel == 1 or self.config.conv == "full":
+        if kernel == 1 or not self.is_separable:
             return make_conv(inputs, outputs, kernel, stride)
-        depthwise = make_conv(inputs, inputs, kernel, stride, groups=inputs)
-        return Separable(depthwise, make_conv(inputs, outputs, 1))
+        return Separable(make_depthwise(inputs, kernel, stride), make_conv(inputs, outputs, 1))
 
     def wide_conv(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
         return self.widened(self.conv(inputs, outputs, kernel, stride))
 
     def widened(self, layers: nn.Module) -> nn.Module:
         """Apply `init: wide`, if that is asked for, to the convolutions in `layers`."""
-        if self.config.init == "wide":
-            for weight in (each for each in layers.parameters() if each.ndim == 4):
-                nn.init.normal_(weight, std=math.sqrt(_WIDE_VARIANCE / weight.shape[1:].numel()))
+        if self.starts_wide:
+            start_normal(layers, _WIDE_VARIANCE)
         return layers
 
     def phi(self, channels: int) -> nn.Module:
-        return make_phi(self.config.phi[self.stage], channels, self.config.ibn_ratio)
+        return make_phi(self.phi_kind, channels, self.ibn_ratio)
 
 
 class Term(nn.Module):
     """Turns a product p into its share of the output, α · BN(mix(p))."""
 
-    def __init__(self, spec: BlockSpec, mix_kernel: int | None) -> None:
+    def __init__(self, plan: BlockPlan, mix_kernel: int | None) -> None:
         super().__init__()
-        start = spec.config.alpha
+        start = plan.alpha
         self.alpha = None if start is None else nn.Parameter(torch.full((1,), start))
         self.mix: nn.Module = nn.Identity()
-        self.mix_norm = nn.BatchNorm2d(spec.width)
+        self.mix_norm = nn.BatchNorm2d(plan.width)
         self.more_mixes = nn.Sequential()
         if mix_kernel is not None:
-            self.mix = spec.wide_conv(spec.rank, spec.width, mix_kernel)
-            for _ in range(spec.config.mix_layers - 1):
-                self.more_mixes.append(spec.wide_conv(spec.width, spec.width, mix_kernel))
-                self.more_mixes.append(nn.BatchNorm2d(spec.width))
+            self.mix = plan.wide_conv(plan.rank, plan.width, mix_kernel)
+            for _ in range(plan.mix_layers - 1):
+                self.more_mixes.append(plan.wide_conv(plan.width, plan.width, mix_kernel))
+                self.more_mixes.append(nn.BatchNorm2d(plan.width))
 
     def added_to(self, y: Tensor, product: Tensor) -> Tensor:
         mixed: Tensor = self.more_mixes(self.mix_norm(self.mix(product)))
@@ -85,32 +84,32 @@ class Term(nn.Module):
 
 
 class CCPTerm(Term):
-    def __init__(self, spec: BlockSpec) -> None:
-        super().__init__(spec, mix_kernel=None)
-        self.conv = spec.conv(spec.inputs, spec.width, 3, spec.stride)
-        self.phi = spec.phi(spec.width)
-        self.activation = make_activation(spec.config.activation)
+    def __init__(self, plan: BlockPlan) -> None:
+        super().__init__(plan, mix_kernel=None)
+        self.conv = plan.conv(plan.inputs, plan.width, 3, plan.stride)
+        self.phi = plan.phi(plan.width)
+        self.activation = make_activation(plan.config.activation)
 
     def forward(self, x: Tensor, z: Tensor, y: Tensor) -> Tensor:
         return torch.mul(self.activation(self.phi(self.conv(x))), y)
 
 
 class NCPTerm(Term):
-    def __init__(self, spec: BlockSpec) -> None:
-        super().__init__(spec, mix_kernel=1)
-        self.conv = spec.conv(spec.inputs, spec.width, 3, spec.stride)
-        self.phi = spec.phi(spec.width)
-        self.activation = make_activation(spec.config.activation)
-        self.feedback = make_conv(spec.width, spec.width, 1, bias=True)
+    def __init__(self, plan: BlockPlan) -> None:
+        super().__init__(plan, NCPBlock.MIX_KERNEL)
+        self.conv = plan.conv(plan.inputs, plan.width, 3, plan.stride)
+        self.phi = plan.phi(plan.width)
+        self.activation = make_activation(plan.config.activation)
+        self.feedback = make_conv(plan.width, plan.width, 1, bias=True)
 
     def forward(self, x: Tensor, z: Tensor, y: Tensor) -> Tensor:
         return torch.mul(self.activation(self.phi(self.conv(x))), self.feedback(y))
 
 
 class PDCTerm(Term):
-    def __init__(self, spec: BlockSpec, degree: int) -> None:
-        super().__init__(spec, mix_kernel=3)
-        self.factors = nn.ModuleList(spec.conv(spec.width, spec.rank, 3) for _ in range(degree))
+    def __init__(self, plan: BlockPlan, degree: int) -> None:
+        super().__init__(plan, PDCBlock.MIX_KERNEL)
+        self.factors = nn.ModuleList(plan.conv(plan.width, plan.rank, 3) for _ in range(degree))
 
     def forward(self, x: Tensor, z: Tensor, y: Tensor) -> Tensor:
         return _product([factor(z) for factor in self.factors])
@@ -123,18 +122,21 @@ class Block(Term):
     of the stored format. Higher terms are in `higher`.
     """
 
-    def __init__(self, spec: BlockSpec, mix_kernel: int | None, higher: list[Term]) -> None:
-        super().__init__(spec, mix_kernel)
+    MIX_KERNEL: ClassVar[int | None] = None  # of the convolution after its product, if it has one
+    HAS_RANK: ClassVar[bool] = False  # whether its product has `rank` channels, and not `width`
+
+    def __init__(self, plan: BlockPlan, higher: list[Term]) -> None:
+        super().__init__(plan, self.MIX_KERNEL)
         self.higher = nn.ModuleList(higher)
-        self.short_conv, self.short_norm = make_projection(spec.inputs, spec.width, spec.stride)
-        self.phi_activation = make_activation(spec.config.activation)
-        self.activation = make_activation(spec.config.activation)
-        if spec.kept_channels:
+        self.short_conv, self.short_norm = make_projection(plan.inputs, plan.width, plan.stride)
+        self.phi_activation = make_activation(plan.config.activation)
+        self.activation = make_activation(plan.config.activation)
+        if plan.kept_channels:
             self.carry_conv, self.carry_norm = make_projection(
-                spec.kept_channels, spec.rank, spec.stride
+                plan.kept_channels, plan.rank, plan.stride
             )
-            self.dense_conv = make_conv(spec.rank, spec.rank, 1, bias=True)
-            self.dense_norm = IterNorm(spec.rank)
+            self.dense_conv = make_conv(plan.rank, plan.rank, 1, bias=True)
+            self.dense_norm = IterNorm(plan.rank)
             self.theta = nn.Parameter(torch.zeros(1))
 
     def first_terms(self, x: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
@@ -158,12 +160,12 @@ class Block(Term):
 
 
 class CCPBlock(Block):
-    def __init__(self, spec: BlockSpec) -> None:
-        super().__init__(spec, None, [CCPTerm(spec) for _ in range(spec.degree - 2)])
-        self.conv1 = spec.wide_conv(spec.inputs, spec.width, 3, spec.stride)
-        self.norm1 = nn.BatchNorm2d(spec.width)
-        self.factor = spec.conv(spec.inputs, spec.width, 3, spec.stride)
-        self.phi = spec.phi(spec.width)
+    def __init__(self, plan: BlockPlan) -> None:
+        super().__init__(plan, [CCPTerm(plan) for _ in range(plan.degree - 2)])
+        self.conv1 = plan.wide_conv(plan.inputs, plan.width, 3, plan.stride)
+        self.norm1 = nn.BatchNorm2d(plan.width)
+        self.factor = plan.conv(plan.inputs, plan.width, 3, plan.stride)
+        self.phi = plan.phi(plan.width)
 
     def first_terms(self, x: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
         y = z + self.norm1(self.conv1(x))
@@ -173,18 +175,18 @@ class CCPBlock(Block):
 class _BranchBlock(Block):
     """A block whose linear part is ResNet's branch, h = BN(conv(Φ(conv(x))))."""
 
-    def __init__(self, spec: BlockSpec, mix_kernel: int, higher: list[Term]) -> None:
-        super().__init__(spec, mix_kernel, higher)
-        inner = spec.config.inner_width(spec.width)
-        if spec.config.branch == "basic":
-            self.conv1 = spec.wide_conv(spec.inputs, inner, 3, spec.stride)
-            self.conv2 = spec.wide_conv(inner, spec.width, 3)
+    def __init__(self, plan: BlockPlan, higher: list[Term]) -> None:
+        super().__init__(plan, higher)
+        inner = plan.config.inner_width(plan.width)
+        if plan.config.branch == "basic":
+            self.conv1 = plan.wide_conv(plan.inputs, inner, 3, plan.stride)
+            self.conv2 = plan.wide_conv(inner, plan.width, 3)
         else:
-            self.conv1 = spec.wide_conv(spec.inputs, inner, 1)
-            tail = bottleneck_tail(spec.config, spec.width, spec.stride)
-            self.conv2 = spec.widened(nn.Sequential(*tail))
-        self.phi = spec.phi(inner)
-        self.norm2 = nn.BatchNorm2d(spec.width)
+            self.conv1 = plan.wide_conv(plan.inputs, inner, 1)
+            tail = bottleneck_tail(plan.config, plan.width, plan.stride)
+            self.conv2 = plan.widened(nn.Sequential(*tail))
+        self.phi = plan.phi(inner)
+        self.norm2 = nn.BatchNorm2d(plan.width)
 
     def branch(self, x: Tensor) -> Tensor:
         h: Tensor = self.norm2(self.conv2(self.phi_activation(self.phi(self.conv1(x)))))
@@ -192,8 +194,10 @@ class _BranchBlock(Block):
 
 
 class NCPBlock(_BranchBlock):
-    def __init__(self, spec: BlockSpec) -> None:
-        super().__init__(spec, 1, [NCPTerm(spec) for _ in range(spec.degree - 2)])
+    MIX_KERNEL = 1
+
+    def __init__(self, plan: BlockPlan) -> None:
+        super().__init__(plan, [NCPTerm(plan) for _ in range(plan.degree - 2)])
 
     def first_terms(self, x: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
         h = self.branch(x)
@@ -201,18 +205,22 @@ class NCPBlock(_BranchBlock):
 
 
 class PDCBlock(_BranchBlock):
-    def __init__(self, spec: BlockSpec) -> None:
-        super().__init__(spec, 3, [PDCTerm(spec, degree) for degree in range(3, spec.degree + 1)])
-        self.u = spec.conv(spec.width, spec.rank, 3)
-        self.v = spec.conv(spec.width, spec.rank, 3)
+    MIX_KERNEL, HAS_RANK = 3, True
+
+    def __init__(self, plan: BlockPlan) -> None:
+        super().__init__(plan, [PDCTerm(plan, degree) for degree in range(3, plan.degree + 1)])
+        self.u = plan.conv(plan.width, plan.rank, 3)
+        self.v = plan.conv(plan.width, plan.rank, 3)
 
     def first_terms(self, x: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
         return self.branch(x) + z, self.u(z) * self.v(z)
 
 
-def make_block(spec: BlockSpec) -> Block:
-    kinds = {"ncp": NCPBlock, "ccp": CCPBlock, "pdc": PDCBlock}
-    return kinds[spec.config.decomposition[spec.stage]](spec)
+BLOCKS: dict[str, type[NCPBlock | CCPBlock | PDCBlock]] = {
+    "ncp": NCPBlock,
+    "ccp": CCPBlock,
+    "pdc": PDCBlock,
+}
 
 
 def _product(factors: list[Tensor]) -> Tensor:

@@ -1,73 +1,53 @@
-"""Calls a user's own `builder(input_shape, num_classes, **keys)`."""
+"""`family: package.module:function`: a user's own `builder(input_shape, num_classes, **keys)`."""
 
-import importlib
-import inspect
-import sys
-from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import ConfigDict
 from torch import nn
 
-from polynas.config.families.base import InputShape
-from polynas.config.families.custom import CustomConfig
-from polynas.errors import CombinationError, ConfigError, suggest
+from polynas.config.families import InputShape, ModelConfig
+from polynas.errors import CombinationError, ConfigError
+from polynas.models.imported import import_path, imported, require_call_fits
 
-_FAMILY = ("model", "family")
-
-
-def look_for_builders_in(folders: Iterable[str | Path]) -> None:
-    """Last on the path, so that a user's `workers.py` cannot hide an installed package."""
-    for folder in map(str, folders):
-        if folder not in sys.path:
-            sys.path.append(folder)
+_AT = ("model", "family")
 
 
-def build_custom(config: CustomConfig, shape: InputShape, classes: int) -> nn.Module:
-    builder = _import_builder(config.family)
-    _check_call(builder, config)
-    try:
-        network = builder(tuple(shape), classes, **config.options)
-    except ValueError as error:
-        # This is how a builder turns down a draw.
-        raise CombinationError(_FAMILY, f"{config.family} refused its keys: {error}") from error
-    if not isinstance(network, nn.Module):
-        kind = type(network).__name__
-        raise ConfigError(_FAMILY, f"{config.family} returned {kind}, not a torch.nn.Module.")
-    if any(map(nn.parameter.is_lazy, network.parameters())):
-        problem = f"{config.family} uses a lazy layer. Work out its size from input_shape instead."
-        raise ConfigError(_FAMILY, problem)
-    return network
+class CustomConfig(ModelConfig):
+    """Every key but `family` goes to the builder, whose signature says which are known."""
 
+    model_config = ConfigDict(extra="allow")
 
-def _import_builder(family: str) -> Callable[..., Any]:
-    module_name, _, function = family.partition(":")
-    try:
-        module = importlib.import_module(module_name)
-    except (ImportError, SyntaxError) as error:
-        raise ConfigError(
-            _FAMILY,
-            f"cannot import '{module_name}' ({error}). "
-            "Put it beside this file or in the current folder, or install it.",
-        ) from error
-    functions = dict(inspect.getmembers(module, callable))
-    if function not in functions:
-        hint = suggest(function, functions)
-        raise ConfigError(_FAMILY, f"'{module_name}' has no function '{function}'. {hint}")
-    return functions[function]
+    family: Annotated[str, import_path("function")]
 
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
 
-def _check_call(builder: Callable[..., Any], config: CustomConfig) -> None:
-    signature = inspect.signature(builder)
-    keys = list(signature.parameters)[2:]
-    if all(each.kind != each.VAR_KEYWORD for each in signature.parameters.values()):
-        for key in config.options:
-            if key not in keys:
-                hint = suggest(key, keys) if keys else "It takes none."
-                raise ConfigError(("model", key), f"{config.family} has no such key. {hint}")
-    try:
-        signature.bind(None, None, **config.options)
-    except TypeError as error:
-        raise ConfigError(
-            _FAMILY, f"cannot call {config.family}(input_shape, num_classes, **keys): {error}."
-        ) from None
+    @property
+    def users_code(self) -> tuple[str, ...]:
+        return (self.family,)
+
+    def build(self, shape: InputShape, classes: int) -> nn.Module:
+        name, builder = self.family, imported(self.family, "function", _AT)
+        given = ("input_shape", "num_classes")
+        require_call_fits(builder, name, given, self.options, _AT, ("model",))
+        try:
+            network = builder(tuple(shape), classes, **self.options)
+        except ValueError as error:
+            # This is how a builder turns down a draw.
+            raise CombinationError(_AT, f"{name} refused its keys: {error}") from error
+        if not isinstance(network, nn.Module):
+            kind = type(network).__name__
+            raise ConfigError(_AT, f"{name} returned {kind}, not a torch.nn.Module.")
+        if any(map(nn.parameter.is_lazy, network.parameters())):
+            problem = f"{name} uses a lazy layer. Work out its size from input_shape instead."
+            raise ConfigError(_AT, problem)
+        return network
+
+    def takes_side(self, side: int) -> bool:
+        """Only its author knows. No recipe asks it to, so this is on their word."""
+        return True
+
+    def summary(self) -> str:
+        options = (f"{key}={value}" for key, value in self.options.items())
+        return " ".join((self.family.partition(":")[2], *options))

@@ -1,11 +1,16 @@
 """Small layers that several families use."""
 
+import math
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from polynas.config.values import Word
+
+Activation = Word[Literal["none", "relu", "poly"]]
 
 
 class DropBlock(nn.Module):
@@ -60,6 +65,11 @@ def without_autocast(x: Tensor) -> AbstractContextManager[Any]:
     return torch.autocast(device, enabled=False) if is_on else nullcontext()
 
 
+def swapped_for_he(choice: str) -> str:
+    """The nearest layer that only adds and multiplies."""
+    return {"relu": "poly", "max": "avg", "ibn": "batch", "instance": "batch"}.get(choice, choice)
+
+
 def make_activation(kind: str) -> nn.Module:
     kinds: dict[str, type[nn.Module]] = {
         "none": nn.Identity,
@@ -81,3 +91,14 @@ def make_conv(
 ) -> nn.Conv2d:
     """A convolution that pads to keep the size."""
     return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=bias)
+
+
+def make_depthwise(channels: int, kernel: int, stride: int = 1, dilation: int = 1) -> nn.Conv2d:
+    padding = kernel // 2 * dilation
+    return nn.Conv2d(channels, channels, kernel, stride, padding, dilation, channels, bias=False)
+
+
+def start_normal(layers: nn.Module, variance: float) -> None:
+    """Draw the weights of its convolutions from N(0, variance / fan-in)."""
+    for weight in (each for each in layers.parameters() if each.ndim == 4):
+        nn.init.normal_(weight, std=math.sqrt(variance / weight.shape[1:].numel()))

@@ -1,9 +1,10 @@
-"""The normalisations that can stand for Φ."""
+"""Normalisations: those that can stand for Φ, and those of PolyNeXt and MONet."""
 
 import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from polynas.models.layers import without_autocast
 
@@ -74,6 +75,47 @@ class IterNorm(nn.Module):
         for _ in range(self.ITERATIONS):
             root = 1.5 * root - 0.5 * root @ root @ root @ normalised
         return root * trace.rsqrt()
+
+
+class ChannelNorm(nn.LayerNorm):
+    """Layer norm of each pixel of a map, over its channels."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        pixels = input.permute(0, 2, 3, 1)
+        normal = functional.layer_norm(pixels, self.weight.shape, self.weight, self.bias, self.eps)
+        return normal.permute(0, 3, 1, 2)
+
+
+class PositionNorm(nn.Module):
+    """Each pixel has one mean and variance, over the batch and all channels, and a scale.
+
+    Their running averages serve at inference, so it only adds and multiplies there.
+    """
+
+    EPSILON = 1e-5
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def __init__(self, channels: int, size: tuple[int, int]) -> None:
+        super().__init__()
+        self.momentum = 0.1
+        self.weight = nn.Parameter(torch.ones(channels))
+        self.position = nn.Parameter(torch.ones(size))
+        self.register_buffer("running_mean", torch.zeros(size))
+        self.register_buffer("running_var", torch.ones(size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean, variance = self.running_mean, self.running_var
+        if self.training:
+            variance, mean = torch.var_mean(x.to(mean.dtype), dim=(0, 1), correction=0)
+            self.learn(mean.detach(), variance.detach())
+        by_pixel = self.position * (variance + self.EPSILON).rsqrt()
+        return ((x - mean) * by_pixel * self.weight[:, None, None]).to(x.dtype)
+
+    def learn(self, mean: Tensor, variance: Tensor) -> None:
+        self.running_mean.lerp_(mean, self.momentum)
+        self.running_var.lerp_(variance, self.momentum)
 
 
 def make_phi(kind: str, channels: int, ibn_ratio: float) -> nn.Module:

@@ -3,11 +3,36 @@
 As usual for small images, the stem is one 3×3 convolution. A bottleneck strides in its 3×3.
 """
 
+from typing import Literal, Self
+
 from torch import Tensor, nn
 
-from polynas.config.families.resnet import ResNetConfig
-from polynas.models.layers import make_activation, make_conv
-from polynas.models.staged import StagedNetwork, bottleneck_tail, make_projection
+from polynas.config.families import InputShape
+from polynas.models.layers import Activation, make_activation, make_conv
+from polynas.models.residual import (
+    ResidualConfig,
+    ResidualNetwork,
+    bottleneck_tail,
+    make_projection,
+)
+
+
+class ResNetConfig(ResidualConfig):
+    """The defaults are ResNet-18."""
+
+    family: Literal["resnet"] = "resnet"
+    activation: Activation = "relu"
+
+    def canonical(self, shape: InputShape) -> Self:
+        config = super().canonical(shape)
+        # Only the imagenet stem pools.
+        return config if config.stem == "imagenet" else config.with_defaults("pool")
+
+    def build(self, shape: InputShape, classes: int) -> nn.Module:
+        return ResNet(self, shape.channels, classes)
+
+    def summary(self) -> str:
+        return f"resnet, {self.layout()}, {self.activation}"
 
 
 class ResidualBlock(nn.Module):
@@ -34,7 +59,7 @@ class ResidualBlock(nn.Module):
         return y
 
 
-class ResNet(StagedNetwork):
+class ResNet(ResidualNetwork):
     def __init__(self, config: ResNetConfig, channels: int, classes: int) -> None:
         super().__init__(config, channels)
         self.blocks = nn.Sequential()

@@ -5,15 +5,18 @@ kernel layer and one pooling for each width, then a linear layer on standardised
 """
 
 import math
-from typing import Any
+from typing import Any, Literal, Self
 
 import torch
+from pydantic import field_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from polynas.config.families.base import InputShape
-from polynas.config.families.sckn import SCKNConfig
+from polynas.config.families import InputShape, ModelConfig
+from polynas.config.values import OneOrMore, Positive
+from polynas.errors import CombinationError
 from polynas.models.layers import without_autocast
+from polynas.models.stages import Width, require_depth_fits, scaled
 
 _PATCH = 3
 _SHARPNESS = 1 / 0.6**2  # 1 / σ² of the Gaussian kernel on the sphere
@@ -21,6 +24,32 @@ _RIDGE = 1e-3  # keeps κ(ZᵀZ) invertible when two filters nearly agree
 _EPSILON = 1e-6
 _KMEANS_ROUNDS = 10
 _KMEANS_PATCHES = 10_000
+
+
+class SCKNConfig(ModelConfig):
+    family: Literal["sckn"] = "sckn"
+    # With these, the count is within 3% of the paper's on each of its four data sets.
+    widths: OneOrMore[Width] = (256, 384, 432, 256)
+    width_scale: Positive = 1.0
+    he: bool = False
+
+    @field_validator("he")
+    @classmethod
+    def _refuse_he(cls, he: bool) -> bool:
+        if he:
+            raise CombinationError((), "sckn has no form that only adds and multiplies.")
+        return he
+
+    def canonical(self, shape: InputShape) -> Self:
+        require_depth_fits(shape, len(self.widths))
+        widths = tuple(scaled(width, self.width_scale) for width in self.widths)
+        return self.changed(widths=widths, width_scale=1.0)
+
+    def build(self, shape: InputShape, classes: int) -> nn.Module:
+        return SCKN(self, shape, classes)
+
+    def summary(self) -> str:
+        return f"sckn, {' '.join(map(str, self.widths))}"
 
 
 def _kappa(cosine: Tensor) -> Tensor:

@@ -47,5 +47,5 @@ Mlflow = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 TrustBuilder = Annotated[
-    bool, Option("--trust-builder", help="Let a bundle import the builder that it names.")
+    bool, Option("--trust-builder", help="Let a bundle import the builder or block that it names.")
 ]

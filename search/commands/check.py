@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from search.output.terminal import Terminal, make_table
 from search.output.text import compact, counted
-from search.space.dimensions import dimensions
+from search.space.dimensions import distinct_dimensions
 from search.space.space import Space
 from search.space.survey import Survey, survey
 
@@ -25,7 +25,7 @@ def _summary(found: Survey) -> dict[str, object]:
     space = found.space
     return {
         "name": space.name,
-        "dimensions": [each.name for each, _ in dimensions(space.template)],
+        "dimensions": [each.name for each in distinct_dimensions(space.template)],
         "size": None if space.size == math.inf else int(space.size),
         "draws": found.draws,
         "feasible_share": len(found.feasible) / found.draws,
@@ -38,7 +38,7 @@ def _summary(found: Survey) -> dict[str, object]:
 def _show(found: Survey) -> None:
     space, terminal = found.space, Terminal()
     size = "some continuous" if space.size == math.inf else f"{space.size:,.0f} points"
-    keys = counted(len(list(dimensions(space.template))), "dimension")
+    keys = counted(len(distinct_dimensions(space.template)), "dimension")
     terminal.say(f"{space.document.source} is valid: {keys}, {size}.", "bold")
     terminal.say(f"Data: {space.task.label}, {space.task.input_shape}")
     terminal.say(f"Objectives: {', '.join(space.goals.objectives)}")

@@ -88,7 +88,7 @@ def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:
     if baseline is not None:
         terminal.say(f"\n{_LAYOUTS[baseline.layout]}")
     for row in published:
-        terminal.say(f"The paper's Table {row.table}: {_figures(row)}")
+        terminal.say(f"In {row.origin}: {_figures(row)}")
 
 
 def _as_written(value: Any) -> str:

@@ -38,6 +38,7 @@ def importance(records: Sequence[Record]) -> Importance | None:
     """Shuffles each key in held-out trials, and sees how much worse a forest predicts them.
 
     Stopped trials count at their forecast, or the settings that get trials stopped would be missed.
+    A key that only some trials have, such as one family's, is shuffled among those.
     """
     ended = [x for x in records if x.status in ("complete", "stopped") and x.candidate.searched]
     measured = [each for each in ended if each.accuracy is not None]
@@ -51,11 +52,16 @@ def importance(records: Sequence[Record]) -> Importance | None:
         return None
     x = np.column_stack([column for each in columns.values() for column in each])
     owners = np.repeat(list(columns), [len(each) for each in columns.values()])
+    has = {key: _have(measured, key) for key in columns}
     rng, errors = np.random.default_rng(0), np.zeros(1 + len(columns))
     for seen, unseen in KFold(_FOLDS, shuffle=True, random_state=0).split(x):
         forest = ExtraTreesRegressor(_TREES, min_samples_leaf=2, random_state=0)
         held = np.tile(x[unseen], (_SHUFFLES, 1))
-        variants = [held, *(np.where(owners == k, rng.permutation(held), held) for k in columns)]
+        variants = [held]
+        for key in columns:
+            order, rows = np.arange(len(held)), np.flatnonzero(np.tile(has[key][unseen], _SHUFFLES))
+            order[rows] = rng.permutation(rows)
+            variants.append(np.where(owners == key, held[order], held))
         guesses = forest.fit(x[seen], ranks[seen]).predict(np.vstack(variants))
         misses = guesses.reshape(len(variants), _SHUFFLES, -1) - ranks[unseen]
         errors += (misses**2).mean(axis=1).sum(axis=1) / (len(ranks) * ranks.var())
@@ -72,25 +78,33 @@ def where_trials_diverge(records: Sequence[Record]) -> list[Condition]:
         return []
     best = []
     for key, values in _values(ended).items():
+        own = diverged[_have(ended, key)]
+        if own.all() or not own.any():
+            continue
         scored = [
-            (np.corrcoef(inside, diverged)[0, 1], text, inside)
+            (np.corrcoef(inside, own)[0, 1], text, inside, own)
             for text, inside in _conditions(key, values)
             if inside.any() and not inside.all()
         ]
         best.append(max(scored, key=lambda each: each[0]))
     best.sort(key=lambda each: -each[0])
     return [
-        Condition(text, *(int(x.sum()) for x in (diverged[on], on, diverged[~on], ~on)))
-        for correlation, text, on in best[:_CONDITIONS]
+        Condition(text, *(int(x.sum()) for x in (own[on], on, own[~on], ~on)))
+        for correlation, text, on, own in best[:_CONDITIONS]
         if correlation > max(best[0][0] / 2, 0)
     ]
 
 
 def _values(records: Sequence[Record]) -> dict[str, list[Any]]:
-    """Of each key that varies. None where it does not apply to a trial."""
-    keys = dict.fromkeys(key for each in records for key in each.candidate.searched)
-    values = {key: [each.candidate.searched.get(key) for each in records] for key in keys}
+    """Of each key that varies, in the trials that have it."""
+    values: dict[str, list[Any]] = {}
+    for key, value in (item for each in records for item in each.candidate.searched.items()):
+        values.setdefault(key, []).append(value)
     return {key: each for key, each in values.items() if len(set(map(repr, each))) > 1}
+
+
+def _have(records: Sequence[Record], key: str) -> NDArray[np.bool_]:
+    return np.array([key in each.candidate.searched for each in records])
 
 
 def _as_numbers(values: list[Any]) -> Column | None:
@@ -99,8 +113,11 @@ def _as_numbers(values: list[Any]) -> Column | None:
 
 
 def _columns(records: Sequence[Record]) -> dict[str, list[Column]]:
-    columns = {}
+    columns, rng = {}, np.random.default_rng(0)
     for key, values in _values(records).items():
+        # A trial without the key borrows a value at random. A blank would give away its family.
+        own, has = iter(values), _have(records, key)
+        values = [next(own) if each else values[rng.integers(len(values))] for each in has]
         numbers = _as_numbers(values)
         choices = (inside.astype(float) for _, inside in _conditions(key, values))
         columns[key] = list(choices) if numbers is None else [numbers]

@@ -100,9 +100,7 @@ def _published(data: ReportData, cost: str) -> list[Dot]:
     dots = []
     for each in data.published:
         if (value := each.costs.get(cost)) is not None:
-            figure = (
-                f"{percent(each.accuracy, each.spread)} test, in the paper's Table {each.table}"
-            )
+            figure = f"{percent(each.accuracy, each.row.spread)} test, in {each.row.origin}"
             lines = [each.title, figure, "Not measured here"]
-            dots.append(Dot(value, each.accuracy, each.spread, lines, None))
+            dots.append(Dot(value, each.accuracy, each.row.spread, lines, None))
     return dots

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from polynas.cost.weightless import build_weightless
 from polynas.errors import RunError
 from search.cluster.connection import Cluster
 from search.cluster.tune_executor import executor_on
@@ -20,6 +21,7 @@ from search.study.records import Record
 from search.study.store import Store
 from workers.job import Job, code_digest
 from workers.startup import make_runner
+from workers.users_code import UsersCode
 
 
 def run_session(
@@ -34,17 +36,23 @@ def run_session(
     """With nothing to train, Ray is not even started."""
     views = Views(scheduler, space, store, folder, terminal, mlflow)
     session = Session(scheduler, store, views.show, terminal.warn)
+    users_code = UsersCode.in_folders(space.code_folders)
 
     def make_job(record: Record, bundles: tuple[dict[str, float], ...]) -> Job:
+        model, carried = record.candidate.config.model, UsersCode()
+        if model.users_code:
+            # Building it imports all that it needs, which a continued search may not have done.
+            build_weightless(model, space.task.input_shape, space.task.facts.classes)
+            carried = users_code.gather(model.users_code)
         return Job(
             number=record.number,
-            config=record.candidate.config,
+            config=record.candidate.config.to_tree(),
             task=space.task,
             data_digest=store.data_digest,
             code_digest=code_digest(),
             is_final=store.is_final,
             storage=executor.storage,
-            builder_folders=space.builder_folders,
+            users_code=carried,
             bundles=bundles,
             make_runner=make_runner,
             rungs=scheduler.rungs(record),

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from polynas.config.families.custom import CustomConfig
 from polynas.config.resolve import Config
 from polynas.cost.figures import Costs
 from search.space.dimensions import Point
@@ -30,7 +29,7 @@ class Candidate:
     @property
     def trust_flags(self) -> list[str]:
         """What a command needs to open its bundle."""
-        return ["--trust-builder"] if isinstance(self.config.model, CustomConfig) else []
+        return ["--trust-builder"] if self.config.model.users_code else []
 
     @property
     def cost_metrics(self) -> dict[str, float | None]:

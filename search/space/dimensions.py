@@ -11,9 +11,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from polynas.config.document import is_range
-from polynas.config.families import FAMILIES
+from polynas.config.families import FAMILIES, keys_of
 from polynas.config.train import TrainConfig
-from polynas.config.values import Count, Real, Section, as_number, rounded
+from polynas.config.values import Count, Real, Section, as_number, as_word, rounded
 from polynas.errors import ConfigError, KeyPath, dotted
 
 Value = int | float | str  # of a choice, the label of its option
@@ -71,6 +71,11 @@ class Choice:
         return rng.choice(self.ends())
 
 
+@dataclass(frozen=True)
+class FamilyChoice(Choice):
+    """Stands for a whole `model` section. Each option has the keys of it that its family has."""
+
+
 Dimension = Range | Choice
 Picker = Callable[[Dimension], Value]
 
@@ -106,7 +111,7 @@ class _Place:
     key: KeyPath
     source: KeyPath  # where the key stands in the file
     branch: str = ""  # the options that lead here, which keep dimensions' names distinct
-    is_custom: bool = False  # whether the key goes to a user's builder
+    is_custom: bool = False  # whether the key goes to a user's builder or block
 
     def child(self, name: str | int) -> "_Place":
         return replace(self, key=(*self.key, name), source=(*self.source, name))
@@ -119,7 +124,27 @@ class _Place:
 
 def parse_section(name: str, node: Any) -> Any:
     """Turn ranges into dimensions."""
-    return _parse(node, _Place((name,), (name,)))
+    parsed = _parse(node, _Place((name,), (name,)))
+    return _by_family(parsed) if name == "model" else parsed
+
+
+def _by_family(section: Any) -> Any:
+    """Where `family` is searched, a key that only some of those families have is drawn for them."""
+    choice = section.get("family") if isinstance(section, dict) else None
+    if not isinstance(choice, Choice):
+        return section
+    names = {label: str(as_word(each)) for label, each in choice.options.items()}
+    if not set(names.values()) <= FAMILIES.keys():
+        return section
+    keys = {label: keys_of(name).model_fields.keys() for label, name in names.items()}
+    known = {key for each in keys.values() for key in each}
+    options = {
+        label: {k: x for k, x in section.items() if k in own or k not in known}
+        | {"family": choice.options[label]}
+        for label, own in keys.items()
+    }
+    is_all_shared = all(len(each) == len(section) for each in options.values())
+    return section if is_all_shared else FamilyChoice(choice.name, options)
 
 
 def _parse(node: Any, place: _Place) -> Any:
@@ -130,7 +155,7 @@ def _parse(node: Any, place: _Place) -> Any:
         stages = (replace(place, key=(*place.key, stage)) for stage in range(written.length))
         return [_dimension(written, node, stage) for stage in stages]
     if isinstance(node, dict):
-        if re.search(r"\w:\w", str(node.get("family"))):
+        if "block" in node or re.search(r"\w:\w", str(node.get("family"))):
             place = replace(place, is_custom=True)
         return {name: _parse(child, place.child(name)) for name, child in node.items()}
     if isinstance(node, list):
@@ -173,6 +198,11 @@ def dimensions(node: Any, given: Point | None = None) -> Iterator[tuple[Dimensio
         yield from dimensions(child, given)
 
 
+def distinct_dimensions(node: Any) -> list[Dimension]:
+    """Each once, though several families may share it."""
+    return list({each.name: each for each, _ in dimensions(node)}.values())
+
+
 def fixed_values(section: Any) -> dict[str, Any]:
     """The values of a section that are the same in every draw."""
     if isinstance(section, Choice):
@@ -206,6 +236,9 @@ def all_points(node: Any) -> Iterator[Point]:
 
 def searched_values(node: Any, drawn: Any, key: KeyPath = ()) -> dict[str, Any]:
     """What each searched key came to. Lists and mappings that were chosen whole are opened."""
+    if isinstance(node, FamilyChoice):
+        own = next(x for x in node.options.values() if x["family"] == drawn["family"])
+        return {node.name: drawn["family"]} | searched_values(own, drawn, key)
     if isinstance(node, Range | Choice):
         return _opened(drawn, key)
     found: dict[str, Any] = {}
@@ -216,6 +249,8 @@ def searched_values(node: Any, drawn: Any, key: KeyPath = ()) -> dict[str, Any]:
 
 def source_of(node: Any, point: Point, key: KeyPath) -> KeyPath:
     """Where in the file the value of `key` came from, at `point`."""
+    if isinstance(node, FamilyChoice):
+        return source_of(node.options[point[node.name]], point, key)
     if isinstance(node, Choice):
         label = point[node.name]
         return ("values", node.ends().index(label), *source_of(node.options[label], point, key))
@@ -249,7 +284,7 @@ def _dimension(written: _Written, node: dict[str, Any], place: _Place) -> Dimens
 def _is_integer_key(place: _Place, node: dict[str, Any]) -> bool:
     """The schema knows, so `{min: 0, max: 1}` is not two values for a key that takes shares."""
     section, name = place.key[0], [part for part in place.key if isinstance(part, str)][-1]
-    for schema in (TrainConfig,) if section == "train" else FAMILIES.values():
+    for schema in (TrainConfig,) if section == "train" else map(keys_of, FAMILIES):
         if name in schema.model_fields and not place.is_custom:
             return "float" not in repr(schema.model_fields[name].annotation)
     bounds = (as_number(node.get(bound, 1)) for bound in ("min", "max", "step"))
@@ -269,4 +304,8 @@ def _children(node: Any) -> list[Any]:
 def _opened(value: Any, key: KeyPath) -> dict[str, Any]:
     if not isinstance(value, dict | list):
         return {dotted(key): value}
+    if isinstance(value, dict) and "decomposition" in key and "block" in value:
+        # A user's block goes in one column with ours.
+        options = {name: x for name, x in value.items() if name != "block"}
+        return {dotted(key): value["block"]} | _opened(options, key)
     return {k: v for name in _keys(value) for k, v in _opened(value[name], (*key, name)).items()}

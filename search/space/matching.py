@@ -5,13 +5,15 @@ from typing import Any
 
 from polynas.config.document import leaves
 from polynas.config.resolve import Config
+from polynas.config.values import as_word
 from polynas.errors import ConfigError
 from search.space.dimensions import (
     Choice,
     Dimension,
+    FamilyChoice,
     Point,
     Value,
-    dimensions,
+    distinct_dimensions,
     lowest_point,
     searched_values,
 )
@@ -37,7 +39,7 @@ def point_of(
     hints = wanted | {"model.width_scale": width_scale}
     point = lowest_point(template, {})
     for _ in range(_PASSES):
-        for dimension, _leading in dimensions(template):
+        for dimension in distinct_dimensions(template):
             if dimension.name in point:
                 # Of equals the first wins, so the value that the config has goes first.
                 values = [*_as_in(dimension, hints), *dimension.ends()]
@@ -51,7 +53,7 @@ def point_of(
 def nearest_point(template: Any, config: Config, searched: dict[str, Any]) -> Point:
     """As much of a trial from another search as this space can express."""
     known = _items(config) | searched
-    found = ((each.name, next(_as_in(each, known), None)) for each, _ in dimensions(template))
+    found = ((each.name, next(_as_in(each, known), None)) for each in distinct_dimensions(template))
     return {name: value for name, value in found if value is not None}
 
 
@@ -73,6 +75,9 @@ def _as_in(dimension: Dimension, known: dict[str, Any]) -> Iterator[Value]:
     if not isinstance(dimension, Choice):
         if isinstance(value, int | float):
             yield dimension.nearest(value)
+        return
+    if isinstance(dimension, FamilyChoice):
+        yield from (label for label in dimension.options if as_word(label) == value)
         return
     for label, option in dimension.options.items():
         parts = searched_values(dimension, option, (key,))

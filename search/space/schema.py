@@ -8,7 +8,7 @@ from typing import Any
 
 from polynas.config.baselines import baseline_names
 from polynas.config.datasets import DATASETS, DataConfig
-from polynas.config.families import FAMILIES
+from polynas.config.families import FAMILIES, keys_of
 from polynas.config.train import TrainConfig
 from polynas.config.values import Section
 from search.space.goals import METRICS, RUNNABLE, SearchSettings
@@ -21,7 +21,7 @@ _RANGE = {"min": _NUMBER, "max": _NUMBER, "step": _NUMBER, "log": {"type": "bool
 
 def space_schema() -> Schema:
     model = {"base": _words(baseline_names())}
-    for family in FAMILIES.values():
+    for family in map(keys_of, FAMILIES):
         for key, value in _keys_of(family).items():
             model[key] = _either(model[key], value) if key in model else value
     model["family"] = _words(FAMILIES)
@@ -89,7 +89,11 @@ def _plain(schema: Schema) -> Schema:
         return _plain(schema["items"])
     if schema["type"] in ("number", "integer"):
         return _NUMBER
-    return {key: schema[key] for key in ("type", "enum", "const") if key in schema}
+    return {
+        key: schema[key]
+        for key in ("type", "enum", "const", "pattern", "required")
+        if key in schema
+    }
 
 
 def _searchable(name: str, fixed: Schema) -> Schema:

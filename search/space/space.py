@@ -8,7 +8,6 @@ from typing import Any
 
 from polynas.config.baselines import baseline_names, find_baseline
 from polynas.config.document import Assignments, Document
-from polynas.config.families.custom import CustomConfig
 from polynas.config.resolve import (
     CONFIG_KEYS,
     Config,
@@ -24,7 +23,7 @@ from polynas.cost.latency import latency_ms
 from polynas.data.dataset import identify
 from polynas.errors import CombinationError, ConfigError, InputError, KeyPath, suggest
 from polynas.metrics import costs_of
-from polynas.models.custom import look_for_builders_in
+from polynas.models.imported import look_for_users_code_in
 from polynas.shipped import SHIPPED, find_file
 from search.space import dimensions
 from search.space.candidate import Candidate
@@ -44,8 +43,8 @@ _BASELINE_KEYS = ("name", "base", "model", "train")
 class Space:
     def __init__(self, document: Document) -> None:
         self.document = document
-        self.builder_folders = (document.folder, Path.cwd())
-        look_for_builders_in(self.builder_folders)
+        self.code_folders = (document.folder, Path.cwd())
+        look_for_users_code_in(self.code_folders)
         self._costs: dict[str, tuple[Costs, float | None]] = {}
         tree = document.tree
         with document.locating():
@@ -181,8 +180,8 @@ class Space:
             try:
                 config = self.config_at(point)
                 require_engine(config.train.engine)
-                if isinstance(config.model, CustomConfig):
-                    self._candidate(config)  # only its builder knows its keys
+                if config.model.users_code:
+                    self._candidate(config)  # only that code knows its keys
             except CombinationError:
                 continue
             except ConfigError as error:

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from search.space.dimensions import Choice, Dimension, Point, Range, Value, dimensions, draw
+from search.space.dimensions import (
+    Choice,
+    Dimension,
+    Point,
+    Range,
+    Value,
+    distinct_dimensions,
+    draw,
+)
 
 Matrix = NDArray[np.float64]
 
@@ -20,7 +28,7 @@ class Encoder:
 
     def __init__(self, template: Any) -> None:
         self._template = template
-        self.dimensions = [dimension for dimension, _ in dimensions(template)]
+        self.dimensions = distinct_dimensions(template)
         self._codes = {x.name: _codes(x) for x in self.dimensions if isinstance(x, Choice)}
         widths = [self._width(dimension) for dimension in self.dimensions]
         self.column_keys = np.repeat(

@@ -89,7 +89,7 @@ class Mirror:
             "kind": "published",
             "published": "true",
             "paper_baseline": result.name,
-            "paper_table": str(result.table),
+            "paper_table": str(result.row.table or result.row.source),
         }
         # Dated just before the search, so that its own runs are listed first.
         experiment, date = parent.info.experiment_id, parent.info.start_time - 1

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from polynas.models.blocks import CCPBlock, CCPTerm, NCPBlock, NCPTerm, Term
 from polynas.models.layers import DropBlock, Separable
+from polynas.models.users_block import UsersBlock
 from workers.speed import kernels
 from workers.speed.convolving import convolved
 from workers.speed.functions import AveragePool, MaxPool
@@ -22,10 +23,12 @@ Methods = dict[str, Callable[..., Any]]
 def fused(network: nn.Module) -> Iterator[None]:
     """Inside, layers have faster methods. On a GPU, or without the kernels, nothing changes.
 
-    Only for our own families. A user's network may freeze a norm or take a second derivative.
+    Only for our own layers. A user's may freeze a norm or take a second derivative.
     """
     is_possible = next(network.parameters()).is_cpu and kernels.library() is not None
-    faster = [(each, _faster_methods(each)) for each in network.modules()] if is_possible else []
+    blocks = (each for each in network.modules() if isinstance(each, UsersBlock))
+    layers = set(network.modules()).difference(*(each.users_layers() for each in blocks))
+    faster = [(each, _faster_methods(each)) for each in layers] if is_possible else []
     for layer, methods in faster:
         vars(layer).update(methods)
     try:

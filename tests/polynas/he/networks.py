@@ -6,16 +6,14 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from polynas.config.families import parse_model
-from polynas.config.families.base import InputShape
-from polynas.models import build_network
+from polynas.config.families import InputShape, parse_model
 
 
 def random_network(model, shape=(2, 4, 4), classes=3, seed=0):
     """As if trained: no gate is shut, and the running statistics fit the inputs."""
     torch.manual_seed(seed)
     shape = InputShape(*shape)
-    network = build_network(parse_model(model | {"he": True}).canonical(shape), shape, classes)
+    network = parse_model(model | {"he": True}).canonical(shape).build(shape, classes)
     for name, weight in network.named_parameters():
         if name.endswith(("alpha", "theta", ".a")):
             nn.init.uniform_(weight, 0.05, 0.2)

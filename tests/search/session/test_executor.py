@@ -19,6 +19,7 @@ from workers.job import Job, code_digest
 from workers.results import Died, Reported
 from workers.runner import TrainingRunner
 from workers.storage import Folder
+from workers.users_code import UsersCode
 
 
 @pytest.fixture(scope="module", params=["in process", pytest.param("tune", marks=pytest.mark.slow)])
@@ -63,9 +64,16 @@ def counter():
 def job(executor, number, make_runner=None, rungs=(), **train):
     opened = open_model({"data": "digits", "model": TINY, "train": train})
     digests = load(opened.task).decoded.digest, code_digest()
-    where = executor.storage, (), executor.devices.bundles(1)
+    where = executor.storage, UsersCode(), executor.devices.bundles(1)
     return Job(
-        number, opened.config, opened.task, *digests, False, *where, make_runner or counter(), rungs
+        number,
+        opened.config.to_tree(),
+        opened.task,
+        *digests,
+        False,
+        *where,
+        make_runner or counter(),
+        rungs,
     )
 
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from polynas import InputError
 from polynas.config.document import Document, to_yaml
-from polynas.config.families.polynet import PolyNetConfig
 from polynas.config.train import TrainConfig
+from polynas.models.polynet import PolyNetConfig
 from search.space.dimensions import all_points
 from search.space.schema import schema_text
 from search.space.space import Space

@@ -92,14 +92,12 @@ class PositionNorm(nn.Module):
     Their running averages serve at inference, so it only adds and multiplies there.
     """
 
-    EPSILON = 1e-5
-
     running_mean: Tensor
     running_var: Tensor
 
     def __init__(self, channels: int, size: tuple[int, int]) -> None:
         super().__init__()
-        self.momentum = 0.1
+        self.momentum, self.eps = 0.1, 1e-5
         self.weight = nn.Parameter(torch.ones(channels))
         self.position = nn.Parameter(torch.ones(size))
         self.register_buffer("running_mean", torch.zeros(size))
@@ -110,7 +108,7 @@ class PositionNorm(nn.Module):
         if self.training:
             variance, mean = torch.var_mean(x.to(mean.dtype), dim=(0, 1), correction=0)
             self.learn(mean.detach(), variance.detach())
-        by_pixel = self.position * (variance + self.EPSILON).rsqrt()
+        by_pixel = self.position * (variance + self.eps).rsqrt()
         return ((x - mean) * by_pixel * self.weight[:, None, None]).to(x.dtype)
 
     def learn(self, mean: Tensor, variance: Tensor) -> None:

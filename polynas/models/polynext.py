@@ -127,10 +127,12 @@ class PolyConv(nn.Module):
         self.norm = stage.norm(stage.width)
         start_normal(self, _VARIANCE)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def product(self, x: Tensor) -> Tensor:
         h = self.expand(x)
-        y: Tensor = self.norm(self.project(self.blend(self.coarse(h) * self.fine(h).flip(1))))
-        return y
+        return torch.mul(self.coarse(h), self.fine(h).flip(1))
+
+    def forward(self, x: Tensor, gate: Tensor) -> Tensor:
+        return _gated_sum(x, gate, self.norm(self.project(self.blend(self.product(x)))))
 
 
 class PolyMLP(nn.Module):
@@ -142,10 +144,9 @@ class PolyMLP(nn.Module):
         self.project = make_conv(half, stage.width, 1)
         start_normal(self, _VARIANCE)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, gate: Tensor) -> Tensor:
         a, b = self.expand(x).chunk(2, dim=1)
-        y: Tensor = self.project(self.norm(a * b))
-        return y
+        return _gated_sum(x, gate, self.project(self.norm(a * b)))
 
 
 class PolyAttention(nn.Module):
@@ -171,7 +172,7 @@ class PolyAttention(nn.Module):
             self.row_scale = nn.Parameter(torch.ones(rows))
             self.register_buffer("running_sum", torch.ones(rows))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, gate: Tensor) -> Tensor:
         a, b = self.expand(self.norm(x)).chunk(2, dim=1)
         q, k, v = (
             each.permute(0, 2, 3, 1).flatten(1, 2).unflatten(2, (self.heads, -1)).transpose(1, 2)
@@ -181,8 +182,7 @@ class PolyAttention(nn.Module):
         weights = (1 + q @ k.mT).square().square()
         mixed = (weights @ v) * self._row_factors(weights).to(v.dtype)[..., None]
         mixed = mixed.transpose(1, 2).flatten(2).unflatten(1, x.shape[2:]).permute(0, 3, 1, 2)
-        y: Tensor = self.project(self.out_norm(self.blend(mixed)))
-        return y
+        return _gated_sum(x, gate, self.project(self.out_norm(self.blend(mixed))))
 
     def _row_factors(self, weights: Tensor) -> Tensor:
         if self.row_scale is None:
@@ -212,18 +212,14 @@ class Cell(nn.Module):
         starts = map(_GATES[config.gates], range(self.gate_pairs[-1][1] + 1))
         self.gates = nn.Parameter(torch.tensor(list(starts)))
 
-    def joined(self, older: Tensor, newer: Tensor) -> Tensor:
-        first, second = (each.to(newer.dtype)[:, None, None] for each in (self.older, self.newer))
-        return older * first + newer * second
-
     def forward(self, older: Tensor, newer: Tensor) -> Tensor:
-        x: Tensor = self.norm(self.joined(older, newer))
-        gates = self.gates.sigmoid().to(x.dtype)
+        u, v = (each.to(newer.dtype)[:, None, None] for each in (self.older, self.newer))
+        x: Tensor = self.norm(older * u + newer * v)
+        gates = self.gates.sigmoid()
         for mixer, mlp, (first, second) in zip(
             self.mixers, self.mlps, self.gate_pairs, strict=True
         ):
-            x = x + mixer(x) * gates[first]
-            x = x + mlp(x) * gates[second]
+            x = mlp(mixer(x, gates[first]), gates[second])
         return x
 
 
@@ -257,6 +253,10 @@ class PolyNeXt(nn.Module):
         a, b = self.head_expand(self.head_norm(newer)).chunk(2, dim=1)
         logits: Tensor = self.head((a + a * b).mean(dim=(2, 3)))
         return logits
+
+
+def _gated_sum(x: Tensor, gate: Tensor, branch: Tensor) -> Tensor:
+    return x + branch * gate.to(branch.dtype)
 
 
 def _halving(kind: str, inputs: int, outputs: int) -> nn.Module:

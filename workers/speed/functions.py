@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
-from workers.speed.kernels import call
+from workers.speed.kernels import call, channels_last
 
 
 class Convolution(NamedTuple):
@@ -53,7 +53,7 @@ class Convolve(Function):
     @once_differentiable
     def backward(context: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, *weights = context.saved_tensors
-        return Convolution(context.stride, *weights).backward(x, _channels_last(dy))
+        return Convolution(context.stride, *weights).backward(x, channels_last(dy))
 
 
 class Norm(NamedTuple):
@@ -101,7 +101,7 @@ class Normalise(Function):
     def backward(context: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         x, mapped, other, *rest = context.saved_tensors
         given, weights = rest[:4], rest[4:]
-        dsum, dproduct = (None if each is None else _channels_last(each) for each in gradients)
+        dsum, dproduct = (None if each is None else channels_last(each) for each in gradients)
         if dproduct is None and dsum is not None:
             dy = dother = dsum
         else:
@@ -130,7 +130,7 @@ class MaxPool(Function):
     @staticmethod
     @once_differentiable
     def backward(context: Any, dy: Tensor) -> Tensor:
-        dx = torch.empty_like(dy := _channels_last(dy))
+        dx = torch.empty_like(dy := channels_last(dy))
         call("max_pool_backward", dy, dy, *context.saved_tensors, dx)
         return dx
 
@@ -146,8 +146,37 @@ class AveragePool(Function):
     @staticmethod
     @once_differentiable
     def backward(context: Any, dy: Tensor) -> Tensor:
-        return AveragePool.forward(context, _channels_last(dy))
+        return AveragePool.forward(context, channels_last(dy))
 
 
-def _channels_last(gradient: Tensor) -> Tensor:
-    return gradient.contiguous(memory_format=torch.channels_last)
+class WideFilter(Function):
+    """Depthwise, 3×3 or 5×5, at any dilation and with stride 1."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, filters: Tensor, dilation: int) -> Tensor:
+        context.save_for_backward(x, filters)
+        context.window = (filters.shape[2], dilation)
+        call("window", x, *context.window, x, filters, y := torch.empty_like(x), None, None)
+        return y
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        x, filters = context.saved_tensors
+        dx, dfilters = torch.empty_like(x), torch.empty_like(filters)
+        call("window", x, *context.window, channels_last(dy), filters, dx, x, dfilters)
+        return dx, dfilters, None
+
+
+class ShiftGroups(Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        call("shift", x, 0, x, y := torch.empty_like(x))
+        return y
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, dy: Tensor) -> Tensor:
+        dx = torch.empty_like(dy := channels_last(dy))
+        call("shift", dy, 1, dy, dx)
+        return dx

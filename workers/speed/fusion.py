@@ -10,10 +10,12 @@ from torch import Tensor, nn
 
 from polynas.models.blocks import CCPBlock, CCPTerm, NCPBlock, NCPTerm, Term
 from polynas.models.layers import DropBlock, Separable
+from polynas.models.monet import MuLayer, Shift
+from polynas.models.polynext import PolyConv, PolyMLP
 from polynas.models.users_block import UsersBlock
 from workers.speed import kernels
 from workers.speed.convolving import convolved
-from workers.speed.functions import AveragePool, MaxPool
+from workers.speed.functions import AveragePool, MaxPool, ShiftGroups
 from workers.speed.normalising import NORMS, Normed
 
 Methods = dict[str, Callable[..., Any]]
@@ -46,11 +48,19 @@ def _faster_methods(layer: nn.Module) -> Methods:
         case Separable() | nn.Conv2d():
             return {"forward": partial(convolved, layer)}
         case nn.MaxPool2d(kernel_size=3, stride=1, padding=1):
-            return {"forward": partial(_pool, MaxPool.apply, layer.forward)}
+            return {"forward": partial(_if_taken, MaxPool.apply, layer.forward)}
         case nn.AvgPool2d(kernel_size=3, stride=1, padding=1):
-            return {"forward": partial(_pool, AveragePool.apply, layer.forward)}
+            return {"forward": partial(_if_taken, AveragePool.apply, layer.forward)}
         case DropBlock():
             return {"forward": partial(_drop_blocks, layer)}
+        case Shift():
+            return {"forward": partial(_if_taken, ShiftGroups.apply, layer.forward)}
+        case MuLayer():
+            return {"forward": partial(_mu_layer, layer)}
+        case PolyConv():
+            return {"forward": partial(_poly_conv, layer, _joined(layer.blend, layer.project))}
+        case PolyMLP():
+            return {"forward": partial(_poly_mlp, layer)}
         case Term():
             share: Methods = {} if layer.more_mixes else {"added_to": partial(_added_to, layer)}
             return share | _faster_products(layer)
@@ -86,7 +96,32 @@ def _added_to(term: Term, y: Tensor, product: Tensor) -> Tensor:
     return Normed(term.mix_norm, term.mix, product, term.alpha).plus(y)
 
 
-def _pool(fast: Callable[[Tensor], Tensor], plain: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+def _poly_conv(layer: PolyConv, last: Separable, x: Tensor, gate: Tensor) -> Tensor:
+    return Normed(layer.norm, last, layer.product(x), gate).plus(x)
+
+
+def _poly_mlp(layer: PolyMLP, x: Tensor, gate: Tensor) -> Tensor:
+    # The gate can go before a convolution that has no bias.
+    y: Tensor = x + layer.project(Normed(layer.norm, layer.expand, x, gate).of_halves())
+    return y
+
+
+def _mu_layer(layer: MuLayer, x: Tensor) -> Tensor:
+    p = layer.norm_a(layer.shift(layer.a(x)))
+    factor = Normed(layer.norm_b, layer.b, layer.shift(layer.d(x)), layer.alpha, offset=1)
+    y: Tensor = layer.c(factor.times(p))
+    return y
+
+
+def _joined(depthwise: nn.Conv2d, pointwise: nn.Conv2d) -> Separable:
+    both = Separable(depthwise, pointwise)
+    vars(both).update(_faster_methods(both))
+    return both
+
+
+def _if_taken(
+    fast: Callable[[Tensor], Tensor], plain: Callable[[Tensor], Tensor], x: Tensor
+) -> Tensor:
     return fast(x) if kernels.takes(x) else plain(x)
 
 

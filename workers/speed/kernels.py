@@ -61,6 +61,10 @@ def takes(x: Tensor) -> bool:
     )
 
 
+def channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last)
+
+
 def call(name: str, like: Tensor, *arguments: Tensor | float | None) -> None:
     """Run a kernel over tensors of `like`'s shape. Nothing checks that they have it."""
     samples, channels, height, width = like.shape

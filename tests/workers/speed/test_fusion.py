@@ -7,13 +7,14 @@ import shutil
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from torch import nn
 
 import polynas
 from polynas.models.layers import DropBlock, Separable
-from polynas.models.norms import IBN
+from polynas.models.monet import Shift
+from polynas.models.norms import IBN, ChannelNorm, PositionNorm
 from tests.helpers import finish, training, write
 from workers.speed import kernels
 from workers.speed.fusion import fused
@@ -137,6 +138,67 @@ def test_a_convolution_matches_torch(built_for, kind, shape, outputs, stride, bi
     assert_alike(found, expected, 1e-4 if dtype == torch.float32 else 3e-2)
 
 
+def depthwise(side, dilation):
+    def make(channels, size):
+        padding = side // 2 * dilation
+        return nn.Conv2d(channels, channels, side, 1, padding, dilation, channels, bias=False)
+
+    return make, "WideFilterBackward"
+
+
+NEWER_LAYERS = {
+    "layer norm": (lambda channels, size: ChannelNorm(channels), "NormalisePixelsBackward"),
+    "position norm": (PositionNorm, "NormalisePixelsBackward"),
+    "shift": (lambda channels, size: Shift(), "ShiftGroupsBackward"),
+    "dilated 3": depthwise(3, 2),
+    "plain 5": depthwise(5, 1),
+    "dilated 5": depthwise(5, 2),
+}
+
+
+@pytest.mark.parametrize("kind", NEWER_LAYERS)
+@settings(max_examples=25)
+@given(
+    shape=st.tuples(st.integers(1, 19), CHANNELS, st.integers(1, 11), st.integers(1, 11)),
+    dtype=st.sampled_from([torch.float32, torch.bfloat16]),
+    offset=st.sampled_from([0, 30]),
+)
+def test_a_layer_of_the_newer_families_matches_torch(built_for, kind, shape, dtype, offset):
+    assume("norm" not in kind or shape[1] > 3)  # with fewer, a tiny variance magnifies rounding
+    torch.manual_seed(0)
+    make, wanted = NEWER_LAYERS[kind]
+    network, x = holding(make(shape[1], shape[2:])), (torch.randn(shape) + offset).to(dtype)
+    expected, _ = outcome(copy.deepcopy(network).double(), x.double())
+    with fused(network):
+        found, operation = outcome(network, channels_last(x))
+    assert operation == wanted
+    assert_alike(found, expected, 1e-4 if dtype == torch.float32 else 1e-2)
+
+
+POLYNEXT = {"family": "polynext", "widths": [12, 20, 32], "cells": [2, 1, 1], "stacks": 2}
+POLYNEXT |= {"mixer": ["conv", "conv", "attention"], "mlp_ratio": 1.75}
+MONET = {"family": "monet", "widths": [18, 40], "blocks": 1, "patch": 1}
+NEWER = [POLYNEXT | {"norm": norm} for norm in ("layer", "position", "batch")]
+NEWER += [MONET | {"norm": norm} for norm in ("layer", "batch")]
+
+
+@pytest.mark.parametrize("model", NEWER, ids=lambda model: f"{model['family']} {model['norm']}")
+def test_a_newer_network_has_the_same_gradients(model):
+    torch.manual_seed(0)
+    network = polynas.build_model({"data": {"name": "cifar10", "image_size": 12}, "model": model})
+    for weight in network.parameters():  # or scales of one and a head of zeros would hide faults
+        weight.data += 0.1 * torch.randn_like(weight)
+    for layer in (each for each in network.modules() if hasattr(each, "momentum")):
+        layer.momentum = 1.0  # with stale statistics, so high a degree overflows
+    x = channels_last(torch.randn(20, 3, 12, 12))
+    expected, _ = outcome(copy.deepcopy(network).double(), x.double())
+    with fused(ours := copy.deepcopy(network)):
+        assert_alike(outcome(ours, x)[0], expected, 2e-3)
+    with fused(network), torch.autocast("cpu", torch.bfloat16):
+        rough, _ = outcome(network, x)
+    assert_alike({"y": rough["y"]}, {"y": expected["y"]}, 0.2)
+
+
 @pytest.mark.parametrize("decomposition", ["ccp", "ncp", "pdc"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_a_fused_block_is_as_exact_as_torchs_layers(built_for, decomposition, dtype):
@@ -224,7 +286,8 @@ def test_a_whole_network_has_the_same_gradients_and_is_left_as_it_was(base):
 
 
 def test_threads_change_no_bit():
-    network = holding(nn.Sequential(convolution("separable", 12, 12, 1, True), IBN(9, 3)))
+    newer = (make(12, (6, 6)) for make, _ in NEWER_LAYERS.values())
+    network = holding(nn.Sequential(convolution("separable", 12, 12, 1, True), IBN(9, 3), *newer))
     x = channels_last(torch.randn(41, 12, 6, 6))
     results = []
     for threads, each in ((3, copy.deepcopy(network)), (1, network)):

@@ -51,6 +51,7 @@ def dotted(path: KeyPath) -> str:
 def suggest(word: object, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else lists them all."""
     words = sorted(set(known))
-    if close := difflib.get_close_matches(str(word).lower(), words, n=1):
-        return f"Did you mean '{close[0]}'?"
+    by_lower = {each.lower(): each for each in words}
+    if close := difflib.get_close_matches(str(word).lower(), by_lower, n=1):
+        return f"Did you mean '{by_lower[close[0]]}'?"
     return f"Choose from: {', '.join(words)}."

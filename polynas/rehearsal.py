@@ -1,5 +1,8 @@
 """Tries a user's block out, so that a fault shows before a search and not as lost trials."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 
@@ -28,9 +31,19 @@ def rehearse_users_blocks(network: nn.Module) -> None:
         plan = block.plan
         key = (type(block.own), str(block.named), plan.inputs, plan.width, plan.stride)
         if key not in _passed:
-            with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            with torch.random.fork_rng(devices=[]), torch.enable_grad(), _without_onednn():
                 _rehearse(UsersBlock(plan, block.named))  # anew, since the other may lack weights
             _passed.add(key)
+
+
+@contextmanager
+def _without_onednn() -> Iterator[None]:
+    """It can crash in the gradient of a narrow shortcut. Training has a way round that."""
+    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.enabled = before
 
 
 def _rehearse(block: UsersBlock) -> None:

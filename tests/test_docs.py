@@ -1,5 +1,6 @@
 """The manual's commands, code and links."""
 
+import csv
 import re
 import runpy
 import shlex
@@ -15,7 +16,7 @@ import typer
 from PIL import Image
 
 from search.cli import app
-from tests.helpers import ROOT, save_image
+from tests.helpers import ROOT, save_image, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -86,6 +87,27 @@ def test_the_python_example_searches_the_quickstart(capsys, in_process):
     Path("example.py").write_text(*blocks(ROOT / "docs/search.md", "python"))
     assert runpy.run_path("example.py")["result"].front.val_accuracy[0] > 0.8
     assert "Costs(params=" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_a_block_from_the_manual_is_searched_exported_and_encrypted(cli, in_process):
+    page = ROOT / "docs/own-code.md"
+    for text in (*blocks(page, "python"), blocks(page, "yaml")[0]):
+        Path(text.splitlines()[0].removeprefix("# ")).write_text(text)
+    for words in commands(*blocks(page, "sh")):
+        done = cli(*words)
+        assert done.code == 0, done.err
+    assert "2 of 2" in done.out
+    rows = list(csv.DictReader(Path("runs/blocks/trials.csv").read_text().splitlines()))
+    assert [(x["model.decomposition"], x["model.decomposition.shrink"]) for x in rows] == [
+        ("ncp", ""),
+        ("ccp", ""),
+        ("my_blocks:Gated", "2"),
+        ("my_blocks:Gated", "4"),
+    ]
+    assert all(float(row["val_accuracy"]) > 0.9 for row in rows)
+    assert "my_blocks:Gated. If you trust" in " ".join(cli("describe", "gated").err.split())
+    assert cli("check", write("network.yaml", blocks(page, "yaml")[1])).code == 0
 
 
 def test_ci_pins_every_dependency_and_its_lower_bound_is_that_version():

@@ -57,7 +57,7 @@ class PolyNeXtConfig(StagedConfig):
     mixer: OneOrMore[Word[Literal["conv", "attention"]]] = ("conv",)
     norm: Word[Literal["layer", "position", "batch"]] = "layer"
     gates: Word[Literal["flat", "shared", "ramp", "low"]] = "flat"
-    down: Word[Literal["separable", "full"]] = "separable"
+    down: Word[Literal["full", "separable"]] = "separable"
     stem: Stem = "small"
 
     def canonical(self, shape: InputShape) -> Self:

@@ -1,7 +1,8 @@
 """A search space: read, validated, and turned into candidates."""
 
 import math
-from collections.abc import Mapping
+import random
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from polynas.models.imported import look_for_users_code_in
 from polynas.shipped import SHIPPED, find_file
 from search.space import dimensions
 from search.space.candidate import Candidate
-from search.space.dimensions import Picker, Point
+from search.space.dimensions import Dimension, FamilyChoice, Picker, Point, Value
 from search.space.goals import Goals, SearchSettings
 from search.space.greedy import swap_chains
 from search.space.matching import point_of
@@ -35,6 +36,7 @@ from workers.engines import require_engine
 
 DEFAULT_TRIALS = 100
 
+_DRAWS_TO_FIND_A_FIT = 100
 _DRAWN_KEYS = ("base", "data", "model", "train")
 _SPACE_KEYS = (*CONFIG_KEYS, "objectives", "constraints", "baselines", "search")
 _BASELINE_KEYS = ("name", "base", "model", "train")
@@ -171,21 +173,32 @@ class Space:
     def _check_every_value(self) -> None:
         """Try each option and each end of each range, so that no trial is the first to."""
         probes = [
-            given | {dimension.name: value}
+            (given | {dimension.name: value}, _must_be_drawn(dimension, value))
             for dimension, given in dimensions.dimensions(self.template)
             for value in dimension.ends()
         ]
-        for probe in probes or [{}]:
-            point = self.lowest_point(probe)
-            try:
-                config = self.config_at(point)
-                require_engine(config.train.engine)
-                if config.model.users_code:
-                    self._candidate(config)  # only that code knows its keys
-            except CombinationError:
-                continue
-            except ConfigError as error:
-                raise self.located(error, point) from None
+        for given, must_be_drawn in probes or [({}, False)]:
+            misfit = self._misfit(point := self.lowest_point(given))
+            if misfit and must_be_drawn and all(map(self._misfit, self._draws_with(given))):
+                raise self.located(misfit, point)
+
+    def _misfit(self, point: Point) -> CombinationError | None:
+        """Why a search would skip the point. Any other fault is raised."""
+        try:
+            config = self.config_at(point)
+            require_engine(config.train.engine)
+            if config.model.users_code:
+                self._candidate(config)  # only that code knows its keys
+        except CombinationError as error:
+            return error
+        except ConfigError as error:
+            raise self.located(error, point) from None
+        return None
+
+    def _draws_with(self, given: Point) -> Iterator[Point]:
+        rng = random.Random(0)
+        for _ in range(_DRAWS_TO_FIND_A_FIT):
+            yield self.pick(lambda each: given.get(each.name, each.sample(rng)))
 
     def _read_baselines(self) -> list[Candidate]:
         written = self.document.tree.get("baselines") or []
@@ -219,6 +232,12 @@ class Space:
             return replace(self.completed(found), baseline=str(entry["name"]))
         except ConfigError as error:
             raise ConfigError((*at, *error.path), error.problem) from None
+
+
+def _must_be_drawn(dimension: Dimension, value: Value) -> bool:
+    """A family or a user's block that was never tried would seem to have lost."""
+    is_users_block = dimension.name.startswith("model.decomposition") and ":" in str(value)
+    return is_users_block or isinstance(dimension, FamilyChoice)
 
 
 def _read(path: Path) -> Document:

@@ -6,6 +6,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import polynas
 from polynas.cost.layers import costs_by_layer
+from polynas.models.norms import IterNorm
 
 
 class Custom(nn.Module):
@@ -62,6 +63,36 @@ def test_flops_are_half_of_torchs_count():
     assert polynas.measure(module, (4, 9, 9)).flops == counter.get_total_flops() / 2
 
 
+def tokens(x):
+    return x.flatten(2).mT  # 16 of them, with 2 channels
+
+
+@pytest.mark.parametrize(
+    ("function", "flops"),
+    [
+        (lambda x: x @ x, 2 * 4 * 4 * 4),
+        (lambda x: tokens(x) @ tokens(x).mT, 16 * 2 * 16),
+        (lambda x: torch.bmm(tokens(x).mT, tokens(x)), 2 * 16 * 2),
+        (lambda x: x @ torch.ones(4, 7), 2 * 4 * 4 * 7),
+        (lambda x: torch.ones(7, 4) @ x, 2 * 7 * 4 * 4),
+        (lambda x: x @ x[0, 0, 0], 2 * 4 * 4),
+        (lambda x: torch.einsum("bchw,bdhw->bcd", x, x), 2 * 16 * 2),
+        (lambda x: torch.einsum("bchw,bchw->bchw", [x, x]), 0),
+        (lambda x: torch.baddbmm(x[0], x[0], x[0]), 2 * 4 * 4 * 4),
+        (lambda x: torch.tensordot(x, x, dims=([2, 3], [2, 3])), 2 * 16 * 2),
+        (lambda x: functional.scaled_dot_product_attention(x, x, x[..., :3]), 2 * 16 * (4 + 3)),
+        (
+            lambda x: nn.MultiheadAttention(2, 1, batch_first=True)(*[tokens(x)] * 3)[0],
+            4 * 16 * 2 * 2 + 2 * 16 * 2 * 16,
+        ),
+        (IterNorm(2), 0),
+    ],
+)
+def test_matrix_products_count(function, flops):
+    convolution = 2 * 16 * 2 * 9
+    assert polynas.measure(Custom(function), (2, 4, 4)).flops == convolution + flops
+
+
 def test_measuring_leaves_the_module_alone_and_counts_only_what_trains():
     module = nn.Sequential(nn.Conv2d(1, 2, 1), nn.BatchNorm2d(2), nn.Dropout().eval())
     module[0].requires_grad_(False)
@@ -75,7 +106,9 @@ def test_a_branch_on_values_is_refused():
         polynas.measure(Custom(lambda x: x if x.sum() > 0 else -x), (2, 4, 4))
 
 
-@pytest.mark.parametrize("name", ["dpdc", "squeezenet", "sckn", "resnet18"])
+@pytest.mark.parametrize(
+    "name", ["dpdc", "squeezenet", "sckn", "resnet18", "apolynext-t", "monet-t"]
+)
 def test_layers_add_up_to_the_whole(name):
     network = polynas.build_model({"model": {"base": name, "width_scale": 0.125}})
     layers, whole = costs_by_layer(network, (3, 32, 32)), polynas.measure(network, (3, 32, 32))

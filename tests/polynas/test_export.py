@@ -13,6 +13,8 @@ from tests.polynas.models.test_families import NARROW
 
 MODELS = {name: model for name, (model, _) in NARROW.items()} | {
     "dense pdc": {"base": "dpdc", "width_scale": 0.125, "blocks": 1, "init": "torch"},
+    "attention": NARROW["polynext"][0] | {"mixer": "attention"},
+    "attention by position": NARROW["polynext"][0] | {"mixer": "attention", "norm": "position"},
     "encryptable ccp": {
         "decomposition": "ccp",
         "blocks": 1,

@@ -1,3 +1,4 @@
+import functools
 import math
 from collections import Counter
 
@@ -5,6 +6,7 @@ import pytest
 
 from polynas.api import open_model
 from polynas.config.baselines import baseline_names, find_baseline
+from polynas.metrics import costs_of
 
 # On CIFAR-10: params, and flops where they are known exactly.
 EXACT = {
@@ -37,12 +39,16 @@ MISSES = {
 
 
 @pytest.mark.parametrize("name", baseline_names())
-def test_counts_match_the_papers(name):
+def test_counts_match_the_papers(name, monkeypatch):
+    monkeypatch.setattr("polynas.api.costs_of", functools.partial(costs_of, encrypted=False))
     baseline, costs = find_baseline(name), open_model(name).costs
     assert baseline.name == name
     params, flops = EXACT.get(name, (None, None))
     assert params in (None, costs.params)
     assert flops in (None, costs.flops)
+    for data, counts in baseline.counted.items():
+        ours = open_model(name, data).costs
+        assert counts == {"params": ours.params, "flops": ours.flops}
     for row in baseline.published:
         for metric in ("params", "flops"):
             if (published := getattr(row, metric)) is None:
@@ -64,6 +70,7 @@ def test_degrees():
 
 def test_every_row_of_every_table_is_there():
     rows = Counter(row.table for name in baseline_names() for row in find_baseline(name).published)
+    assert rows.pop(None) == 15  # PolyNeXt's and MONet's
     assert rows == {12: 10, 13: 6, 14: 10, 15: 12, 16: 12, 17: 4, 18: 4, 19: 12, 20: 20, 21: 6}
 
 

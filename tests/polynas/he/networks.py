@@ -17,7 +17,7 @@ def random_network(model, shape=(2, 4, 4), classes=3, seed=0):
     for name, weight in network.named_parameters():
         if name.endswith(("alpha", "theta", ".a")):
             nn.init.uniform_(weight, 0.05, 0.2)
-        elif weight.ndim == 1:
+        elif weight.ndim == 1 or name.endswith("position") or not weight.any():
             weight.data += 0.2 * torch.randn_like(weight)
     for _ in range(25):
         network(torch.randn(16, *shape))

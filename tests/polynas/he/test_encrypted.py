@@ -40,6 +40,20 @@ def test_a_narrowed_squeezenet_spends_he_depth_levels():
     assert_runs_encrypted(network, (3, 32, 32))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"family": "polynext", "widths": [4, 6], "cells": 1, "stacks": 1},
+        {"family": "polynext", "widths": [4], "cells": 1, "stacks": 1, "norm": "batch"},
+        {"family": "monet", "widths": [8], "blocks": 1, "patch": 1, "shrinkage": 2},
+    ],
+    ids=["polynext", "polynext by batch", "monet"],
+)
+def test_the_newer_families_run_encrypted(model):
+    assert_runs_encrypted(random_network(model, (1, 6, 6)), (1, 6, 6))
+
+
 @pytest.mark.parametrize("name", ["identity", "quadratic", "squeeze and excite", "perceptron"])
 def test_a_users_own_module_runs_encrypted(name):
     assert_runs_encrypted(Own(OWN[name][1]), (4, 6, 6))

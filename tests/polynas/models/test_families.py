@@ -8,7 +8,9 @@ from tests.helpers import finish, training, write
 
 NARROW = {
     "polynet": ({"base": "rpolynet18", "width_scale": 0.125, "blocks": 1, "init": "torch"}, 0.1),
-    "polynext": ({"base": "rpolynext29", "width_scale": 0.0625, "blocks": 1, "groups": 2}, 0.2),
+    "polynext": ({"family": "polynext", "widths": [8, 16], "cells": 1, "stacks": 1}, 0.1),
+    "monet": ({"family": "monet", "widths": [16, 24], "blocks": 1, "patch": 1}, 0.05),
+    "rpolynext": ({"base": "rpolynext29", "width_scale": 0.0625, "blocks": 1, "groups": 2}, 0.2),
     "resnet": ({"base": "resnet18", "width_scale": 0.125, "blocks": 1}, 0.1),
     "sckn": ({"family": "sckn", "width_scale": 0.0625}, 0.1),
     "alexnet": ({"family": "alexnet", "width_scale": 0.0625}, 0.03),
@@ -49,7 +51,7 @@ def test_every_weight_gets_a_gradient_under_bf16(family):
     assert all(weight.grad.isfinite().all() for weight in network.parameters())
 
 
-@pytest.mark.parametrize("family", ["polynet", "resnet"])
+@pytest.mark.parametrize("family", ["polynet", "polynext", "resnet"])
 def test_the_strided_stem_quarters_the_arithmetic_and_keeps_the_weights(family):
     plain, strided = (
         polynas.measure(polynas.build_model({"model": NARROW[family][0] | stem}), (3, 32, 32))

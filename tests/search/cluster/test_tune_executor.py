@@ -24,10 +24,12 @@ from search.cluster import autoscaler
 from search.study.database import Database
 from search.study.folder import RunFolder
 from search.views.table import TrialTable
-from tests.helpers import ROOT, finish, training, wait_for
+from tests.helpers import ROOT, finish, training, wait_for, write
 from tests.search import harness
 from tests.search.harness import PASSWORD, assert_nothing_lost, steps, watched_space
+from tests.test_docs import blocks
 from workers.startup import make_runner
+from workers.users_code import UsersCode
 
 pytestmark = pytest.mark.slow
 
@@ -120,6 +122,21 @@ class TestOnTwoNodes:
         nodes_of = [{pid for copy, pid in steps() if copy == n} for n in range(1, 7)]
         assert any(len(each) == 2 for each in nodes_of)
         harness.assert_all_views_agree()
+
+    def test_a_users_block_reaches_workers_that_cannot_read_its_file(self):
+        [source, _] = blocks(ROOT / "docs/own-code.md", "python")
+        file = write("project/only_here.py", source)
+        model = "{decomposition: only_here:Gated, widths: [4], blocks: 1}"
+        space = write("project/a.yaml", f"{{data: digits, model: {model}, train: {{epochs: 1}}}}")
+        gather = UsersCode.gather
+
+        def gather_and_remove(self, named):
+            carried = gather(self, named)
+            file.unlink()
+            return carried
+
+        with patch.object(UsersCode, "gather", gather_and_remove):
+            assert search.run_search(space, out="run").trials.status.tolist() == ["complete"]
 
     def test_one_rank_is_killed(self):
         with meanwhile(after_steps(5), kill_latest_worker):

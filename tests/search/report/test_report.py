@@ -144,6 +144,25 @@ def test_the_key_that_matters_and_the_cause_of_divergence_are_found(space):
     assert first.diverged == first.trials > 10
 
 
+def test_a_familys_own_key_is_judged_among_its_trials():
+    model = {"family": {"values": ["polynet", "polynext"]}, "widths": [8], "cells": 1, "stacks": 1}
+    model |= {"alpha": {"min": 0, "max": 1}, "mlp_ratio": {"min": 1, "max": 3}}
+    space, rng = Space.load({"data": "digits", "model": model}), random.Random(0)
+    records = []
+    for number in range(80):
+        keys_drawn = (draw := feasible_draw(space, rng)).searched
+        accuracy = 0.2 + 0.1 * keys_drawn.get("model.mlp_ratio", 6) + rng.gauss(0, 0.01)
+        records.append(trained(number, draw, accuracy))
+    losses = keys.importance(records).losses
+    assert list(losses) == ["model.family", "model.mlp_ratio", "model.alpha"]
+    assert losses["model.mlp_ratio"] > 3 * losses["model.alpha"]
+    records = [
+        dataclasses.replace(x, status="diverged") if "model.alpha" in x.candidate.searched else x
+        for x in records
+    ]
+    assert [x.text for x in keys.where_trials_diverge(records)] == ["model.family = polynet"]
+
+
 def test_names_stay_text_in_latex(story):
     assert escaped(r"50%_a&b \input{x}") == r"50\%\_a\&b \textbackslash{}input\{x\}"
     table = front_table(story)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -39,11 +40,12 @@ def rehearse_users_blocks(network: nn.Module) -> None:
 @contextmanager
 def _without_onednn() -> Iterator[None]:
     """It can crash in the gradient of a narrow shortcut. Training has a way round that."""
-    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    onednn: Any = torch.backends.mkldnn
+    before, onednn.enabled = onednn.enabled, False
     try:
         yield
     finally:
-        torch.backends.mkldnn.enabled = before
+        onednn.enabled = before
 
 
 def _rehearse(block: UsersBlock) -> None:

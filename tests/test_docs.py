@@ -97,7 +97,7 @@ def test_a_block_from_the_manual_is_searched_exported_and_encrypted(cli, in_proc
     for words in commands(*blocks(page, "sh")):
         done = cli(*words)
         assert done.code == 0, done.err
-    assert "2 of 2" in done.out
+    assert re.search(r"agreement +1\n", done.out)
     rows = list(csv.DictReader(Path("runs/blocks/trials.csv").read_text().splitlines()))
     assert [(x["model.decomposition"], x["model.decomposition.shrink"]) for x in rows] == [
         ("ncp", ""),

@@ -45,4 +45,4 @@ def _counted_by_torch(node: Node) -> int:
     args, kwargs = tree_map_only((Node, torch.Tensor), empty, (node.args, node.kwargs))
     with FlopCounterMode(display=False) as counter:
         node.func(*args, **kwargs)
-    return counter.get_total_flops() // 2
+    return int(counter.get_total_flops()) // 2

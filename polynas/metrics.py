@@ -16,9 +16,9 @@ from polynas.cost.weightless import build_weightless
 from polynas.errors import CombinationError, ConfigError, InputError
 from polynas.he.compiler.circuit import steps_to
 from polynas.he.compiler.lowering import UnencryptableError, lower
-from polynas.he.compiler.parameters import MAX_DEPTH, ring_for
+from polynas.he.compiler.parameters import BACKENDS, MAX_DEPTH, BackendName
 from polynas.he.compiler.plan import Plan
-from polynas.he.timing import estimate_seconds
+from polynas.he.timing import OperationCosts, operation_costs
 from polynas.rehearsal import rehearse_users_blocks
 
 MAX_PARAMS = 2_000_000_000
@@ -29,10 +29,10 @@ def measure(module: nn.Module, input_shape: Sequence[int]) -> Costs:
 
     No arithmetic is done, and the module is left as it was.
     """
-    return _costs(trace(module, input_shape), count_params(module))
+    return _costs(trace(module, input_shape), count_params(module), operation_costs())
 
 
-def _costs(graph: Graph, params: int, *, encrypted: bool = True) -> Costs:
+def _costs(graph: Graph, params: int, he_costs: OperationCosts | None) -> Costs:
     degree = degree_of(graph)
     costs = Costs(
         params=params,
@@ -40,23 +40,29 @@ def _costs(graph: Graph, params: int, *, encrypted: bool = True) -> Costs:
         log2_degree=math.log2(degree) if degree else None,
         he_compatible=first_non_polynomial(graph) is None,
     )
-    if not encrypted or (plan := plan_of(graph)) is None:
+    if he_costs is None or (plan := plan_of(graph, he_costs.backend)) is None:
         return costs
-    seconds, fits = estimate_seconds(plan), plan.depth <= MAX_DEPTH
+    seconds, fits = he_costs.seconds_for(plan), plan.depth <= MAX_DEPTH
     return replace(costs, he_depth=plan.depth, he_seconds=seconds, he_runnable=fits)
 
 
-def plan_of(graph: Graph, *, merge: bool = True) -> Plan | None:
+def plan_of(graph: Graph, backend: BackendName = "fast", *, merge: bool = True) -> Plan | None:
     """The encrypted program without its weights, if the network can be encrypted."""
     try:
         output = lower(graph, weightless=True, merge=merge)
     except UnencryptableError:
         return None
-    return Plan.of(steps_to(output), ring_for(output.depth))
+    chosen = BACKENDS[backend]
+    return Plan.of(steps_to(output), chosen.ring_for(output.depth), chosen.result_primes)
 
 
 def costs_of(
-    config: ModelConfig, shape: InputShape, classes: int, *, encrypted: bool = True
+    config: ModelConfig,
+    shape: InputShape,
+    classes: int,
+    *,
+    encrypted: bool = True,
+    he_costs: OperationCosts | None = None,
 ) -> Costs:
     """Cost a canonical config, and refuse one that could not be trained.
 
@@ -76,4 +82,4 @@ def costs_of(
     if (shapes := [node.shape for node in graph.outputs]) != [(1, classes)]:
         problem = f"must return one tensor of logits, here of shape (1, {classes}), not {shapes}."
         raise CombinationError(("model",), problem)
-    return _costs(graph, params, encrypted=encrypted)
+    return _costs(graph, params, (he_costs or operation_costs()) if encrypted else None)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Thread
@@ -72,9 +72,12 @@ def run_search(
     started = monotonic()
     cluster = Cluster.find(address, gpus, gpus_per_trial)
     loaded = Space.load(space, data, set, trials=trials, time=time)
+    folder = RunFolder.choose(out, loaded.name)
+    if "he_seconds" in loaded.goals.metrics:
+        with suppress(InputError):  # no search is there yet, or opening it will say what is wrong
+            loaded.keep_scale(read_run(folder, study_db).he_costs)
     example = require_feasible(loaded)
     cluster.require_fit([example.config.train])
-    folder = RunFolder.choose(out, loaded.name)
     folder.require_ours()
     database = Database.of(folder, study_db, loaded.name)
     artifacts = None if artifacts is None else locate_artifacts(str(artifacts))

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from polynas.allocator import keep_freed_memory
 from polynas.bundle import Bundle, Metrics, portable
 from polynas.config.families import InputShape
 from polynas.config.resolve import Config
@@ -32,7 +33,6 @@ from workers.optimizers import Trainee, make_optimizer
 from workers.results import Epoch
 from workers.schedule import learning_rate
 from workers.settling import settle_statistics, statistics_restored
-from workers.speed.allocator import keep_freed_memory
 from workers.speed.fusion import fused
 from workers.speed.layout import make_safe_for_channels_last, use_channels_last
 from workers.speed.stepper import Stepper, compiling_pays

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import torch._dynamo  # an optimiser needs it, and here the garbage collector is still paused
 
+from polynas.allocator import return_freed_memory
 from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE
 from polynas.config.resolve import Config
 from polynas.data.batches import Batches
@@ -21,7 +22,6 @@ from workers.job import Job, code_digest
 from workers.loop import DivergedError, Training
 from workers.notices import notices_to
 from workers.results import Report
-from workers.speed.allocator import return_freed_memory
 from workers.storage import Folder, bundle_name, checkpoint_name
 
 

@@ -1,4 +1,4 @@
-"""A network's costs as plain numbers. Reading a run folder needs these, and no torch."""
+"""A network's costs as plain numbers. It needs no torch."""
 
 from dataclasses import dataclass
 

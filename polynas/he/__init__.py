@@ -12,13 +12,15 @@ if TYPE_CHECKING:
     from polynas.he.compilation import compile
     from polynas.he.program import Program
     from polynas.he.server import Server
+    from polynas.he.service.remote import Remote
     from polynas.he.verification import Verification, verify
 
-__all__ = ["Client", "Program", "Server", "Verification", "compile", "verify"]
+__all__ = ["Client", "Program", "Remote", "Server", "Verification", "compile", "verify"]
 
 _HOMES = {
     "Client": "client",
     "Program": "program",
+    "Remote": "service.remote",
     "Server": "server",
     "Verification": "verification",
     "compile": "compilation",

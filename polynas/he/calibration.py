@@ -9,79 +9,112 @@ import numpy as np
 from scipy.optimize import nnls
 
 from polynas.cost.latency import latency_device
+from polynas.errors import RunError
 from polynas.he.compiler.circuit import Input, Linear, Term
 from polynas.he.compiler.maps import Stencil
 from polynas.he.compiler.merging import NO_BIAS
-from polynas.he.compiler.packing import Layout
-from polynas.he.compiler.parameters import MAX_DEPTH, MODULUS_BITS, Parameters, ring_for
-from polynas.he.compiler.plan import Kind
-from polynas.he.runtime.arithmetic import Arithmetic
-from polynas.he.runtime.plaintexts import DiagonalReader
-from polynas.he.runtime.seal import Ciphertext, Scheme, Secret, Slots
+from polynas.he.compiler.parameters import BACKENDS, MAX_DEPTH, MODULUS_BITS, BackendName
+from polynas.he.compiler.plan import Kind, Plan
+from polynas.he.runtime import ring
+from polynas.he.runtime.engine import Engine
+from polynas.he.runtime.fast_engine import FastEngine
+from polynas.he.runtime.plaintexts import Plaintexts
+from polynas.he.runtime.seal import Scheme, Secret
+from polynas.he.runtime.seal_engine import SealEngine
 from polynas.he.timing import OperationCosts
 
 # Key switching transforms each prime's residue into every other prime.
 _DEGREES: dict[Kind, int] = {"plaintext": 1, "pair": 1, "rotate": 2, "multiply": 2, "rescale": 1}
-_CALLS: dict[Kind, int] = {"plaintext": 8, "pair": 2, "rotate": 2, "multiply": 1, "rescale": 1}
 _LEVELS_TIMED = 4
+# Of the convolution whose plaintexts are timed. The fast engine's must not fit in a cache.
+_CHANNELS = {"fast": 32, "seal": 1}
 
-Timed = dict[Kind, Callable[[], object]]
+Timed = dict[Kind, Callable[[], int]]  # each returns how many operations it did
 
 
-def measure_operations(rounds: int) -> OperationCosts:
-    operations = {ring: _operations_by_primes(ring) for ring in MODULUS_BITS}
+def measure_operations(rounds: int, backend: BackendName = "fast") -> OperationCosts:
+    if backend == "fast" and ring.library() is None:
+        raise RunError("the fast back end cannot be timed without a C++ compiler that has OpenMP.")
+    polynomials = {str(each): _measure(each, rounds, backend) for each in MODULUS_BITS}
+    return OperationCosts(backend, latency_device(), polynomials)
+
+
+def _measure(degree: int, rounds: int, name: BackendName) -> dict[Kind, list[float]]:
+    backend = BACKENDS[name]
+    depth = max(each for each in range(MAX_DEPTH + 1) if backend.ring_for(each) <= degree)
+    bench = _Bench(Scheme(backend.in_ring(degree, depth, ())))
+    counts = np.geomspace(backend.result_primes + 1, bench.scheme.top, _LEVELS_TIMED).round()
+    operations = {count: bench.operations(count) for count in counts.astype(int).tolist()}
     samples = defaultdict(list)
     # Round after round over all of them, so that a slow moment spoils no single figure.
-    for kind, ring in list(itertools.product(_DEGREES, operations)) * rounds:
-        samples[ring, kind].append(
-            [_seconds(x[kind], _CALLS[kind]) for x in operations[ring].values()]
-        )
+    for _, kind in itertools.product(range(rounds), _DEGREES):
+        samples[kind].append([_seconds(each[kind]) for each in operations.values()])
+    inputs = [_seconds(bench.load) / bench.scheme.top for _ in range(rounds)]
 
-    def fitted(ring: int, kind: Kind) -> list[float]:
-        seconds = np.median(samples[ring, kind], axis=0)
-        powers = np.vander(list(operations[ring]), _DEGREES[kind] + 1)
-        coefficients, _ = nnls(powers / seconds[:, None], np.ones(len(seconds)))
-        return [float(f"{each:.3g}") for each in coefficients]
+    def fitted(kind: Kind) -> list[float]:
+        seconds = np.median(samples[kind], axis=0)
+        powers = np.vander(list(operations), _DEGREES[kind] + 1)
+        return list(nnls(powers / seconds[:, None], np.ones(len(seconds)))[0])
 
-    polynomials = {str(ring): {x: fitted(ring, x) for x in _DEGREES} for ring in operations}
-    return OperationCosts(latency_device(), polynomials)
-
-
-def _operations_by_primes(ring_degree: int) -> dict[int, Timed]:
-    depth = max(each for each in range(MAX_DEPTH + 1) if ring_for(each) <= ring_degree)
-    scheme = Scheme(Parameters.in_ring(ring_degree, depth))
-    secret = Secret(scheme)
-    arithmetic = Arithmetic(scheme, secret.relinearisation_key(), [(1, secret.galois_key(1))])
-    fresh = scheme.load("Ciphertext", secret.encrypt(np.ones(scheme.slots)))
-    counts = np.geomspace(2, depth + 1, _LEVELS_TIMED).round().astype(int).tolist()
-    return {count: _operations(arithmetic, arithmetic.lowered(fresh, count)) for count in counts}
+    found = {kind: fitted(kind) for kind in _DEGREES}
+    found["input"] = [float(np.median(inputs)), 0]
+    return {kind: [float(f"{x:.3g}") for x in each] for kind, each in found.items()}
 
 
-def _operations(arithmetic: Arithmetic, x: Ciphertext) -> Timed:
-    slots = arithmetic.scheme.slots
-    layout = Layout((slots // 1024, 32, 32), (32, 32), (1, 1), slots)
-    source = Input(layout.shape)
-    weights = np.random.default_rng(0).normal(size=(layout.shape[0],) * 2)
-    stencil = Stencil.separable(weights, np.eye(32), np.eye(32), weightless=False)
-    step = Linear(layout.shape, 1, [Term(source, stencil)], NO_BIAS)
-    reader = DiagonalReader(step, source, {source: layout, step: layout})
+class _Bench:
+    def __init__(self, scheme: Scheme) -> None:
+        self.scheme, secret = scheme, Secret(scheme)
+        is_fast = scheme.parameters.backend == "fast"
+        self._do: Engine = FastEngine(scheme) if is_fast else SealEngine(scheme)
+        self._rotating = self._do.key(secret.galois_key(1), 1, scheme.top, "a key")
+        self._relinearising = self._do.key(secret.relinearisation_key(), None, scheme.top, "a key")
+        self._blob = secret.encrypt(np.ones(scheme.slots))
 
-    def values() -> Slots:
-        return arithmetic.for_pair(reader.values(0, 0, 0, 0), reader.values(0, 0, 0, 0), 0)
+    def load(self) -> int:
+        self._do.loaded(self._blob, "an input")
+        return 1
 
-    total = arithmetic.add_product(None, x, values())
-    return {
-        "plaintext": lambda: arithmetic.add_product(total, x, values()),
-        "pair": lambda: arithmetic.paired(x, x),
-        "rotate": lambda: arithmetic.rotated(x, 1),
-        "multiply": lambda: arithmetic.product(x, x),
-        "rescale": lambda: arithmetic.rescaled(total),
-    }
+    def operations(self, primes: int) -> Timed:
+        do, plaintexts = self._do, self._convolution(primes)
+        x = do.lowered(do.loaded(self._blob, "an input"), primes)
+        babies: dict[int, dict[int, object]] = defaultdict(dict)
+        for row in plaintexts.rows:
+            babies[row.input].setdefault(row.baby, do.sum(x, x))
+        unscaled, bias = do.nothing_like(x), np.ones(self.scheme.slots)
+        if isinstance(do, FastEngine):
+            do.keep(plaintexts, 2**40)
+
+        def weigh() -> int:
+            sums = do.weighted(plaintexts, babies, lambda _: None)
+            for place in {(row.output, row.giant) for row in plaintexts.rows}:
+                sums(*place)
+            return len(plaintexts.rows)
+
+        def once(operation: Callable[[], object]) -> Callable[[], int]:
+            return lambda: len([operation()])
+
+        # About as often as not, a sum follows a rotation and a bias follows a rescaling.
+        return {
+            "plaintext": weigh,
+            "pair": once(lambda: do.paired(x, x)),
+            "rotate": once(lambda: do.sum(x, do.rotated(x, 1, self._rotating))),
+            "multiply": once(lambda: do.product(x, x, self._relinearising)),
+            "rescale": once(lambda: do.shifted(do.rescaled(unscaled), bias)),
+        }
+
+    def _convolution(self, primes: int) -> Plaintexts:
+        channels, side = _CHANNELS[self.scheme.parameters.backend], 8
+        weights = np.random.default_rng(0).normal(size=(channels, channels))
+        window = sum(np.eye(side, k=offset) for offset in (-1, 0, 1)) * np.ones((side, side))
+        source = Input((channels, side, side))
+        stencil = Stencil.separable(weights, window, window, weightless=False)
+        step = Linear(source.shape, 1, [Term(source, stencil)], NO_BIAS)
+        plan = Plan.of([source, step], 2 * self.scheme.slots, primes - 1)
+        return Plaintexts(plan, step, self.scheme)
 
 
-def _seconds(operation: Callable[[], object], calls: int) -> float:
+def _seconds(operation: Callable[[], int]) -> float:
     operation()  # a program repeats each operation, so its tables are in the cache
     started = time.perf_counter()
-    for _ in range(calls):
-        operation()
-    return (time.perf_counter() - started) / calls
+    count = operation()
+    return (time.perf_counter() - started) / count

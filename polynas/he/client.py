@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +13,18 @@ from polynas.files import atomically, make_folder
 from polynas.he.compiler.maps import Floats
 from polynas.he.compiler.rotations import CONJUGATE
 from polynas.he.envelope import Envelope
+from polynas.he.inputs import File, batch_of
 from polynas.he.interface import Interface
 from polynas.he.runtime.seal import Scheme, Secret
 
 SECRET_FILE = "secret.key"
 PUBLIC_FOLDER = "public"
-RELINEARISATION_FILE = "relinearise.key"
 
 
-def rotation_file(step: int) -> str:
+def key_file(step: int | None) -> str:
+    """Of a rotation's key or, with None, of the one that relinearises."""
+    if step is None:
+        return "relinearise.key"
     return "conjugate.key" if step == CONJUGATE else f"rotate{step:+}.key"
 
 
@@ -41,7 +45,10 @@ class Client:
     @classmethod
     def keygen(cls, client_file: str | Path, keys: str | Path) -> "Client":
         """Make keys for the compiled model whose `client.json` this is, in a new folder."""
-        interface = Interface.read(Path(client_file).expanduser())
+        return cls._with_new_keys(Interface.read(Path(client_file).expanduser()), keys)
+
+    @classmethod
+    def _with_new_keys(cls, interface: Interface, keys: str | Path) -> "Client":
         folder = Path(keys).expanduser().resolve()
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{keys} is not an empty folder, and keys are never overwritten.")
@@ -55,35 +62,27 @@ class Client:
         with atomically(folder) as scratch:
             (shared := scratch / PUBLIC_FOLDER).mkdir(parents=True)
             interface.save(scratch)
-            (shared / RELINEARISATION_FILE).write_bytes(public(secret.relinearisation_key()))
+            (shared / key_file(None)).write_bytes(public(secret.relinearisation_key()))
             for step in interface.rotations:
-                (shared / rotation_file(step)).write_bytes(public(secret.galois_key(step)))
+                (shared / key_file(step)).write_bytes(public(secret.galois_key(step)))
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
             with os.fdopen(os.open(scratch / SECRET_FILE, flags, 0o600), "wb") as file:
                 file.write(Envelope.of_blobs("secret key", header, [secret.key()]).to_bytes())
         return cls(folder)
 
-    def encrypt(self, inputs: ArrayLike) -> bytes:
-        """Encrypt a batch of the network's inputs."""
-        if hasattr(inputs, "detach"):  # a tensor, which this module must not import
-            inputs = inputs.detach().cpu().double().numpy()
-        port, batch = self._interface.input, np.asarray(inputs, dtype=float)
-        if batch.shape[1:] != port.shape or not len(batch):
-            raise InputError(
-                f"expected a batch of inputs of shape {port.shape}, not {batch.shape}."
-            )
-        if not (np.abs(batch) < port.unit * 2**20).all():
-            raise InputError("an input is not finite, or far outside the compiled range.")
+    def encrypt(self, inputs: ArrayLike | File | Sequence[File]) -> bytes:
+        """Encrypt a batch of the network's inputs, or a file or several: images, audio or .npy."""
+        return self._encrypt(batch_of(inputs, self._interface))
+
+    def _encrypt(self, batch: Floats) -> bytes:
+        port = self._interface.input
         packed = (port.layout.pack(each.reshape(port.layout.shape) / port.unit) for each in batch)
         blobs = [self._secret.encrypt(row) for rows in packed for row in rows]
         return Envelope.of_blobs("encrypted input", self._header, blobs).to_bytes()
 
     def decrypt(self, result: bytes) -> Floats:
         """The network's outputs, a row for each input."""
-        outputs = self._outputs(result, "the result")
-        if lost := [number for number, each in enumerate(outputs) if np.isnan(each).any()]:
-            raise RunError(f"the outputs for inputs {lost} outgrew the compiled range.")
-        return outputs
+        return without_overflow(self._outputs(result, "the result"))
 
     def _outputs(self, result: bytes, name: str) -> Floats:
         """With NaN for an input whose values overflowed."""
@@ -94,3 +93,9 @@ class Client:
         slots = slots.reshape(-1, port.layout.ciphertexts, port.layout.slots)
         slots[np.abs(slots).max(axis=(1, 2)) > self._interface.parameters.largest_result] = np.nan
         return np.array([port.layout.unpack(x).reshape(port.shape) * port.unit for x in slots])
+
+
+def without_overflow(outputs: Floats) -> Floats:
+    if lost := [number for number, each in enumerate(outputs) if np.isnan(each).any()]:
+        raise RunError(f"the outputs for inputs {lost} outgrew the compiled range.")
+    return outputs

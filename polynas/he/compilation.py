@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from polynas.cost.trace import inference, input_like, trace
-from polynas.errors import InputError
+from polynas.errors import InputError, suggest
 from polynas.he.compiler.circuit import Step, evaluate, steps_to
 from polynas.he.compiler.lowering import UnencryptableError, lower
-from polynas.he.compiler.parameters import MAX_DEPTH, Parameters
+from polynas.he.compiler.parameters import BACKENDS, MAX_DEPTH, BackendName, Parameters
 from polynas.he.compiler.plan import Plan
 from polynas.he.compiler.ranges import normalise
 from polynas.he.interface import Interface, Port
@@ -26,9 +26,16 @@ _EXAMPLES_FOR_INNER_RANGES = 16  # these set only the precision, and are slow to
 _BATCH = 128
 
 
-def compile(module: nn.Module, examples: Tensor | ArrayLike) -> Program:
-    """Compile `module`'s inference. `examples` is a batch of typical inputs, for value ranges."""
-    return compile_with(module, examples)
+def compile(
+    module: nn.Module, examples: Tensor | ArrayLike, *, backend: BackendName = "fast"
+) -> Program:
+    """Compile `module`'s inference. `examples` is a batch of typical inputs, for value ranges.
+
+    `backend="seal"` is many times slower, and more precise for a shallow network.
+    """
+    if backend not in BACKENDS:
+        raise InputError(f"unknown backend {backend!r}. {suggest(backend, BACKENDS)}")
+    return compile_with(module, examples, backend=backend)
 
 
 def compile_with(
@@ -37,6 +44,7 @@ def compile_with(
     *,
     preprocessing: dict[str, Any] | None = None,
     class_names: tuple[str, ...] | None = None,
+    backend: BackendName = "fast",
     merge: bool = True,
     parameters: Parameters | None = None,
 ) -> Program:
@@ -48,7 +56,7 @@ def compile_with(
     steps = steps_to(lower(graph, weightless=False, merge=merge))
     if parameters is None:
         _require_shallow(steps[-1].depth)
-    parameters = parameters or Parameters.choose(steps[-1].depth)
+    parameters = parameters or BACKENDS[backend].parameters_for(steps)
 
     largest = float(plain_outputs(module, batch).abs().max())
     if not np.isfinite(largest):
@@ -61,7 +69,7 @@ def compile_with(
             f"the output reaches {largest:.3g}. Scale it down by a last layer."
         )
 
-    plan = Plan.of(steps, parameters.ring_degree)
+    plan = Plan.of(steps, parameters.ring_degree, parameters.result_primes)
     first, last = plan.steps[0], plan.steps[-1]
     output_shape = graph.outputs[0].shape
     interface = Interface(

@@ -1,11 +1,12 @@
 """The one file format of programs, keys and ciphertexts: safetensors, with a checked header."""
 
 import hashlib
+import itertools
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +33,9 @@ class Envelope:
 
     @property
     def blobs(self) -> list[bytes]:
-        return [self.arrays[str(number)].tobytes() for number in range(len(self.arrays))]
+        """As far as the arrays are numbered from 0."""
+        names = itertools.takewhile(self.arrays.__contains__, map(str, itertools.count()))
+        return [self.arrays[name].tobytes() for name in names]
 
     def digest(self) -> str:
         digest = hashlib.sha256(json.dumps([self.kind, self.header], sort_keys=True).encode())
@@ -59,10 +62,10 @@ class Envelope:
             label = json.loads(arrays.pop("label").tobytes())
             require_known_version(label["format_version"], FORMAT_VERSION, name)
             envelope = cls(label["kind"], dict(label["header"]), arrays)
-            is_whole = envelope.digest() == label["sha256"]
+            is_whole = envelope.kind in get_args(Kind) and envelope.digest() == label["sha256"]
         except InputError:
             raise
-        except (SafetensorError, ValueError, LookupError, TypeError):
+        except (SafetensorError, ValueError, LookupError, TypeError, RecursionError):
             is_whole = False
         if not is_whole:
             raise InputError(f"{name} is truncated, damaged or not {_a(kind)}.")

@@ -11,9 +11,11 @@ from polynas.errors import InputError, require_known_version
 from polynas.files import write_text
 from polynas.he.compiler.packing import Layout
 from polynas.he.compiler.parameters import Parameters
-from polynas.he.envelope import FORMAT_VERSION, read_bytes
+from polynas.he.envelope import read_bytes
 
 CLIENT_FILE = "client.json"
+
+_FORMAT_VERSIONS = {"seal": 1, "fast": 2}  # by back end, so that release 1 can read what it can run
 
 
 @dataclass(frozen=True)
@@ -42,26 +44,35 @@ class Interface:
     @property
     def fingerprint(self) -> str:
         """Of the model, the parameters and all else here. Keys and ciphertexts carry it."""
-        text = json.dumps(dataclasses.asdict(self), sort_keys=True)
+        text = json.dumps(self._to_tree(), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
+    def to_json(self) -> str:
+        version = _FORMAT_VERSIONS[self.parameters.backend]
+        label = {"format_version": version, "fingerprint": self.fingerprint}
+        return json.dumps(label | self._to_tree(), indent=2) + "\n"
+
     def save(self, folder: Path) -> None:
-        label = {"format_version": FORMAT_VERSION, "fingerprint": self.fingerprint}
-        text = json.dumps(label | dataclasses.asdict(self), indent=2)
-        write_text(folder / CLIENT_FILE, text + "\n")
+        write_text(folder / CLIENT_FILE, self.to_json())
+
+    def _to_tree(self) -> dict[str, Any]:
+        return dataclasses.asdict(self) | {"parameters": self.parameters.to_tree()}
 
     @classmethod
     def read(cls, path: Path) -> "Interface":
         """From the file, or the folder that it is in."""
         file = path / CLIENT_FILE if path.is_dir() else path
-        data = read_bytes(file)
+        return cls.from_json(read_bytes(file), str(file))
+
+    @classmethod
+    def from_json(cls, data: bytes, name: str) -> "Interface":
         try:
             tree = json.loads(data)
-            require_known_version(tree["format_version"], FORMAT_VERSION, file)
-            parameters, names = tree["parameters"], tree["class_names"]
+            require_known_version(tree["format_version"], max(_FORMAT_VERSIONS.values()), name)
+            names = tree["class_names"]
             interface = cls(
                 tree["program_sha256"],
-                Parameters(parameters["ring_degree"], tuple(parameters["prime_bits"])),
+                Parameters.from_tree(tree["parameters"]),
                 tuple(tree["rotations"]),
                 Port.from_tree(tree["input"]),
                 Port.from_tree(tree["output"]),
@@ -74,7 +85,7 @@ class Interface:
             raise
         except (ValueError, LookupError, TypeError):
             pass
-        raise InputError(f"{file} is damaged, was edited, or is not a {CLIENT_FILE}.")
+        raise InputError(f"{name} is damaged, was edited, or is not a {CLIENT_FILE}.")
 
 
 def layout_from(tree: dict[str, Any]) -> Layout:

@@ -13,7 +13,7 @@ from polynas.he.compiler.maps import IDENTITY, Map, Scale, Stencil
 from polynas.he.compiler.plan import Plan
 from polynas.he.envelope import Envelope
 from polynas.he.interface import CLIENT_FILE, Interface, layout_from
-from polynas.he.timing import estimate_seconds
+from polynas.he.timing import operation_costs
 
 PROGRAM_FILE = "program.safetensors"
 
@@ -47,7 +47,7 @@ class Program:
     @property
     def estimated_seconds(self) -> float:
         """For one input, on one core."""
-        return estimate_seconds(self._plan)
+        return operation_costs(self._interface.parameters.backend).seconds_for(self._plan)
 
     def save(self, folder: str | Path) -> None:
         folder = Path(folder).expanduser()
@@ -64,7 +64,7 @@ class Program:
         interface = Interface.read(folder)
         if interface.program_sha256 != envelope.digest():
             raise InputError(f"{folder / CLIENT_FILE} belongs to another compiled model.")
-        return cls(_plan_in(envelope, interface.rotations), interface)
+        return cls(_plan_in(envelope, interface), interface)
 
 
 def envelope_of(plan: Plan) -> Envelope:
@@ -89,7 +89,7 @@ def envelope_of(plan: Plan) -> Envelope:
     return Envelope("program", {"steps": steps}, arrays)
 
 
-def _plan_in(envelope: Envelope, rotations: tuple[int, ...]) -> Plan:
+def _plan_in(envelope: Envelope, interface: Interface) -> Plan:
     def map_at(prefix: str) -> Map:
         if f"{prefix}.kernel" in envelope.arrays:
             channels, rows, cols, kernel = (
@@ -108,4 +108,5 @@ def _plan_in(envelope: Envelope, rotations: tuple[int, ...]) -> Plan:
             steps.append(Linear(layout.shape, depth, terms, envelope.arrays[f"{number}.bias"]))
         else:
             steps.append(Product(layout.shape, depth, sources) if sources else Input(layout.shape))
-    return Plan(steps, dict(zip(steps, layouts, strict=True)), rotations)
+    by_step = dict(zip(steps, layouts, strict=True))
+    return Plan(steps, by_step, interface.parameters.result_primes, interface.rotations)

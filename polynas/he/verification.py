@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from polynas.he.client import PUBLIC_FOLDER, Client
 from polynas.he.compilation import as_batch, plain_outputs
 from polynas.he.envelope import Envelope
+from polynas.he.host import Progress
 from polynas.he.program import Program
 from polynas.he.runtime.parallel import peak_memory
-from polynas.he.server import Progress, Server
+from polynas.he.server import Server
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +49,7 @@ def verify(
     *,
     workers: int | None = None,
     progress: Progress | None = None,
+    memory_limit: int | None = None,
 ) -> Verification:
     """Make keys, then encrypt, run and decrypt a batch of inputs, and compare with `module`."""
     batch = as_batch(inputs)
@@ -56,7 +58,7 @@ def verify(
         program.save(model)
         client = Client.keygen(model, keys)
         encrypted = client.encrypt(batch.double().numpy())
-        server = Server(model, keys / PUBLIC_FOLDER)
+        server = Server(model, keys / PUBLIC_FOLDER, memory_limit=memory_limit)
         key_bytes = sum(each.stat().st_size for each in (keys / PUBLIC_FOLDER).iterdir())
     result, outcomes = server._run(encrypted, "the input", workers, progress)
     logits = client._outputs(result, "the result").reshape(len(batch), -1)
@@ -64,7 +66,7 @@ def verify(
     is_read = ~np.isnan(logits).any(axis=1)
     errors = np.abs(logits - expected)[is_read]
 
-    scheme = server._arithmetic.scheme
+    scheme = server._host.scheme
     last = scheme.load("Ciphertext", Envelope.from_bytes(result, "encrypted result", "").blobs[0])
     added = {each.process: each.added_bytes for each in outcomes}
     return Verification(

@@ -1,11 +1,12 @@
 """The `polynas he` commands. Each imports what it needs when it runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
+from polynas.errors import InputError
 from search.cli.options import AsJson, Bundle, TrustBuilder
 
 app = typer.Typer(no_args_is_help=True, help="Run a model on encrypted inputs.")
@@ -17,8 +18,20 @@ BundleData = Annotated[
 Ciphertexts = Annotated[Path, Argument(metavar="CT", help="A file of ciphertexts.")]
 CiphertextsOut = Annotated[Path, Option(metavar="CT", help="The file to write.")]
 Keys = Annotated[Path, Option(metavar="KEYS", help="The folder that keygen made.")]
-Workers = Annotated[
-    int | None, Option(min=1, help="Inputs to work on at once. Default: one for each core.")
+Workers = Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")]
+Compiled = Annotated[Path, Argument(metavar="DIR", help="A compiled model.")]
+Files = Annotated[list[Path], Argument(metavar="FILE...", help="Images, audio or .npy.")]
+Backend = Annotated[
+    Literal["fast", "seal"], Option(help="seal is many times slower, and can be more precise.")
+]
+Memory = Annotated[
+    str | None,
+    Option(
+        metavar="SIZE", help="Such as 4GiB. With less it is slower. Default: most that is free."
+    ),
+]
+Token = Annotated[
+    str | None, Option(envvar="POLYNAS_TOKEN", help="A secret that the server and clients share.")
 ]
 
 
@@ -27,12 +40,61 @@ def compile(
     bundle: Bundle,
     out: Annotated[Path, Option(metavar="DIR", help="For the server's program and client.json.")],
     data: BundleData = None,
+    backend: Backend = "fast",
     trust_builder: TrustBuilder = False,
 ) -> None:
     """Record value ranges, choose the parameters, and write the server's program."""
     from search.commands.he_model import compile_bundle
 
-    compile_bundle(bundle.expanduser(), data, out.expanduser(), trust_builder=trust_builder)
+    compile_bundle(
+        bundle.expanduser(), data, out.expanduser(), backend, trust_builder=trust_builder
+    )
+
+
+@app.command()
+def serve(
+    model: Compiled,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8765,
+    token: Token = None,
+    memory: Memory = None,
+    clients: Annotated[
+        int | None, Option(min=1, help="How many clients' keys to hold. Default: by --memory.")
+    ] = None,
+    queue: Annotated[int, Option(min=1, max=256, help="How many inputs may wait or run.")] = 16,
+    workers: Workers = None,
+) -> None:
+    """Server: answer clients over HTTP."""
+    from search.commands.he_service import serve
+
+    serve(
+        model.expanduser(),
+        host,
+        port,
+        token=token,
+        memory=_bytes(memory),
+        clients=clients,
+        queue=queue,
+        workers=workers,
+    )
+
+
+@app.command()
+def predict(
+    files: Files,
+    server: Annotated[str, Option(metavar="URL", help="As `polynas he serve` prints it.")],
+    keys: Annotated[
+        Path, Option(metavar="KEYS", help="A folder for your keys, made at first use.")
+    ],
+    token: Token = None,
+    as_json: AsJson = False,
+) -> None:
+    """Client: encrypt, ask a server, and decrypt."""
+    from search.commands.he_parties import predict_files
+
+    predict_files(
+        [x.expanduser() for x in files], server, keys.expanduser(), token, as_json=as_json
+    )
 
 
 @app.command()
@@ -48,7 +110,7 @@ def keygen(
 
 @app.command()
 def encrypt(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Images, audio or .npy.")],
+    files: Files,
     keys: Keys,
     out: CiphertextsOut,
 ) -> None:
@@ -60,17 +122,23 @@ def encrypt(
 
 @app.command()
 def run(
-    model: Annotated[Path, Argument(metavar="DIR", help="A compiled model.")],
+    model: Compiled,
     ciphertexts: Ciphertexts,
     keys: Annotated[Path, Option(metavar="KEYS/public", help="The client's public keys.")],
     out: CiphertextsOut,
     workers: Workers = None,
+    memory: Memory = None,
 ) -> None:
-    """Server: run the model on encrypted inputs."""
-    from search.commands.he_parties import serve
+    """Server: run the model on a file of encrypted inputs."""
+    from search.commands.he_parties import run_file
 
-    serve(
-        model.expanduser(), ciphertexts.expanduser(), keys.expanduser(), out.expanduser(), workers
+    run_file(
+        model.expanduser(),
+        ciphertexts.expanduser(),
+        keys.expanduser(),
+        out.expanduser(),
+        workers,
+        _bytes(memory),
     )
 
 
@@ -88,6 +156,8 @@ def verify(
     data: BundleData = None,
     images: Annotated[int, Option(min=1, help="How many test images.")] = 4,
     workers: Workers = None,
+    memory: Memory = None,
+    backend: Backend = "fast",
     as_json: AsJson = False,
     trust_builder: TrustBuilder = False,
 ) -> None:
@@ -95,15 +165,34 @@ def verify(
     from search.commands.he_model import verify_bundle
 
     verify_bundle(
-        bundle.expanduser(), data, images, workers, as_json=as_json, trust_builder=trust_builder
+        bundle.expanduser(),
+        data,
+        images,
+        workers,
+        _bytes(memory),
+        backend,
+        as_json=as_json,
+        trust_builder=trust_builder,
     )
 
 
 @app.command()
 def calibrate(
     rounds: Annotated[int, Option(min=1, help="Timings of each operation.")] = 9,
+    backend: Backend = "fast",
 ) -> None:
-    """Time SEAL's operations here, for he_seconds. Run it on a quiet machine."""
+    """Time the server's operations here, for he_seconds. Run it on a quiet machine."""
     from search.commands.he_model import calibrate_costs
 
-    calibrate_costs(rounds)
+    calibrate_costs(rounds, backend)
+
+
+def _bytes(size: str | None) -> int | None:
+    from pydantic import ByteSize, TypeAdapter
+
+    try:
+        if size is not None and size.strip()[-1:].isdigit() and float(size):
+            raise ValueError  # a bare 8 would be eight bytes
+        return None if size is None else TypeAdapter(ByteSize).validate_python(size)
+    except ValueError:
+        raise InputError(f"--memory takes a size with a unit, such as 4GiB, not {size}.") from None

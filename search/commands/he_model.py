@@ -19,6 +19,7 @@ from polynas.errors import InputError, RunError
 from polynas.files import make_folder
 from polynas.he.calibration import measure_operations
 from polynas.he.compilation import compile_with, require_encryptable
+from polynas.he.compiler.parameters import BackendName
 from polynas.he.compiler.plan import Kind, Operation
 from polynas.he.interface import CLIENT_FILE, Interface
 from polynas.he.program import Program
@@ -32,11 +33,13 @@ _VALUES_FOR_RANGES = 2**24  # about 5,000 CIFAR-10 images
 _PRIMES_SHOWN = 4
 
 
-def compile_bundle(folder: Path, data: str | None, out: Path, *, trust_builder: bool) -> None:
+def compile_bundle(
+    folder: Path, data: str | None, out: Path, backend: BackendName, *, trust_builder: bool
+) -> None:
     terminal = Terminal()
     bundle, network, dataset = _open(folder, data, trust_builder, terminal)
     make_folder(out)
-    program = _compile(bundle, network, dataset)
+    program = _compile(bundle, network, dataset, backend)
     if (out / CLIENT_FILE).exists() and Interface.read(out) != program._interface:
         raise InputError(
             f"{out} holds another compiled model, whose clients' keys would be no good for this "
@@ -48,8 +51,8 @@ def compile_bundle(folder: Path, data: str | None, out: Path, *, trust_builder: 
         f"bits, 128-bit security. About {compact(program.estimated_seconds)} s an input."
     )
     terminal.say(f"It has room for logits up to ±{compact(program.largest_output)}.")
-    terminal.say(f"Keep {short_path(out)} on the server, and give clients only its {CLIENT_FILE}:")
-    terminal.say("  " + command("polynas", "he", "keygen", out / CLIENT_FILE, "--out", "keys"))
+    terminal.say(f"Keep {short_path(out)} on the server. Clients need only its {CLIENT_FILE}:")
+    terminal.say("  " + command("polynas", "he", "serve", out))
 
 
 def verify_bundle(
@@ -57,6 +60,8 @@ def verify_bundle(
     data: str | None,
     images: int,
     workers: int | None,
+    memory: int | None,
+    backend: BackendName,
     *,
     as_json: bool,
     trust_builder: bool,
@@ -67,12 +72,14 @@ def verify_bundle(
     rows = dataset.splits.test if len(dataset.splits.test) else dataset.splits.val
     if images > len(rows):
         raise InputError(f"--images is {images}, but there are only {len(rows)} to test on.")
-    program = _compile(bundle, network, dataset)
+    program = _compile(bundle, network, dataset, backend)
     each = compact(program.estimated_seconds)
     terminal.say(f"Making keys, then running {counted(images, 'image')} at about {each} s each")
     with progress_bar(terminal, "Running encrypted") as show:
         inputs = _inputs(dataset, rows, images)
-        found = verify(program, network, inputs, workers=workers, progress=show)
+        found = verify(
+            program, network, inputs, workers=workers, progress=show, memory_limit=memory
+        )
     if as_json:
         print(json.dumps(dataclasses.asdict(found), indent=2))
     else:
@@ -83,11 +90,11 @@ def verify_bundle(
         raise RunError("the encrypted and the plain model do not agree on every image.")
 
 
-def calibrate_costs(rounds: int) -> None:
+def calibrate_costs(rounds: int, backend: BackendName) -> None:
     require_seal()
     terminal = Terminal()
-    with terminal.status("Timing SEAL's operations on one core"):
-        costs = measure_operations(rounds)
+    with terminal.status("Timing the operations on one core"):
+        costs = measure_operations(rounds, backend)
     kinds = get_args(Kind)
     rows = [
         [
@@ -98,7 +105,7 @@ def calibrate_costs(rounds: int) -> None:
     ]
     terminal.say(f"Milliseconds with {_PRIMES_SHOWN} primes, on {costs.machine}")
     terminal.print(make_table(("ring", *kinds), rows, text=()))
-    terminal.say(f"he_seconds now uses {costs.save()}. Delete it to go back to the shipped costs.")
+    terminal.say(f"New estimates use {costs.save()}. Delete it to go back to the shipped costs.")
 
 
 def _open(
@@ -110,13 +117,15 @@ def _open(
     return bundle, network, dataclasses.replace(dataset, preprocessing=bundle.preprocessing)
 
 
-def _compile(bundle: Bundle, network: nn.Module, dataset: Dataset) -> Program:
+def _compile(bundle: Bundle, network: nn.Module, dataset: Dataset, backend: BackendName) -> Program:
     rows = dataset.splits.val if len(dataset.splits.val) else dataset.splits.train
     examples = _inputs(
         dataset, rows, max(1, _VALUES_FOR_RANGES // int(np.prod(bundle.input_shape)))
     )
     preprocessing = bundle.preprocessing.model_dump(mode="json")
-    return compile_with(network, examples, preprocessing=preprocessing, class_names=bundle.classes)
+    return compile_with(
+        network, examples, preprocessing=preprocessing, class_names=bundle.classes, backend=backend
+    )
 
 
 def _inputs(dataset: Dataset, rows: Indices, count: int) -> Tensor:

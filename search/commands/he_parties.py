@@ -1,21 +1,23 @@
-"""`polynas he keygen`, `encrypt`, `run` and `decrypt`: the client and the server. No torch."""
+"""`polynas he keygen`, `encrypt`, `run`, `decrypt` and `predict`. None needs torch."""
 
 import json
 import statistics
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from polynas.data.preprocessing import Preprocessing
 from polynas.errors import InputError, RunError
 from polynas.files import make_folder, write_bytes
 from polynas.he.client import PUBLIC_FOLDER, Client
 from polynas.he.compiler.maps import Floats
 from polynas.he.envelope import Envelope, Kind, read_bytes
-from polynas.he.interface import Interface
+from polynas.he.inputs import batch_of
+from polynas.he.program import Program
 from polynas.he.server import Server
+from polynas.he.service.remote import Remote
 from search.output.terminal import Terminal, make_table, progress_bar
 from search.output.text import compact, counted, percent, short_path, size_in_bytes
 
@@ -32,19 +34,24 @@ def make_keys(client_file: Path, out: Path) -> None:
 def encrypt_files(files: Sequence[Path], keys: Path, out: Path) -> None:
     client = Client(keys)
     _require_replaceable(out, "encrypted input")
-    inputs = np.concatenate([_read_inputs(each, client._interface) for each in files])
+    inputs = batch_of(files, client._interface)
     write_bytes(out, encrypted := client.encrypt(inputs))
     size = size_in_bytes(len(encrypted))
     Terminal().say(f"Encrypted {counted(len(inputs), 'input')} to {short_path(out)} ({size}).")
 
 
-def serve(model: Path, ciphertexts: Path, keys: Path, out: Path, workers: int | None) -> None:
+def run_file(
+    model: Path, ciphertexts: Path, keys: Path, out: Path, workers: int | None, memory: int | None
+) -> None:
     terminal = Terminal()
     encrypted = read_bytes(ciphertexts)
-    Envelope.from_bytes(encrypted, "encrypted input", str(ciphertexts))  # before the slow keys
+    envelope = Envelope.from_bytes(encrypted, "encrypted input", str(ciphertexts))
+    program = Program.load(model)
+    if len(envelope.arrays) == program._interface.input.layout.ciphertexts:
+        memory = 0  # for one input, keeping the plaintexts would gain nothing
     _require_replaceable(out, "encrypted result")
-    with terminal.status("Loading the keys"):
-        server = Server(model, keys)
+    with terminal.status("Loading the keys and the weights"):
+        server = Server(program, keys, memory_limit=memory)
     with progress_bar(terminal, "Running encrypted") as show:
         result, outcomes = server._run(encrypted, str(ciphertexts), workers, show)
     write_bytes(out, result)
@@ -56,19 +63,41 @@ def decrypt_file(ciphertexts: Path, keys: Path, *, as_json: bool) -> None:
     client = Client(keys)
     outputs = client._outputs(read_bytes(ciphertexts), str(ciphertexts))
     names = client._interface.class_names
-    found = [_prediction(number, each.ravel(), names) for number, each in enumerate(outputs)]
+    _show([_prediction(number, x.ravel(), names) for number, x in enumerate(outputs)], as_json)
+
+
+def predict_files(
+    files: Sequence[Path], server: str, keys: Path, token: str | None, *, as_json: bool
+) -> None:
+    terminal, remote = Terminal(sys.stderr), Remote(server, keys, token=token)
+    # All are read first, so that a bad one costs no keys.
+    inputs = [(file, each) for file in files for each in batch_of(file, remote._interface)]
+    with terminal.status("Making keys"):
+        remote._keyed_client()
+    found = []
+    with progress_bar(terminal, "Asking the server") as show:
+        for number, (file, each) in enumerate(inputs):
+            logits = remote._ask(each).ravel()
+            found.append({"file": str(file), **_prediction(number, logits, remote.class_names)})
+            show(len(found) / len(inputs))
+    _show(found, as_json)
+
+
+def _show(found: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
         print(json.dumps(found, indent=2))
     else:
         rows = [
             (
-                str(x["input"]),
+                str(x.get("file", x["input"])),
                 x["class"] if x["logits"] else "(overflowed)",
                 percent(x["probability"]),
             )
             for x in found
         ]
-        Terminal().print(make_table(("input", "class", "probability"), rows, text=("class",)))
+        Terminal().print(
+            make_table(("input", "class", "probability"), rows, text=("input", "class"))
+        )
     if lost := sum(each["logits"] is None for each in found):
         raise RunError(
             f"{counted(lost, 'input')} outgrew the compiled range and decrypted to noise. "
@@ -86,22 +115,6 @@ def _prediction(number: int, logits: Floats, names: Sequence[str] | None) -> dic
         "probability": float(1 / np.exp(logits - logits[best]).sum()),
         "logits": logits.tolist(),
     }
-
-
-def _read_inputs(file: Path, interface: Interface) -> Floats:
-    """An array is taken as the network's input, or a batch of them, already normalised."""
-    if file.suffix.lower() != ".npy":
-        if interface.preprocessing is None:
-            raise InputError(f"the model was not compiled from a bundle. Give {file} as .npy.")
-        return Preprocessing.parse(interface.preprocessing).read(str(file))[None]
-    try:
-        array = np.load(file, allow_pickle=False).astype(float)
-    except (OSError, ValueError, EOFError, AttributeError) as error:
-        raise InputError(f"{file} cannot be read as an array of numbers: {error}") from None
-    shape = interface.input.shape
-    if shape not in (array.shape, array.shape[1:]):
-        raise InputError(f"{file} has shape {array.shape}, and the model takes {shape}.")
-    return np.asarray(array.reshape(-1, *shape))
 
 
 def _require_replaceable(out: Path, kind: Kind) -> None:

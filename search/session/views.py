@@ -1,5 +1,6 @@
 """Keeps all that follows from the record current: terminal, files, models and MLflow."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -47,7 +48,8 @@ class Views:
         self._reporter = Reporter(self._folder, self._tracker.attach)
         self._statuses = {each.number: each.status for each in store.records}
         self.front: list[Record] = []
-        self._encryptable_front: list[Record] = []
+        # The report has a view of the first of these, and `export --he` chooses from the second.
+        self._fronts_by: dict[str, list[Record]] = {"he_compatible": [], "he_runnable": []}
         self._always_kept: list[Record] = []
 
     @contextmanager
@@ -91,12 +93,11 @@ class Views:
             self._always_kept += ended
         else:
             self._always_kept += [each for each in ended if each.is_baseline]
-            encryptable = [each for each in ended if each.candidate.costs.he_compatible]
             self.front = pareto_front([*self.front, *ended], self._goals)
-            self._encryptable_front = pareto_front(
-                self._encryptable_front + encryptable, self._goals
-            )
-        kept = [*self.front, *self._encryptable_front, *self._always_kept]
+            for quality, front in self._fronts_by.items():
+                having = [each for each in ended if getattr(each.candidate.costs, quality)]
+                front[:] = pareto_front(front + having, self._goals)
+        kept = [*self.front, *itertools.chain(*self._fronts_by.values()), *self._always_kept]
         self.retention.keep(self._store.records, kept)
 
     def _update(self, *, with_table: bool) -> None:

@@ -23,6 +23,7 @@ from polynas.cost.figures import Costs
 from polynas.cost.latency import latency_ms
 from polynas.data.dataset import identify
 from polynas.errors import CombinationError, ConfigError, InputError, KeyPath, suggest
+from polynas.he.timing import OperationCosts, operation_costs
 from polynas.metrics import costs_of
 from polynas.models.imported import look_for_users_code_in
 from polynas.shipped import SHIPPED, find_file
@@ -47,6 +48,7 @@ class Space:
         self.document = document
         self.code_folders = (document.folder, Path.cwd())
         look_for_users_code_in(self.code_folders)
+        self.he_costs = operation_costs()
         self._costs: dict[str, tuple[Costs, float | None]] = {}
         tree = document.tree
         with document.locating():
@@ -121,12 +123,18 @@ class Space:
         if not candidate.costs.he_compatible or candidate.costs.he_depth is not None:
             return candidate
         network = (candidate.config.model, self.task.input_shape, self.task.facts.classes)
-        return replace(candidate, costs=costs_of(*network))
+        return replace(candidate, costs=costs_of(*network, he_costs=self.he_costs))
 
     def remember(self, candidate: Candidate) -> None:
         """Take a network's costs from an earlier launch."""
         key = candidate.config.model.model_dump_json()
         self._costs[key] = (candidate.costs, candidate.latency_ms)
+
+    def keep_scale(self, he_costs: OperationCosts) -> None:
+        """Estimate `he_seconds` as an earlier launch did, so that its front has one scale."""
+        if he_costs != self.he_costs:
+            self.he_costs, self._costs = he_costs, {}
+            self.baselines = self._read_baselines()
 
     def objection(self, candidate: Candidate) -> str | None:
         return self.goals.objection(candidate.cost_metrics)
@@ -153,7 +161,7 @@ class Space:
         if key not in self._costs:
             network = (config.model, self.task.input_shape, self.task.facts.classes)
             encrypted = any(name.startswith("he_") for name in self.goals.metrics)
-            costs = costs_of(*network, encrypted=encrypted)
+            costs = costs_of(*network, encrypted=encrypted, he_costs=self.he_costs)
             self._costs[key] = (costs, latency_ms(*network) if self.measures_latency else None)
         costs, latency = self._costs[key]
         return Candidate(config, costs, latency_ms=latency)

@@ -23,6 +23,7 @@ from search.study.stored import (
     SPLIT_SIZES,
     STUDY,
     description_of,
+    he_costs_of,
     read_records,
     read_trials,
 )
@@ -152,6 +153,7 @@ class Store:
         stored = description_of(self._study, database)
         if stored is None:
             stored = {"id": uuid.uuid4().hex, "data": data_digest}
+            stored["he_costs"] = dataclasses.asdict(self._space.he_costs)
         elif changes := _changes(stored["space"], tree):
             raise InputError(
                 f"{database} holds a search of a different space:\n{changes}\n"
@@ -170,6 +172,8 @@ class Store:
                     f"{database} has latencies from {device}, and this is {latency_device()}. "
                     f"Start another search with {another} and --warm-start."
                 )
+        self._space.keep_scale(he_costs_of(stored))
+        stored["he_costs"] = dataclasses.asdict(self._space.he_costs)
         if artifacts not in (None, stored.setdefault("artifacts", artifacts)):
             kept = stored["artifacts"] or "its run folder"
             raise InputError(f"this search keeps its artifacts in {kept}. Leave out --artifacts.")

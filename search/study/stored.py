@@ -1,4 +1,4 @@
-"""Reads a search back from its database. It needs neither the data nor torch."""
+"""Reads a search back from its database. It does not need the data."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from polynas.config.document import Document
 from polynas.config.resolve import Config
 from polynas.cost.figures import Costs
 from polynas.errors import InputError, require_known_version
+from polynas.he.timing import OperationCosts, operation_costs
 from search.space.candidate import Candidate
 from search.space.dimensions import Point
 from search.study.database import Database
@@ -17,7 +18,7 @@ from search.study.folder import RunFolder
 from search.study.optuna_internals import trial_rows
 from search.study.records import Record
 
-FORMAT_VERSION = 2  # its reports say whether a trial is paused
+FORMAT_VERSION = 2  # it says whether a trial is paused, and how he_seconds is estimated
 STUDY, FINAL_STUDY = "search", "final"
 SPLIT_SIZES = "split_sizes"
 
@@ -29,6 +30,7 @@ class StoredRun(NamedTuple):
     records: list[Record]
     finals: list[Record]  # what `finalize` has trained
     split_sizes: dict[str, int]
+    he_costs: OperationCosts
 
 
 class StoredTrial(NamedTuple):
@@ -52,7 +54,9 @@ def read_run(folder: RunFolder, study_db: str | None = None) -> StoredRun:
         storage.engine.dispose()
     document = Document.of(stored["space"], str(folder.space))
     document.folder = Path(stored["home"])
-    return StoredRun(stored["id"], document, stored["classes"], records, finals, split_sizes)
+    return StoredRun(
+        stored["id"], document, stored["classes"], records, finals, split_sizes, he_costs_of(stored)
+    )
 
 
 def description_of(study: optuna.Study, database: Database) -> dict[str, Any] | None:
@@ -60,6 +64,12 @@ def description_of(study: optuna.Study, database: Database) -> dict[str, Any] | 
     if stored is not None:
         require_known_version(stored["format_version"], FORMAT_VERSION, database)
     return stored
+
+
+def he_costs_of(description: dict[str, Any]) -> OperationCosts:
+    """Those that the search began with. Format 1 did not note them, and had only SEAL's."""
+    stored = description.get("he_costs")
+    return operation_costs("seal") if stored is None else OperationCosts(**stored)
 
 
 def read_records(storage: RDBStorage, study_name: str) -> list[Record]:

@@ -11,7 +11,7 @@ from polynas.he.compiler.packing import Layout, assign_layouts
 from polynas.he.compiler.rotations import CONJUGATE, choose_keys, key_for
 from polynas.he.compiler.stacking import stack_factors
 
-Kind = Literal["plaintext", "pair", "rotate", "multiply", "rescale"]
+Kind = Literal["plaintext", "pair", "rotate", "multiply", "rescale", "input"]
 
 
 class Operation(NamedTuple):
@@ -23,6 +23,7 @@ class Operation(NamedTuple):
 class Plan:
     steps: list[Step]
     layouts: dict[Step, Layout]
+    result_primes: int
     keys: tuple[int, ...] = ()  # the rotations that have a Galois key; chosen if not given
 
     def __post_init__(self) -> None:
@@ -40,9 +41,9 @@ class Plan:
         self.keys = self.keys or choose_keys(weights)
 
     @classmethod
-    def of(cls, steps: list[Step], ring_degree: int) -> "Plan":
+    def of(cls, steps: list[Step], ring_degree: int, result_primes: int) -> "Plan":
         layouts = assign_layouts(steps, ring_degree // 2)
-        return cls(stack_factors(steps, layouts), layouts)
+        return cls(stack_factors(steps, layouts), layouts, result_primes)
 
     @property
     def depth(self) -> int:
@@ -53,10 +54,21 @@ class Plan:
         return 2 * self.layouts[self.steps[0]].slots
 
     def primes_before(self, step: Step) -> int:
-        return self.depth - step.depth + 2
+        return self.depth - step.depth + self.result_primes + 1
+
+    def key_primes(self) -> dict[int | None, int]:
+        """The most primes that each rotation's key is used with, and None's, which relinearises."""
+        products = (self.primes_before(each) for each in self.steps if isinstance(each, Product))
+        most: dict[int | None, int] = dict.fromkeys(self.keys, 1) | {None: max(products, default=1)}
+        for primes, shift in self._rotations:
+            key = key_for(shift, self.keys) or CONJUGATE
+            most[key] = max(most[key], primes)
+        return most
 
     def operations(self) -> Counter[Operation]:
-        counts = Counter[Operation]()
+        first = self.steps[0]
+        fresh = Operation("input", self.primes_before(first) - 1)
+        counts = Counter({fresh: self.layouts[first].ciphertexts})
         for (primes, shift), count in self._rotations.items():
             key = key_for(shift, self.keys)
             counts[Operation("rotate", primes)] += count * (shift // key if key else 1)

@@ -1,1 +1,1 @@
-"""Runs compiled programs on SEAL."""
+"""Runs compiled programs, on vector kernels or on SEAL's own evaluator."""

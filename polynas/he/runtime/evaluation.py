@@ -1,35 +1,36 @@
 """Evaluates a plan on one encrypted input."""
 
 import functools
-from collections import defaultdict
-from collections.abc import Callable
-
-import numpy as np
+from collections import Counter
+from collections.abc import Callable, Mapping
 
 from polynas.he.compiler.circuit import Linear, Product, Step
 from polynas.he.compiler.diagonals import Schedule
-from polynas.he.compiler.plan import Plan
-from polynas.he.compiler.rotations import CONJUGATE
-from polynas.he.runtime.arithmetic import Arithmetic
-from polynas.he.runtime.plaintexts import DiagonalReader
-from polynas.he.runtime.seal import Ciphertext, Slots
+from polynas.he.compiler.plan import Kind, Operation, Plan
+from polynas.he.compiler.rotations import CONJUGATE, key_for
+from polynas.he.runtime.engine import Ciphertext, Engine, Key
+from polynas.he.runtime.plaintexts import Plaintexts
+
+Keys = Mapping[int | None, Key]  # by rotation, and under None the one that relinearises
 
 
 class Evaluation:
-    """`tick` is called after each plaintext."""
+    """`tick` is told how many plaintexts have just been used."""
 
-    def __init__(self, plan: Plan, arithmetic: Arithmetic, tick: Callable[[], None]) -> None:
-        self._plan = plan
-        self._do = arithmetic
-        self._tick = tick
+    def __init__(self, plan: Plan, engine: Engine, keys: Keys, tick: Callable[[int], None]) -> None:
+        self._plan, self._do, self._keys, self._tick = plan, engine, keys, tick
         self._values: dict[Step, list[Ciphertext]] = {}
+        self._primes = plan.primes_before(plan.steps[0]) - 1  # of what is being worked on
+        self.done = Counter[Operation]()
 
     def run(self, inputs: list[Ciphertext]) -> list[Ciphertext]:
         first, *steps = self._plan.steps
         last_reader = {source: step for step in steps for source in step.sources}
         self._values = {first: inputs}
+        self._count("input", len(inputs))
         for step in steps:
             assert isinstance(step, Linear | Product)
+            self._primes = self._plan.primes_before(step)
             self._values[step] = (
                 self._linear(step) if isinstance(step, Linear) else self._product(step)
             )
@@ -41,9 +42,10 @@ class Evaluation:
         left, right = self._values[step.sources[0]], self._values[step.sources[-1]]
         if len(step.sources) == 1 and len(left) == 1:
             # Swapping the halves gives the product in both, which is the repetition it needs.
-            right = [self._do.rotated(left[0], layout.period)]
+            right = [self._rotated(left[0], layout.period)]
         pairs = zip(left[: layout.ciphertexts], right[-layout.ciphertexts :], strict=True)
-        return [self._do.rescaled(self._do.product(*pair)) for pair in pairs]
+        self._count("multiply", layout.ciphertexts)
+        return [self._rescaled(self._do.product(x, y, self._keys[None])) for x, y in pairs]
 
     def _linear(self, step: Linear) -> list[Ciphertext]:
         parts = [self._values[source] for source in step.carried]
@@ -54,54 +56,49 @@ class Evaluation:
         return [self._do.shifted(x, b) if b.any() else x for x, b in zip(sums, biases, strict=True)]
 
     def _multiplied(self, step: Linear, schedule: Schedule) -> list[Ciphertext]:
-        babies = {each: self._babies(step, schedule, each) for each in schedule.baby_trees}
-        readers = {source: self._reader(step, source) for source in dict(schedule.inputs)}
-        wanted = defaultdict(list)
-        for output, input, baby, giant in schedule.plaintexts.tolist():
-            wanted[output, giant].append((input, baby))
-
-        def values(output: int, input: int, baby: int, giant: int) -> Slots:
-            source, number = schedule.inputs[input]
-            own = readers[source].values(number, output, baby, giant)
-            if not schedule.partners:
-                return own
-            partners = readers[source].values(
-                number, output, baby + schedule.partners[source], giant
-            )
-            return self._do.for_pair(own, partners, baby)
-
+        babies = {each: self._babies(schedule, each) for each in schedule.baby_trees}
+        plaintexts = Plaintexts(self._plan, step, self._do.scheme)
+        weighted = self._do.weighted(plaintexts, babies, self._tick)
+        self._count("plaintext", len(plaintexts.rows))
         results = []
         for output, tree in enumerate(schedule.giant_trees):
             # Horner's rule over the tree: each partial sum is rotated into its parent's.
             sums: dict[int, Ciphertext] = {}
             for giant, parent in (*reversed(tree), (0, 0)):
-                total = sums.pop(giant, None)
-                for input, baby in wanted[output, giant]:
-                    plain = values(output, input, baby, giant)
-                    total = self._do.add_product(total, babies[input][baby], plain)
-                    self._tick()
+                total = self._sum(sums.pop(giant, None), weighted(output, giant))
                 if giant:
-                    total = self._do.rotated(total, giant - parent)
-                    sums[parent] = self._do.accumulated(sums.get(parent), total)
+                    sums[parent] = self._sum(sums.get(parent), self._rotated(total, giant - parent))
             if total is None:  # a ciphertext of nothing but padding or bias
-                total = self._do.add_product(None, babies[min(babies)][0], np.zeros(1))
+                total = self._do.nothing_like(babies[min(babies)][0])
             for shift in [CONJUGATE] * bool(schedule.partners) + schedule.folds:
-                total = self._do.sum(total, self._do.rotated(total, shift))
-            results.append(self._do.rescaled(total))
+                total = self._do.sum(total, self._rotated(total, shift))
+            results.append(self._rescaled(total))
         return results
 
-    def _babies(self, step: Linear, schedule: Schedule, input: int) -> dict[int, Ciphertext]:
+    def _babies(self, schedule: Schedule, input: int) -> dict[int, Ciphertext]:
         source, number = schedule.inputs[input]
-        x = self._do.lowered(self._values[source][number], self._plan.primes_before(step))
+        x = self._do.lowered(self._values[source][number], self._primes)
         if schedule.partners:
-            x = self._do.paired(x, self._do.rotated(x, schedule.partners[source]))
+            x = self._do.paired(x, self._rotated(x, schedule.partners[source]))
+            self._count("pair")
         rotations = {0: x}
         for offset, parent in schedule.baby_trees[input]:
-            rotations[offset] = self._do.rotated(rotations[parent], offset - parent)
+            rotations[offset] = self._rotated(rotations[parent], offset - parent)
         return rotations
 
-    def _reader(self, step: Linear, source: Step) -> DiagonalReader:
-        scales, primes = self._do.scheme.scales, self._plan.primes_before
-        relabelling = scales[primes(step)] / scales[primes(source) - 1]
-        doubling = 2 if self._plan.schedules[step].partners else 1  # by adding the conjugate
-        return DiagonalReader(step, source, self._plan.layouts, relabelling / doubling)
+    def _rotated(self, x: Ciphertext, step: int) -> Ciphertext:
+        key = key_for(step, self._plan.keys) or CONJUGATE
+        for _ in range(step // key if step else 1):
+            self._count("rotate")
+            x = self._do.rotated(x, key, self._keys[key])
+        return x
+
+    def _rescaled(self, x: Ciphertext) -> Ciphertext:
+        self._count("rescale")
+        return self._do.rescaled(x)
+
+    def _sum(self, x: Ciphertext | None, y: Ciphertext | None) -> Ciphertext:
+        return y if x is None else x if y is None else self._do.sum(x, y)
+
+    def _count(self, kind: Kind, count: int = 1) -> None:
+        self.done[Operation(kind, self._primes)] += count

@@ -1,4 +1,4 @@
-"""Spreads inputs over processes. SEAL holds the GIL, so threads would gain nothing."""
+"""Spreads inputs over processes, for SEAL's evaluator, which holds the GIL."""
 
 import multiprocessing
 import os
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from polynas.cores import usable_cores
 from polynas.errors import RunError
 
-Tick = Callable[[], None]
+Tick = Callable[[int], None]
 Job = Callable[[list[bytes], Tick], list[bytes]]
 
 _SECONDS_BETWEEN_REPORTS = 0.2
@@ -34,8 +34,13 @@ def run_each(
     # Only a fork shares the keys, and only on Linux is it safe beside the system's libraries.
     if workers > 1 and sys.platform == "linux":
         return _forked(job, inputs, workers, report)
-    ticks = iter(range(1, sys.maxsize))
-    return [_timed(job, each, lambda: report(next(ticks)), None) for each in inputs]
+    ticks = 0
+
+    def tick(count: int) -> None:
+        nonlocal ticks
+        report(ticks := ticks + count)
+
+    return [_timed(job, each, tick, None) for each in inputs]
 
 
 def peak_memory() -> int:
@@ -55,11 +60,11 @@ def _forked(
     context = multiprocessing.get_context("fork")
     ticks, is_abandoned, parent = context.Value("q", 0), context.RawValue("b", 0), os.getpid()
 
-    def tick() -> None:
+    def tick(count: int) -> None:
         if is_abandoned.value or os.getppid() != parent:
             os._exit(1)
         with ticks.get_lock():
-            ticks.value += 1
+            ticks.value += count
 
     with ProcessPoolExecutor(workers, context, _adopt, (job, tick)) as pool:
         try:

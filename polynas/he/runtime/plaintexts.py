@@ -1,13 +1,63 @@
-"""Reads a linear step's diagonals out of its weights.
+"""Reads a linear step's diagonals out of its weights."""
 
-They are made when needed and never kept: a small network's plaintexts would fill gigabytes.
-"""
+import functools
+from typing import NamedTuple
 
 import numpy as np
 
 from polynas.he.compiler.circuit import Linear, Step
 from polynas.he.compiler.maps import Floats, Integers, Stencil, as_stencil
 from polynas.he.compiler.packing import Layout
+from polynas.he.compiler.plan import Plan
+from polynas.he.runtime.seal import Scheme, Slots
+
+
+class Row(NamedTuple):
+    """It multiplies `input` rotated by `baby`, in a sum that is then rotated by `giant`."""
+
+    output: int
+    input: int
+    baby: int
+    giant: int
+
+
+def imaginary_units(slots: int) -> Slots:
+    """The slots of the monomial X^(N/2), which is exact and so needs no scale."""
+    return np.resize([1j, -1j], slots)
+
+
+class Plaintexts:
+    """Those of one linear step. The rows of each sum are together."""
+
+    def __init__(self, plan: Plan, step: Linear, scheme: Scheme) -> None:
+        self.step, self.primes = step, plan.primes_before(step)
+        self._plan, self._schedule, self._scheme = plan, plan.schedules[step], scheme
+        rows = map(Row._make, self._schedule.plaintexts.tolist())
+        self.rows = sorted(rows, key=lambda each: (each.output, each.giant))
+
+    def values(self, row: Row) -> Slots:
+        source, number = self._schedule.inputs[row.input]
+        read = functools.partial(self._readers[source].values, number, row.output, giant=row.giant)
+        if not self._schedule.partners:
+            return read(row.baby)
+        # Times a rotation of x ± iy, this has the real part own·x + partner's·y.
+        partners = read(row.baby + self._schedule.partners[source]) * self._units
+        return read(row.baby) + partners if row.baby % 2 else read(row.baby) - partners
+
+    @functools.cached_property
+    def _units(self) -> Slots:
+        return imaginary_units(self._scheme.slots)
+
+    @functools.cached_property
+    def _readers(self) -> dict[Step, "DiagonalReader"]:
+        def reader(source: Step) -> DiagonalReader:
+            # A source from further up is given this level's scale, which the weights make up for.
+            scales = self._scheme.scales
+            relabelling = scales[self.primes] / scales[self._plan.primes_before(source) - 1]
+            doubling = 2 if self._schedule.partners else 1  # by adding the conjugate
+            return DiagonalReader(self.step, source, self._plan.layouts, relabelling / doubling)
+
+        return {source: reader(source) for source in dict(self._schedule.inputs)}
 
 
 class DiagonalReader:

@@ -1,6 +1,6 @@
 """SEAL's context, encoder, secret key and serialisation, behind plain Python."""
 
-import math
+import importlib
 import os
 import tempfile
 from collections.abc import Iterator
@@ -21,18 +21,24 @@ Slots: TypeAlias = NDArray[np.inexact]
 
 
 def require_seal() -> Any:
+    return required("tenseal.sealapi")
+
+
+def required(module: str) -> Any:
+    """One that comes with the `he` extra."""
     try:
-        from tenseal import sealapi
+        return importlib.import_module(module)
     except ImportError:
-        raise InputError("encryption needs SEAL: pip install tenseal.") from None
-    return sealapi
+        package = module.partition(".")[0]
+        raise InputError(f"encryption needs {package}: pip install {package}.") from None
 
 
 class Scheme:
-    """All ciphertexts with the same number of primes have the same scale, so any two can add."""
+    """Parameters that SEAL has found secure, with its primes and its encoder."""
 
     def __init__(self, parameters: Parameters) -> None:
         self.seal = seal = require_seal()
+        self.parameters = parameters
         self.slots = parameters.ring_degree // 2
         primes = seal.CoeffModulus.Create(parameters.ring_degree, list(parameters.prime_bits))
         settings = seal.EncryptionParameters(seal.SCHEME_TYPE.CKKS)
@@ -44,14 +50,17 @@ class Scheme:
                 f"SEAL refuses the parameters: {self.context.parameters_error_message()}."
             )
         self._encoder = seal.CKKSEncoder(self.context)
+        self.version = tuple(serialised(settings)[3:5])  # as its headers have it
         self.top = len(primes) - 1
         self.level_ids, level = {}, self.context.first_context_data()
         for count in range(self.top, 0, -1):
             self.level_ids[count], level = level.parms_id(), level.next_context_data()
-        # A product at one level, divided by the prime that it drops, has the next level's scale.
-        self.scales = {1: 2.0**parameters.scale_bits}
-        for count in range(2, self.top + 1):
-            self.scales[count] = math.sqrt(self.scales[count - 1] * primes[count - 1].value())
+        self.primes: list[int] = [each.value() for each in primes]
+        self.scales = parameters.scales(self.primes)
+
+    def weight_scale(self, primes: int) -> float:
+        """Of a plaintext, if its product with a ciphertext is to have the next level's scale."""
+        return self.scales[primes - 1] * self.primes[primes - 1] / self.scales[primes]
 
     def galois_element(self, step: int) -> int:
         return (

@@ -12,7 +12,7 @@ import polynas
 from polynas.cost.trace import trace
 from polynas.he.compiler.circuit import evaluate, steps_to
 from polynas.he.compiler.lowering import lower
-from polynas.he.compiler.parameters import MAX_DEPTH, MODULUS_BITS, Parameters
+from polynas.he.compiler.parameters import BACKENDS, MAX_DEPTH, MODULUS_BITS
 from polynas.he.compiler.plan import Plan
 from polynas.he.compiler.rotations import choose_keys, key_for, rotation_tree
 from polynas.he.runtime.plaintexts import DiagonalReader
@@ -26,7 +26,9 @@ def checked_plan(module, shape, ring_degree=2**13, merge=True):
     """The plan, after checking its output, and each linear step's diagonals slot by slot."""
     module, image = module.double(), torch.randn(1, *shape, dtype=torch.float64)
     plan = Plan.of(
-        steps_to(lower(trace(module, shape), weightless=False, merge=merge)), ring_degree
+        steps_to(lower(trace(module, shape), weightless=False, merge=merge)),
+        ring_degree,
+        result_primes=1,
     )
     values = evaluate(plan.steps, image.numpy())
     expected = module(image.clone()).detach().numpy().ravel()
@@ -186,10 +188,11 @@ def test_compiling_leaves_the_module_as_it_was():
 
 
 @pytest.mark.parametrize("depth", range(MAX_DEPTH + 1))
-def test_parameters_stay_within_what_seal_calls_128_bit_security(depth):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_parameters_stay_within_what_seal_calls_128_bit_security(backend, depth):
     from tenseal import sealapi
 
-    chosen = Parameters.choose(depth)
+    chosen = BACKENDS[backend].in_ring(BACKENDS[backend].ring_for(depth), depth, ())
     limit = sealapi.CoeffModulus.MaxBitCount(chosen.ring_degree, sealapi.SEC_LEVEL_TYPE.TC128)
     assert sum(chosen.prime_bits) <= limit == MODULUS_BITS[chosen.ring_degree]
     assert chosen.depth == depth

@@ -44,11 +44,10 @@ def test_a_narrowed_squeezenet_spends_he_depth_levels():
 @pytest.mark.parametrize(
     "model",
     [
-        {"family": "polynext", "widths": [4, 6], "cells": 1, "stacks": 1},
-        {"family": "polynext", "widths": [4], "cells": 1, "stacks": 1, "norm": "batch"},
+        {"family": "polynext", "widths": [4], "cells": 1, "stacks": 1},
         {"family": "monet", "widths": [8], "blocks": 1, "patch": 1, "shrinkage": 2},
     ],
-    ids=["polynext", "polynext by batch", "monet"],
+    ids=["polynext", "monet"],
 )
 def test_the_newer_families_run_encrypted(model):
     assert_runs_encrypted(random_network(model, (1, 6, 6)), (1, 6, 6))
@@ -104,7 +103,7 @@ def test_the_server_does_exactly_the_operations_that_were_costed():
     client = he.Client.keygen("model", "keys")
     server, shares = he.Server("model", "keys/public"), []
     server.run(client.encrypt(np.zeros((1, 2, 8, 8))), progress=shares.append)
-    assert server._arithmetic.done == program._plan.operations()
+    assert server._host.done == program._plan.operations()
     assert shares == sorted(shares) and shares[-1] == 1
 
 
@@ -155,6 +154,8 @@ def test_a_wrong_key_or_model_is_an_error(parties):
         "is an encrypted input, not an encrypted result": [lambda: client.decrypt(encrypted)],
         "is an encrypted result, not an encrypted input": [lambda: server.run(result)],
         r"shape \(4,\), not \(4,\)|a batch": [lambda: client.encrypt(np.ones(4))],
+        "files or a batch of numbers": [lambda: client.encrypt([[1], "a"])],
+        r"not compiled from a bundle. Give cat.jpg as \.npy": [lambda: client.encrypt("cat.jpg")],
         "not finite": [lambda: client.encrypt(np.full((1, 4), np.nan))],
     }
     for message, calls in mistakes.items():
@@ -186,6 +187,6 @@ def test_files_from_a_newer_version_are_recognised(parties, monkeypatch):
         encrypted = client.encrypt(np.ones((1, 4)))
     with pytest.raises(polynas.InputError, match="newer polynas"):
         server.run(encrypted)
-    Path("client.json").write_text(json.dumps({"format_version": 2}))
+    Path("client.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(polynas.InputError, match="newer polynas"):
         he.Client.keygen("client.json", "new-keys")

@@ -37,6 +37,9 @@ def test_from_image_files_to_classes_with_a_client_that_has_no_torch(cli, bundle
     without_torch = "import sys; sys.modules['torch'] = None; from search.cli import main; main()"
     words = ["he", "encrypt", "0.png", "1.png", "batch.npy", "--keys", "keys", "--out", "in.ct"]
     subprocess.run([sys.executable, "-c", without_torch, *words], check=True)
+    client = polynas.he.Client("keys")
+    result = polynas.he.Server("model", "keys/public").run(client.encrypt(Path("1.png")))
+    np.testing.assert_allclose(client.decrypt(result), expected[1:], atol=1e-4)
     assert b"png" not in Path("in.ct").read_bytes()[:4096]
     ran = cli("he", "run", "model", "in.ct", "--keys", "keys/public", "--out", "out.ct")
     assert "100%" in ran.out and "Ran 4 inputs" in ran.out
@@ -59,8 +62,11 @@ def test_from_image_files_to_classes_with_a_client_that_has_no_torch(cli, bundle
     assert not Path("x").exists()
 
 
-def test_verify_prints_only_json(cli, bundle):
-    outcome = cli("he", "verify", bundle, "--data", "digits", "--images", 2, "--json")
+@pytest.mark.parametrize("backend", ["fast", "seal"])
+def test_verify_prints_only_json(cli, bundle, backend):
+    outcome = cli(
+        "he", "verify", bundle, "--data", "digits", "--images", 2, "--json", "--backend", backend
+    )
     found = json.loads(outcome.out)
     assert (outcome.code, found["images"], found["agreement"], found["depth"]) == (0, 2, 1, 3)
     assert found["max_logit_error"] < 1e-4

@@ -1,20 +1,25 @@
 import csv
+import dataclasses
 from pathlib import Path
 
 import pytest
 
+import search
+from polynas import InputError
+from polynas.he import timing
 from search.cluster.connection import Cluster
 from search.output.terminal import Terminal
 from search.session.wiring import run_session
 from search.study.folder import RunFolder
 from tests.search.simulation import Simulation
+from workers.loop import Training
 from workers.storage import bundle_name, checkpoint_name
 
 
 @pytest.mark.slow
 def test_only_fronts_and_baselines_keep_their_models():
     wide = {"name": "=1+1", "model": {"widths": [64], "phi": "ibn"}}
-    search, folder = Simulation("grid", baselines=[wide]), RunFolder(Path("run"))
+    simulation, folder = Simulation("grid", baselines=[wide]), RunFolder(Path("run"))
 
     def train(record):
         for name in (f"{bundle_name(record.number)}/weights", checkpoint_name(record.number)):
@@ -23,12 +28,49 @@ def test_only_fronts_and_baselines_keep_their_models():
         costs = record.candidate.costs
         return 1 / costs.params + (0 if costs.he_compatible else 0.1)
 
-    search.run(train)
+    simulation.run(train)
     run_session(
-        search.scheduler, search.space, search.store, folder, Cluster(None, None), Terminal(), None
+        simulation.scheduler,
+        simulation.space,
+        simulation.store,
+        folder,
+        Cluster(None, None),
+        Terminal(),
+        None,
     )
     assert sorted(path.name for path in Path("run/models").iterdir()) == ["0", "1", "2"]
     assert not list(Path("run/checkpoints").iterdir())
     baseline, best, *_ = csv.DictReader(folder.table.read_text().splitlines())
     assert (baseline["baseline"], baseline["on_front"]) == ("'=1+1", "false")
     assert (best["on_front"], best["model.he"], best["model.blocks"]) == ("true", "false", "1")
+
+
+@pytest.mark.slow
+def test_a_model_that_can_run_encrypted_is_kept_beside_one_that_is_too_deep(in_process, cli):
+    shared = {"he": True, "dropblock": 0, "init": "torch", "decomposition": "ccp"}
+    shallow, deep = {"widths": [32], "blocks": 1}, {"widths": [2], "blocks": 14}
+    space = {"data": "digits", "model": {"values": [shared | shallow, shared | deep]}}
+    space |= {"train": {"epochs": 1}, "objectives": ["val_accuracy", "params"]}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Training, "accuracy", lambda self, rows: self.config.model.blocks[0] / 20)
+        result = search.run_search(space, set=["search.sampler=grid"], out="run")
+    assert result.front.he_runnable.tolist() == [False]
+    assert "Trial 0" in cli("export", "run", "--he", "--out", "private").out
+
+
+@pytest.mark.slow
+def test_calibrating_in_mid_search_leaves_one_scale_of_he_seconds(
+    in_process, monkeypatch, tmp_path
+):
+    model = {"he": True, "widths": [4], "blocks": 1, "alpha": {"min": 0.0, "max": 0.1}}
+    space = {"data": "digits", "model": model, "train": {"epochs": 1}}
+    space["constraints"] = {"he_seconds": {"max": 5}}
+    search.run_search(space, trials=1, out="run")
+    shipped = timing.operation_costs()
+    slow = {ring: dict.fromkeys(kinds, (9.0,)) for ring, kinds in shipped.polynomials.items()}
+    monkeypatch.setattr(timing, "cache_root", lambda: tmp_path)
+    dataclasses.replace(shipped, polynomials=slow).save()
+    first, second = search.run_search(space, trials=2, out="run").trials.he_seconds
+    assert first == second
+    with pytest.raises(InputError, match="feasible"):
+        search.run_search(space, trials=1, out="new")

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import polynas
+from polynas import native
 from polynas.models.layers import DropBlock, Separable
 from polynas.models.monet import Shift
 from polynas.models.norms import IBN, ChannelNorm, PositionNorm
@@ -99,9 +100,9 @@ def built_for(request):
     """The kernels differ with the width of the vectors, so older CPUs' are built too."""
     if request.param != "native" and torch.backends.cpu.get_cpu_capability() != "AVX512":
         pytest.skip("needs a CPU that can stand in for older ones")
-    flags = [each.replace("native", request.param) for each in kernels._FLAGS]
+    flags = [each.replace("native", request.param) for each in native.FLAGS]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernels, "_FLAGS", flags)
+        patch.setattr(native, "FLAGS", flags)
         patch.setattr(kernels, "library", functools.cache(kernels.library.__wrapped__))
         yield
 

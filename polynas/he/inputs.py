@@ -1,0 +1,50 @@
+"""What a client may hand over to be encrypted, as a batch of the network's inputs."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from polynas.data.preprocessing import Preprocessing
+from polynas.errors import InputError
+from polynas.he.compiler.maps import Floats
+from polynas.he.interface import Interface
+
+File = str | os.PathLike[str]
+
+_FAR_OUTSIDE = 2**20  # times a typical value
+
+
+def batch_of(inputs: Any, interface: Interface) -> Floats:
+    port, files = interface.input, inputs if isinstance(inputs, list | tuple) else [inputs]
+    if files and all(isinstance(each, str | os.PathLike) for each in files):
+        inputs = np.concatenate([_read(Path(each).expanduser(), interface) for each in files])
+    elif hasattr(inputs, "detach"):  # a tensor, which this module must not import
+        inputs = inputs.detach().cpu().double().numpy()
+    try:
+        batch = np.asarray(inputs, dtype=float)
+    except (TypeError, ValueError):
+        kind = type(inputs).__name__
+        raise InputError(f"expected files or a batch of numbers, not this {kind}.") from None
+    if batch.shape[1:] != port.shape or not len(batch):
+        raise InputError(f"expected a batch of inputs of shape {port.shape}, not {batch.shape}.")
+    if not (np.abs(batch) < port.unit * _FAR_OUTSIDE).all():
+        raise InputError("an input is not finite, or far outside the compiled range.")
+    return batch
+
+
+def _read(file: Path, interface: Interface) -> Floats:
+    """An array is taken as the network's input, or a batch of them, already normalised."""
+    if file.suffix.lower() != ".npy":
+        if interface.preprocessing is None:
+            raise InputError(f"the model was not compiled from a bundle. Give {file} as .npy.")
+        return Preprocessing.parse(interface.preprocessing).read(str(file))[None]
+    try:
+        array = np.load(file, allow_pickle=False).astype(float)
+    except (OSError, ValueError, EOFError, AttributeError) as error:
+        raise InputError(f"{file} cannot be read as an array of numbers: {error}") from None
+    shape = interface.input.shape
+    if shape not in (array.shape, array.shape[1:]):
+        raise InputError(f"{file} has shape {array.shape}, and the model takes {shape}.")
+    return np.asarray(array.reshape(-1, *shape))

@@ -1,0 +1,121 @@
+"""The server's arithmetic on 32-bit vectors, with the plaintexts encoded once.
+
+It sees only public data. SEAL makes the keys and ciphertexts.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polynas.he.compiler.circuit import Step
+from polynas.he.compiler.maps import Floats
+from polynas.he.runtime import wire
+from polynas.he.runtime.engine import Babies, Sums
+from polynas.he.runtime.plaintexts import Plaintexts, Row, imaginary_units
+from polynas.he.runtime.ring import Encoder, Ring, Words, copied, expanded
+from polynas.he.runtime.seal import Scheme
+
+ROWS_AT_ONCE = 16  # of plaintexts that are being encoded
+
+
+class FastEngine:
+    def __init__(self, scheme: Scheme) -> None:
+        self.scheme = scheme
+        self.ring = Ring(2 * scheme.slots, scheme.primes)
+        self._encoder = Encoder(self.ring.degree)
+        monomial = self._encoder.coefficients(imaginary_units(scheme.slots), 1)
+        self._imaginary = self.ring.polynomial(monomial, scheme.top)
+        self._kept: dict[Step, Words] = {}
+
+    @property
+    def kept_bytes(self) -> int:
+        return sum(each.nbytes for each in self._kept.values())
+
+    def limb_bytes(self, count: int) -> int:
+        return 4 * self.ring.degree * count
+
+    def keep(self, plaintexts: Plaintexts, most_bytes: int) -> None:
+        """Encode as many as fit beside those kept so far. The rest are encoded for each input."""
+        fitting = max(most_bytes - self.kept_bytes, 0) // self.limb_bytes(plaintexts.primes)
+        if rows := plaintexts.rows[:fitting]:
+            with suppress(MemoryError):
+                self._kept[plaintexts.step] = self._encoded(plaintexts, rows)
+
+    def key(self, blob: bytes, step: int | None, primes: int, name: str) -> Words:
+        digits = wire.Reader(self.scheme, blob, wire.key_bytes(self.scheme), name).key(step)
+        return self.ring.key(map(self._whole, digits), primes)
+
+    def key_bytes(self, primes: int) -> int:
+        return self.limb_bytes(2 * primes * (primes + 1))
+
+    def loaded(self, blob: bytes, name: str) -> Words:
+        most = wire.ciphertext_bytes(self.scheme, self.scheme.top)
+        halves = wire.Reader(self.scheme, blob, most, name).fresh_ciphertext()
+        return copied(np.array(self._whole(halves)))
+
+    def saved(self, x: Words) -> bytes:
+        return wire.written(self.scheme, x)
+
+    def lowered(self, x: Words, primes: int) -> Words:
+        return x if x.shape[1] == primes else copied(x[:, :primes])
+
+    def rotated(self, x: Words, step: int, key: Words) -> Words:
+        first, second = self.ring.substituted(x, self.scheme.galois_element(step))
+        return self.ring.switched(second, key, first, None)
+
+    def paired(self, x: Words, y: Words) -> Words:
+        return self.ring.product(y, self._imaginary[: y.shape[1]], x)
+
+    def sum(self, x: Words, y: Words) -> Words:
+        return self.ring.sum(x, y)
+
+    def shifted(self, x: Words, values: Floats) -> Words:
+        coefficients = self._encoder.coefficients(values, self.scheme.scales[x.shape[1]])
+        result = copied(x)
+        result[0] = self.ring.sum(x[0], self.ring.polynomial(coefficients, x.shape[1]))
+        return result
+
+    def product(self, x: Words, y: Words, key: Words) -> Words:
+        (constant, one), (other, square) = (self.ring.product(x, half) for half in y)
+        return self.ring.switched(square, key, constant, self.ring.sum(one, other))
+
+    def weighted(self, plaintexts: Plaintexts, babies: Babies, tick: Callable[[int], None]) -> Sums:
+        shape = (2, plaintexts.primes, self.ring.degree)
+        places = dict.fromkeys((row.output, row.giant) for row in plaintexts.rows)
+        sums = {place: copied(np.broadcast_to(np.uint32(0), shape)) for place in places}
+
+        def add(rows: Sequence[Row], weights: Words) -> None:
+            inputs = [babies[row.input][row.baby] for row in rows]
+            self.ring.add_weighted(weights, inputs, [sums[x.output, x.giant] for x in rows])
+            tick(len(rows))
+
+        done = 0
+        if (kept := self._kept.get(plaintexts.step)) is not None:
+            add(plaintexts.rows[: (done := kept.shape[2])], kept)
+        for start in range(done, len(plaintexts.rows), ROWS_AT_ONCE):
+            rows = plaintexts.rows[start : start + ROWS_AT_ONCE]
+            add(rows, self._encoded(plaintexts, rows))
+        return lambda output, giant: sums.pop((output, giant), None)
+
+    def nothing_like(self, x: Words) -> Words:
+        return copied(np.zeros_like(x))
+
+    def rescaled(self, x: Words) -> Words:
+        return self.ring.rescaled(x)
+
+    def _whole(self, halves: wire.Halves) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+        first, second = halves
+        if isinstance(second, bytes):
+            second = expanded(second, self.ring.degree, self.scheme.primes[: len(first)])
+        return first, second
+
+    def _encoded(self, plaintexts: Plaintexts, rows: Sequence[Row]) -> Words:
+        weights = self.ring.blank_weights(len(rows), plaintexts.primes)
+        scale = self.scheme.weight_scale(plaintexts.primes)
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            values = map(plaintexts.values, rows[start : start + ROWS_AT_ONCE])
+            coefficients = np.stack([self._encoder.coefficients(each, scale) for each in values])
+            self.ring.write_weights(coefficients, weights, start)
+        return weights

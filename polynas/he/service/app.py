@@ -1,0 +1,150 @@
+"""The server's side. It runs one input at a time, on all its cores, and the others wait."""
+
+import asyncio
+import re
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Request, Response
+from fastapi.responses import JSONResponse
+from starlette.requests import ClientDisconnect
+
+from polynas.errors import InputError
+from polynas.he.client import key_file
+from polynas.he.envelope import Envelope
+from polynas.he.host import Host
+from polynas.he.runtime.engine import Key
+from polynas.he.service.key_store import FullError, KeyStore
+
+UPLOADS = 4  # of keys at once, each of which is tens of megabytes
+SECONDS_FOR_A_BODY, SLOWEST_BYTES_A_SECOND = 20, 100_000
+
+_KEY_ID = re.compile("[0-9a-f]{32}")
+_TRY_AGAIN = {"Retry-After": "1"}
+
+
+@dataclass
+class _Line:
+    """Requests of one kind, of which one is worked on at a time."""
+
+    what: str
+    room: int
+    largest_body: int
+
+    def __post_init__(self) -> None:
+        self.length, self.turn = 0, asyncio.Lock()
+
+    @asynccontextmanager
+    async def joined(self, request: Request) -> AsyncIterator[bytes]:
+        """Yield the request's body once its turn has come."""
+        if (declared := int(request.headers.get("content-length", 0))) > self.largest_body:
+            raise self._too_large()
+        if self.length >= self.room:
+            raise HTTPException(503, f"too many {self.what}s are waiting.", _TRY_AGAIN)
+        self.length += 1
+        try:
+            patience = (declared or self.largest_body) / SLOWEST_BYTES_A_SECOND
+            async with asyncio.timeout(SECONDS_FOR_A_BODY + patience):
+                body = await self._read(request)
+            async with self.turn:
+                if await request.is_disconnected():
+                    raise ClientDisconnect
+                yield body
+        except (ClientDisconnect, TimeoutError):
+            raise HTTPException(408, f"the {self.what} did not arrive whole in time.") from None
+        finally:
+            self.length -= 1
+
+    async def _read(self, request: Request) -> bytes:
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > self.largest_body:
+                raise self._too_large()
+        return bytes(body)
+
+    def _too_large(self) -> HTTPException:
+        return HTTPException(413, f"the {self.what} is over {self.largest_body:,} bytes.")
+
+
+def make_app(
+    host: Host, *, clients: int, queue: int, workers: int | None, token: str | None
+) -> FastAPI:
+    store = KeyStore(host.key_steps, clients)
+    uploads = _Line("key", UPLOADS, host.largest_key_file)
+    inputs = _Line("input", queue, host.largest_input_file)
+    steps = {key_file(step): step for step in host.key_steps}
+
+    async def require_token(authorization: Annotated[str, Header()] = "") -> None:
+        if token and not secrets.compare_digest(authorization.encode(), f"Bearer {token}".encode()):
+            raise HTTPException(401, "the token is missing or wrong.")
+
+    async def checked(key_id: str) -> str:
+        if not _KEY_ID.fullmatch(key_id):
+            raise HTTPException(404, "a key id has 32 hexadecimal digits.")
+        return key_id
+
+    routes = APIRouter(prefix="/v1", dependencies=[Depends(require_token)])
+
+    @routes.get("/client.json")
+    async def client_file() -> Response:
+        return Response(host.interface.to_json(), media_type="application/json")
+
+    @routes.get("/clients/{key_id}")
+    async def missing_keys(client: Annotated[str, Depends(checked)]) -> dict[str, Any]:
+        return {"missing": list(map(key_file, store.missing(client)))}
+
+    @routes.put("/clients/{key_id}/keys/{name}", status_code=204)
+    async def add_key(
+        client: Annotated[str, Depends(checked)], name: str, request: Request
+    ) -> None:
+        def read(body: bytes) -> Key:
+            envelope = Envelope.from_bytes(body, "public key", name)
+            return host.key_in(envelope, steps[name], client, name)
+
+        if name not in steps:
+            raise HTTPException(404, "this model has no key of that name.")
+        with store.held(client):
+            async with uploads.joined(request) as body:
+                store.add(client, steps[name], await asyncio.to_thread(read, body))
+
+    @routes.post("/clients/{key_id}/predict")
+    async def predict(client: Annotated[str, Depends(checked)], request: Request) -> Response:
+        def run(body: bytes) -> bytes:
+            envelope = Envelope.from_bytes(body, "encrypted input", "the input")
+            if len(host.inputs_in(envelope, client, "the input")) > 1:
+                raise InputError("send one input in each request.")
+            return host.run(envelope, keys, client, "the input", workers)[0]
+
+        if store.missing(client):
+            raise HTTPException(409, "the server lacks some of this client's keys.")
+        with store.held(client) as keys:
+            async with inputs.joined(request) as body:
+                result = await asyncio.to_thread(run, body)
+        return Response(result, media_type="application/octet-stream")
+
+    app = FastAPI(openapi_url=None)
+    app.include_router(routes)
+
+    @app.get("/health")
+    async def health() -> dict[str, Any]:
+        return {"status": "ok", "clients": len(store), "waiting": inputs.length}
+
+    @app.exception_handler(InputError)
+    async def refuse(request: Request, error: InputError) -> Response:
+        return JSONResponse({"detail": str(error)}, 400)
+
+    @app.exception_handler(FullError)
+    @app.exception_handler(MemoryError)
+    async def put_off(request: Request, error: Exception) -> Response:
+        cause = (
+            "has no room for more clients' keys"
+            if isinstance(error, FullError)
+            else "is short of memory"
+        )
+        return JSONResponse({"detail": f"the server {cause}."}, 503, _TRY_AGAIN)
+
+    return app

@@ -1,0 +1,117 @@
+"""The client's side."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polynas.errors import InputError, RunError, cause_of
+from polynas.he.client import PUBLIC_FOLDER, SECRET_FILE, Client, key_file, without_overflow
+from polynas.he.compiler.maps import Floats
+from polynas.he.envelope import read_bytes
+from polynas.he.inputs import File, batch_of
+from polynas.he.interface import CLIENT_FILE, Interface
+from polynas.he.runtime.seal import required
+
+_SECONDS_TO_CONNECT, _SECONDS_TO_ANSWER = 10, 3600
+_SECONDS_WHILE_BUSY, _SECONDS_WHILE_AWAY = 600, 60
+_BUSY, _NEEDS_KEYS, _WRONG_TOKEN = 503, 409, 401
+_TRIES_TO_PLACE_KEYS = 5
+
+
+class Remote:
+    """The model that `polynas he serve` offers at the URL `server`.
+
+    Keys are made in the folder `keys` unless it has them, and sent whenever the server lacks them.
+    """
+
+    def __init__(self, server: str, keys: str | Path, *, token: str | None = None) -> None:
+        self._httpx, self._folder = required("httpx"), Path(keys).expanduser()
+        self._server, self._has_answered = server if "://" in server else f"http://{server}", False
+        if token and not (token.isascii() and token.isprintable() and token == token.strip()):
+            raise InputError("a token is of plain letters, digits and signs.")
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._interface = self._fetch_interface()
+        self._client = Client(keys) if (self._folder / SECRET_FILE).exists() else None
+        self._require_same_model(self._client._interface if self._client else self._interface)
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        """None unless the model was compiled from a bundle."""
+        return self._interface.class_names
+
+    def predict(self, inputs: ArrayLike | File | Sequence[File]) -> Floats:
+        """The network's outputs, a row for each input. It takes what `Client.encrypt` does."""
+        return without_overflow(np.array(list(map(self._ask, batch_of(inputs, self._interface)))))
+
+    def _keyed_client(self) -> Client:
+        self._client = self._client or Client._with_new_keys(self._interface, self._folder)
+        return self._client
+
+    def _ask(self, one_input: Floats) -> Floats:
+        """With NaN if its values overflowed."""
+        client = self._keyed_client()
+        encrypted, own = client._encrypt(one_input[None]), f"clients/{client._header['key_id']}"
+        for _ in range(_TRIES_TO_PLACE_KEYS):
+            if (result := self._request("POST", f"{own}/predict", encrypted)) is not None:
+                return np.asarray(client._outputs(result.content, "the server's result")[0])
+            self._require_same_model(self._fetch_interface())  # it may have been restarted
+            missing = self._request("GET", own).json()["missing"]
+            # By our own list of names, so that a server cannot ask for any other file.
+            for name in map(key_file, (None, *self._interface.rotations)):
+                if name in missing:
+                    key = read_bytes(self._folder / PUBLIC_FOLDER / name)
+                    self._request("PUT", f"{own}/keys/{name}", key)
+        raise RunError(f"{self._server} keeps dropping the keys. It needs room for more clients.")
+
+    def _fetch_interface(self) -> Interface:
+        return Interface.from_json(
+            self._request("GET", CLIENT_FILE).content, self._url(CLIENT_FILE)
+        )
+
+    def _require_same_model(self, other: Interface) -> None:
+        if other.fingerprint != self._interface.fingerprint:
+            raise InputError(
+                f"the keys in {self._folder} are for another compiled model than the one at "
+                f"{self._server}. Name a new folder for new keys."
+            )
+
+    def _url(self, path: str) -> str:
+        return f"{self._server.rstrip('/')}/v1/{path}"
+
+    def _request(self, method: str, path: str, body: bytes | None = None) -> Any:
+        """None if the server needs keys first. It waits for one that is busy or restarting."""
+        httpx, started, last_heard = self._httpx, time.monotonic(), time.monotonic()
+        timeout = httpx.Timeout(_SECONDS_TO_ANSWER, connect=_SECONDS_TO_CONNECT)
+        while True:
+            try:
+                answer = httpx.request(
+                    method, self._url(path), content=body, headers=self._headers, timeout=timeout
+                )
+            except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
+                raise InputError(f"{self._server} is not a URL: {cause_of(error)}.") from None
+            except httpx.TransportError as error:
+                if not self._has_answered or time.monotonic() - last_heard > _SECONDS_WHILE_AWAY:
+                    raise RunError(f"{self._server} does not answer: {cause_of(error)}.") from None
+            else:
+                self._has_answered, last_heard = True, time.monotonic()
+                if answer.status_code != _BUSY or last_heard - started > _SECONDS_WHILE_BUSY:
+                    return self._accepted(answer)
+            time.sleep(1)
+
+    def _accepted(self, answer: Any) -> Any:
+        if answer.is_success:
+            return answer
+        if answer.status_code == _NEEDS_KEYS and answer.request.method == "POST":
+            return None
+        if answer.status_code == _WRONG_TOKEN:
+            raise InputError(f"{self._server} wants a token, and this one is missing or wrong.")
+        try:
+            cause = cause_of(answer.json()["detail"])[:200]
+        except (ValueError, LookupError, TypeError):
+            cause = answer.reason_phrase
+        kind = InputError if answer.is_client_error else RunError
+        raise kind(f"{answer.url} answered {answer.status_code}: {cause}.")

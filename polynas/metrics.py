@@ -53,7 +53,7 @@ def plan_of(graph: Graph, backend: BackendName = "fast", *, merge: bool = True) 
     except UnencryptableError:
         return None
     chosen = BACKENDS[backend]
-    return Plan.of(steps_to(output), chosen.ring_for(output.depth), chosen.result_primes)
+    return Plan.of(steps_to(output), chosen.ring_for(output.depth), chosen)
 
 
 def costs_of(

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,8 @@ import typer
 from PIL import Image
 
 from search.cli import app
-from tests.helpers import ROOT, save_image, write
+from tests.helpers import ROOT, running, save_image, wait_for, write
+from tests.search.harness import answers, free_port
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -61,11 +63,17 @@ def test_the_readmes_tour_and_the_onnx_example(cli, capsys, in_process):
             Image.fromarray(pixels).save(f"photos/{name}/{number}.jpg")
     tour = [each for each in blocks(PAGES[0], "sh") if "runs/photos" in each]
     said = ""
-    for words in commands("".join(tour)):
-        if words[0] != "ui":  # it serves until it is stopped
-            done = cli(*words)
-            assert done.code == 0, words
-            said += done.out
+    with ExitStack() as servers:
+        port = str(free_port())
+        for words in commands("".join(tour).replace("8765", port)):
+            if words[:2] == ["he", "serve"]:
+                command = [Path(sys.executable).with_name("polynas"), *words, "--port", port]
+                servers.enter_context(running(command))
+                wait_for(lambda: answers("127.0.0.1", int(port)))
+            elif words[0] != "ui":  # it serves until it is stopped
+                done = cli(*words)
+                assert done.code == 0, words
+                said += done.out
     assert "cats" in done.out  # decrypted
     for line in (
         "Budget: 4 trials and 1 baseline",

@@ -4,6 +4,7 @@ import itertools
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
@@ -24,8 +25,16 @@ from polynas.he.runtime.seal_engine import SealEngine
 from polynas.he.timing import OperationCosts
 
 # Key switching transforms each prime's residue into every other prime.
-_DEGREES: dict[Kind, int] = {"plaintext": 1, "pair": 1, "rotate": 2, "multiply": 2, "rescale": 1}
+_DEGREES: dict[Kind, int] = {
+    "plaintext": 1,
+    "pair": 1,
+    "rotate": 2,
+    "hoisted": 2,
+    "multiply": 2,
+    "rescale": 1,
+}
 _LEVELS_TIMED = 4
+_SIBLINGS = 4
 # Of the convolution whose plaintexts are timed. The fast engine's must not fit in a cache.
 _CHANNELS = {"fast": 32, "seal": 1}
 
@@ -45,10 +54,15 @@ def _measure(degree: int, rounds: int, name: BackendName) -> dict[Kind, list[flo
     bench = _Bench(Scheme(backend.in_ring(degree, depth, ())))
     counts = np.geomspace(backend.result_primes + 1, bench.scheme.top, _LEVELS_TIMED).round()
     operations = {count: bench.operations(count) for count in counts.astype(int).tolist()}
-    samples = defaultdict(list)
+    samples: dict[Kind, list[Any]] = defaultdict(list)
     # Round after round over all of them, so that a slow moment spoils no single figure.
     for _, kind in itertools.product(range(rounds), _DEGREES):
         samples[kind].append([_seconds(each[kind]) for each in operations.values()])
+    # The first of the siblings did a whole rotation's work.
+    together = _SIBLINGS * np.array(samples["hoisted"])
+    samples["hoisted"] = list(
+        np.maximum(together - samples["rotate"], together / 4) / (_SIBLINGS - 1)
+    )
     inputs = [_seconds(bench.load) / bench.scheme.top for _ in range(rounds)]
 
     def fitted(kind: Kind) -> list[float]:
@@ -97,7 +111,8 @@ class _Bench:
         return {
             "plaintext": weigh,
             "pair": once(lambda: do.paired(x, x)),
-            "rotate": once(lambda: do.sum(x, do.rotated(x, 1, self._rotating))),
+            "rotate": once(lambda: do.sum(x, *do.rotated(x, [(1, self._rotating)]))),
+            "hoisted": lambda: len(do.rotated(x, [(1, self._rotating)] * _SIBLINGS)),
             "multiply": once(lambda: do.product(x, x, self._relinearising)),
             "rescale": once(lambda: do.shifted(do.rescaled(unscaled), bias)),
         }
@@ -109,7 +124,8 @@ class _Bench:
         source = Input((channels, side, side))
         stencil = Stencil.separable(weights, window, window, weightless=False)
         step = Linear(source.shape, 1, [Term(source, stencil)], NO_BIAS)
-        plan = Plan.of([source, step], 2 * self.scheme.slots, primes - 1)
+        backend = BACKENDS[self.scheme.parameters.backend]._replace(result_primes=primes - 1)
+        plan = Plan.of([source, step], 2 * self.scheme.slots, backend)
         return Plaintexts(plan, step, self.scheme)
 
 

@@ -69,7 +69,7 @@ def compile_with(
             f"the output reaches {largest:.3g}. Scale it down by a last layer."
         )
 
-    plan = Plan.of(steps, parameters.ring_degree, parameters.result_primes)
+    plan = Plan.of(steps, parameters.ring_degree, BACKENDS[parameters.backend])
     first, last = plan.steps[0], plan.steps[-1]
     output_shape = graph.outputs[0].shape
     interface = Interface(

@@ -10,6 +10,7 @@ from polynas.errors import InputError
 from polynas.files import make_folder, write_bytes
 from polynas.he.compiler.circuit import Input, Linear, Product, Step, Term
 from polynas.he.compiler.maps import IDENTITY, Map, Scale, Stencil
+from polynas.he.compiler.parameters import BACKENDS
 from polynas.he.compiler.plan import Plan
 from polynas.he.envelope import Envelope
 from polynas.he.interface import CLIENT_FILE, Interface, layout_from
@@ -109,4 +110,4 @@ def _plan_in(envelope: Envelope, interface: Interface) -> Plan:
         else:
             steps.append(Product(layout.shape, depth, sources) if sources else Input(layout.shape))
     by_step = dict(zip(steps, layouts, strict=True))
-    return Plan(steps, by_step, interface.parameters.result_primes, interface.rotations)
+    return Plan(steps, by_step, BACKENDS[interface.parameters.backend], interface.rotations)

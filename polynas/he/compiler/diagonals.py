@@ -10,6 +10,7 @@ ax + by. Adding the conjugate at the very end removes the rest.
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,9 +18,10 @@ import numpy as np
 from polynas.he.compiler.circuit import Linear, Step
 from polynas.he.compiler.maps import Integers, Map, Scale
 from polynas.he.compiler.packing import Layout
-from polynas.he.compiler.rotations import Tree, rotation_tree
+from polynas.he.compiler.rotations import Tree, bushy_tree, rotation_tree
 
 _PLAINTEXTS_PER_ROTATION = 6  # that take as long
+_HOISTED_SHARE = 0.5  # what a baby rotation costs on average, where they are hoisted
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Schedule:
     folds: list[int]  # rotations that add up the partial sums of a result shorter than its input
 
 
-def schedule(step: Linear, layouts: dict[Step, Layout]) -> Schedule:
+def schedule(step: Linear, layouts: dict[Step, Layout], *, hoists: bool) -> Schedule:
     target, maps = layouts[step], dict[Step, list[Map]]()
     for source, linear in step.multiplied:
         maps.setdefault(source, []).append(linear)
@@ -49,14 +51,14 @@ def schedule(step: Linear, layouts: dict[Step, Layout]) -> Schedule:
     overhead = _PLAINTEXTS_PER_ROTATION * (len(inputs) + target.ciphertexts)
     is_paired = paired.shape[1] + overhead < single.shape[1]
     outputs, numbers, distances = paired if is_paired else single
-    babies = _split(distances, len(inputs), target.ciphertexts)
-    giant_trees = _trees(outputs, distances - babies)
+    babies = _split(distances, len(inputs) * (_HOISTED_SHARE if hoists else 1), target.ciphertexts)
+    giant_trees = _trees(outputs, distances - babies, rotation_tree)
     span = max(layouts[each].period for each in maps)
     return Schedule(
         inputs=inputs,
         partners={source: period // 2 for source, period in periods.items() if is_paired},
         plaintexts=np.stack([outputs, numbers, babies, distances - babies], axis=1),
-        baby_trees=_trees(numbers, babies),
+        baby_trees=_trees(numbers, babies, bushy_tree if hoists else rotation_tree),
         giant_trees=[giant_trees.get(number, ()) for number in range(target.ciphertexts)],
         folds=[target.period << bits for bits in range((span // target.period).bit_length() - 1)],
     )
@@ -97,17 +99,17 @@ def _axis_codes(packed: bytes, axis: int, source: Layout, target: Layout) -> Int
     return _distinct(np.add.outer(goals, origins).ravel()[links.view(bool)])
 
 
-def _split(distances: Integers, inputs: int, outputs: int) -> Integers:
+def _split(distances: Integers, inputs: float, outputs: int) -> Integers:
     """The baby part of each distance, by the split that needs the fewest rotations."""
     modulus, shift = _best_split(_distinct(distances).tobytes(), inputs, outputs)
     return (distances + shift) % modulus - shift
 
 
 @functools.lru_cache(maxsize=4096)
-def _best_split(packed: bytes, inputs: int, outputs: int) -> tuple[int, int]:
+def _best_split(packed: bytes, inputs: float, outputs: int) -> tuple[int, int]:
     distances = np.frombuffer(packed, np.int64)
 
-    def rotations(split: tuple[int, int]) -> int:
+    def rotations(split: tuple[int, int]) -> float:
         modulus, shift = split
         giants, babies = np.divmod(distances + shift, modulus)
         return inputs * len(_distinct(babies)) + outputs * len(_distinct(giants))
@@ -116,9 +118,11 @@ def _best_split(packed: bytes, inputs: int, outputs: int) -> tuple[int, int]:
     return min(((each, each // part) for each in moduli for part in (2, 8)), key=rotations)
 
 
-def _trees(owners: Integers, offsets: Integers) -> dict[int, Tree]:
+def _trees(
+    owners: Integers, offsets: Integers, grow: Callable[[tuple[int, ...]], Tree]
+) -> dict[int, Tree]:
     return {
-        owner: rotation_tree(tuple(_distinct(offsets[owners == owner]).tolist()))
+        owner: grow(tuple(_distinct(offsets[owners == owner]).tolist()))
         for owner in _distinct(owners).tolist()
     }
 

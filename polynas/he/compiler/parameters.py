@@ -85,6 +85,8 @@ class Backend(NamedTuple):
     """What the compiler asks of whatever will run its plan."""
 
     result_primes: int
+    hoists: bool  # whether several rotations of one ciphertext share most of their work
+    tolerated_detour: float  # the share of time that is given up to save a rotation key
     fewest_bits: Callable[[int, int], int]  # of modulus, for a ring and a depth
     in_ring: Callable[[int, int, tuple[int, ...]], Parameters]  # and the depths that have products
 
@@ -121,13 +123,28 @@ def _fast_in_ring(ring_degree: int, depth: int, product_depths: tuple[int, ...])
     return next(each for each in options if sum(each.prime_bits) <= MODULUS_BITS[ring_degree])
 
 
+def _fast_fewest_bits(ring_degree: int, depth: int) -> int:
+    return sum(_fast_with(_FAST_LEVEL_BITS[ring_degree], ring_degree, depth, ()).prime_bits)
+
+
+def _seal_fewest_bits(ring_degree: int, depth: int) -> int:
+    return 2 * _SEAL_END_BITS[0] + depth * _SEAL_LEVEL_BITS[0]
+
+
+# A stored program's rotations are worked out again from `hoists`, so a back end's never changes.
 BACKENDS: dict[BackendName, Backend] = {
     "fast": Backend(
-        2,
-        lambda ring, depth: sum(_fast_with(_FAST_LEVEL_BITS[ring], ring, depth, ()).prime_bits),
-        _fast_in_ring,
+        result_primes=2,
+        hoists=True,
+        tolerated_detour=0.008,
+        fewest_bits=_fast_fewest_bits,
+        in_ring=_fast_in_ring,
     ),
     "seal": Backend(
-        1, lambda ring, depth: 2 * _SEAL_END_BITS[0] + depth * _SEAL_LEVEL_BITS[0], _seal_in_ring
+        result_primes=1,
+        hoists=False,
+        tolerated_detour=0.015,
+        fewest_bits=_seal_fewest_bits,
+        in_ring=_seal_in_ring,
     ),
 }

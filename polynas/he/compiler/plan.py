@@ -8,10 +8,12 @@ from typing import Literal, NamedTuple
 from polynas.he.compiler.circuit import Linear, Product, Step
 from polynas.he.compiler.diagonals import Schedule, schedule
 from polynas.he.compiler.packing import Layout, assign_layouts
-from polynas.he.compiler.rotations import CONJUGATE, choose_keys, key_for
+from polynas.he.compiler.parameters import Backend
+from polynas.he.compiler.rotations import CONJUGATE, children_of, choose_keys, key_for
 from polynas.he.compiler.stacking import stack_factors
 
-Kind = Literal["plaintext", "pair", "rotate", "multiply", "rescale", "input"]
+# A hoisted rotation is a further one of a ciphertext that is being rotated anyway.
+Kind = Literal["plaintext", "pair", "rotate", "hoisted", "multiply", "rescale", "input"]
 
 
 class Operation(NamedTuple):
@@ -23,12 +25,12 @@ class Operation(NamedTuple):
 class Plan:
     steps: list[Step]
     layouts: dict[Step, Layout]
-    result_primes: int
+    backend: Backend
     keys: tuple[int, ...] = ()  # the rotations that have a Galois key; chosen if not given
 
     def __post_init__(self) -> None:
         self.schedules: dict[Step, Schedule] = {
-            step: schedule(step, self.layouts)
+            step: schedule(step, self.layouts, hoists=self.backend.hoists)
             for step in self.steps
             if isinstance(step, Linear) and step.multiplied
         }
@@ -38,12 +40,12 @@ class Plan:
         weights = dict.fromkeys((shift for _, shift in self._rotations), 0.0)
         for (primes, shift), count in self._rotations.items():
             weights[shift] += count * primes**2
-        self.keys = self.keys or choose_keys(weights)
+        self.keys = self.keys or choose_keys(weights, self.backend.tolerated_detour)
 
     @classmethod
-    def of(cls, steps: list[Step], ring_degree: int, result_primes: int) -> "Plan":
+    def of(cls, steps: list[Step], ring_degree: int, backend: Backend) -> "Plan":
         layouts = assign_layouts(steps, ring_degree // 2)
-        return cls(stack_factors(steps, layouts), layouts, result_primes)
+        return cls(stack_factors(steps, layouts), layouts, backend)
 
     @property
     def depth(self) -> int:
@@ -54,7 +56,7 @@ class Plan:
         return 2 * self.layouts[self.steps[0]].slots
 
     def primes_before(self, step: Step) -> int:
-        return self.depth - step.depth + self.result_primes + 1
+        return self.depth - step.depth + self.backend.result_primes + 1
 
     def key_primes(self) -> dict[int | None, int]:
         """The most primes that each rotation's key is used with, and None's, which relinearises."""
@@ -79,6 +81,10 @@ class Plan:
             elif found := self.schedules.get(step):
                 counts[Operation("plaintext", primes)] += len(found.plaintexts)
                 counts[Operation("pair", primes)] += len(found.baby_trees) if found.partners else 0
+                trees = found.baby_trees.values() if self.backend.hoists else ()
+                hoisted = sum(len(each) - len(children_of(each)) for each in trees)
+                counts[Operation("hoisted", primes)] += hoisted
+                counts[Operation("rotate", primes)] -= hoisted
             else:
                 continue
             counts[Operation("rescale", primes)] += ciphertexts

@@ -3,9 +3,6 @@
 import functools
 from collections.abc import Iterable, Mapping
 
-# A key is left out if repeating a shorter step adds less than this to all rotations' time.
-_TOLERATED_DETOUR = 0.015
-
 CONJUGATE = 0  # among the steps that have keys, as in SEAL
 
 Tree = tuple[tuple[int, int], ...]  # (offset, the offset that it is one step from), parents first
@@ -31,9 +28,37 @@ def rotation_tree(offsets: tuple[int, ...]) -> Tree:
     return tuple(parents.items())
 
 
-def choose_keys(weight_of_step: Mapping[int, float]) -> tuple[int, ...]:
-    """The steps that get a key, given how much time is spent on each."""
-    allowance = _TOLERATED_DETOUR * sum(weight_of_step.values())
+@functools.lru_cache(maxsize=4096)
+def bushy_tree(offsets: tuple[int, ...]) -> Tree:
+    """The like with few parents, for a back end on which their further children come cheap."""
+    wanted, parents = set(offsets) - {0}, dict[int, int]()
+    bits = range(max(map(abs, wanted), default=0).bit_length() + 1)
+    steps = [sign * 2**bit for bit in bits for sign in (1, -1)]
+    around = {0: {*steps} & wanted}
+    while wanted:
+        parent = max(around, key=lambda each: len(around[each] & wanted))
+        links = [(child, parent) for child in sorted(around[parent] & wanted)]
+        for child, parent in links or rotation_tree((min(sorted(wanted), key=abs),)):
+            if child not in around:
+                wanted.discard(child)
+                parents[child], around[child] = parent, {child + step for step in steps} & wanted
+    return tuple(parents.items())
+
+
+def children_of(tree: Tree) -> dict[int, list[int]]:
+    """Parents come after their own."""
+    children: dict[int, list[int]] = {}
+    for offset, parent in tree:
+        children.setdefault(parent, []).append(offset)
+    return children
+
+
+def choose_keys(weight_of_step: Mapping[int, float], tolerance: float) -> tuple[int, ...]:
+    """The steps that get a key, given how much time is spent on each.
+
+    One is left out if repeating a shorter step adds less than `tolerance` to all rotations' time.
+    """
+    allowance = tolerance * sum(weight_of_step.values())
     keys: list[int] = []
     for step in sorted(weight_of_step, key=abs):
         key = key_for(step, keys)

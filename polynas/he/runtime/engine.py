@@ -1,6 +1,6 @@
 """What running a plan asks of a back end."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from polynas.he.compiler.maps import Floats
@@ -32,7 +32,8 @@ class Engine(Protocol):
     def lowered(self, x: Ciphertext, primes: int) -> Ciphertext:
         """With fewer primes, and relabelled with their scale. The caller makes up for that."""
 
-    def rotated(self, x: Ciphertext, step: int, key: Key) -> Ciphertext: ...
+    def rotated(self, x: Ciphertext, steps: Sequence[tuple[int, Key]]) -> list[Ciphertext]:
+        """By each of the steps, with its key."""
 
     def paired(self, x: Ciphertext, y: Ciphertext) -> Ciphertext:
         """x ± iy, at no level."""

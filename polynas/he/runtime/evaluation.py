@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from polynas.he.compiler.circuit import Linear, Product, Step
 from polynas.he.compiler.diagonals import Schedule
 from polynas.he.compiler.plan import Kind, Operation, Plan
-from polynas.he.compiler.rotations import CONJUGATE, key_for
+from polynas.he.compiler.rotations import CONJUGATE, children_of, key_for
 from polynas.he.runtime.engine import Ciphertext, Engine, Key
 from polynas.he.runtime.plaintexts import Plaintexts
 
@@ -82,16 +82,25 @@ class Evaluation:
             x = self._do.paired(x, self._rotated(x, schedule.partners[source]))
             self._count("pair")
         rotations = {0: x}
-        for offset, parent in schedule.baby_trees[input]:
-            rotations[offset] = self._rotated(rotations[parent], offset - parent)
+        for parent, children in children_of(schedule.baby_trees[input]).items():
+            found = self._rotations(rotations[parent], [each - parent for each in children])
+            rotations.update(zip(children, found, strict=True))
         return rotations
 
     def _rotated(self, x: Ciphertext, step: int) -> Ciphertext:
-        key = key_for(step, self._plan.keys) or CONJUGATE
-        for _ in range(step // key if step else 1):
-            self._count("rotate")
-            x = self._do.rotated(x, key, self._keys[key])
-        return x
+        return self._rotations(x, [step])[0]
+
+    def _rotations(self, x: Ciphertext, steps: list[int]) -> list[Ciphertext]:
+        """A step that has no key repeats a shorter one."""
+        hops = [key_for(step, self._plan.keys) or CONJUGATE for step in steps]
+        hoisted = len(steps) - 1 if self._plan.backend.hoists else 0
+        self._count("hoisted", hoisted)
+        self._count("rotate", len(steps) - hoisted)
+        results = self._do.rotated(x, [(hop, self._keys[hop]) for hop in hops])
+        for place, (step, hop) in enumerate(zip(steps, hops, strict=True)):
+            for _ in range(step // hop - 1 if step else 0):
+                results[place] = self._rotated(results[place], hop)
+        return results
 
     def _rescaled(self, x: Ciphertext) -> Ciphertext:
         self._count("rescale")

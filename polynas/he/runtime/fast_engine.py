@@ -7,14 +7,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from polynas.he.compiler.circuit import Step
 from polynas.he.compiler.maps import Floats
 from polynas.he.runtime import wire
 from polynas.he.runtime.engine import Babies, Sums
 from polynas.he.runtime.plaintexts import Plaintexts, Row, imaginary_units
-from polynas.he.runtime.ring import Encoder, Ring, Words, copied, expanded
+from polynas.he.runtime.ring import Encoder, Ring, Words, copied, expanded, words
 from polynas.he.runtime.seal import Scheme
 
 ROWS_AT_ONCE = 16  # of plaintexts that are being encoded
@@ -45,7 +44,12 @@ class FastEngine:
 
     def key(self, blob: bytes, step: int | None, primes: int, name: str) -> Words:
         digits = wire.Reader(self.scheme, blob, wire.key_bytes(self.scheme), name).key(step)
-        return self.ring.key(map(self._whole, digits), primes)
+        # Rotated back, a key works on a ciphertext that is rotated afterwards. So all the rotations
+        # of one share its transformed digits (Halevi and Shoup, CRYPTO 2018).
+        element = 1 if step is None else self.scheme.galois_element(step)
+        back = pow(element, -1, 2 * self.ring.degree)
+        wholes = map(self._whole, digits)
+        return self.ring.key((self.ring.substituted(each, back) for each in wholes), primes)
 
     def key_bytes(self, primes: int) -> int:
         return self.limb_bytes(2 * primes * (primes + 1))
@@ -53,7 +57,7 @@ class FastEngine:
     def loaded(self, blob: bytes, name: str) -> Words:
         most = wire.ciphertext_bytes(self.scheme, self.scheme.top)
         halves = wire.Reader(self.scheme, blob, most, name).fresh_ciphertext()
-        return copied(np.array(self._whole(halves)))
+        return self._whole(halves)
 
     def saved(self, x: Words) -> bytes:
         return wire.written(self.scheme, x)
@@ -61,9 +65,10 @@ class FastEngine:
     def lowered(self, x: Words, primes: int) -> Words:
         return x if x.shape[1] == primes else copied(x[:, :primes])
 
-    def rotated(self, x: Words, step: int, key: Words) -> Words:
-        first, second = self.ring.substituted(x, self.scheme.galois_element(step))
-        return self.ring.switched(second, key, first, None)
+    def rotated(self, x: Words, steps: Sequence[tuple[int, Words]]) -> list[Words]:
+        results = self.ring.switched(x[1], [key for _, key in steps], x[0], None)
+        elements = (self.scheme.galois_element(step) for step, _ in steps)
+        return list(map(self.ring.substituted, results, elements))
 
     def paired(self, x: Words, y: Words) -> Words:
         return self.ring.product(y, self._imaginary[: y.shape[1]], x)
@@ -79,7 +84,7 @@ class FastEngine:
 
     def product(self, x: Words, y: Words, key: Words) -> Words:
         (constant, one), (other, square) = (self.ring.product(x, half) for half in y)
-        return self.ring.switched(square, key, constant, self.ring.sum(one, other))
+        return self.ring.switched(square, [key], constant, self.ring.sum(one, other))[0]
 
     def weighted(self, plaintexts: Plaintexts, babies: Babies, tick: Callable[[int], None]) -> Sums:
         shape = (2, plaintexts.primes, self.ring.degree)
@@ -105,11 +110,13 @@ class FastEngine:
     def rescaled(self, x: Words) -> Words:
         return self.ring.rescaled(x)
 
-    def _whole(self, halves: wire.Halves) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+    def _whole(self, halves: wire.Halves) -> Words:
         first, second = halves
         if isinstance(second, bytes):
             second = expanded(second, self.ring.degree, self.scheme.primes[: len(first)])
-        return first, second
+        whole = words(2, *first.shape)
+        whole[0], whole[1] = first, second
+        return whole
 
     def _encoded(self, plaintexts: Plaintexts, rows: Sequence[Row]) -> Words:
         weights = self.ring.blank_weights(len(rows), plaintexts.primes)

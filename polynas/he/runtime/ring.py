@@ -84,7 +84,7 @@ class Ring:
         assert x.shape[:-2] == (2,) and limbs > 1
         return self._call("rescale", limbs, x, words(2, limbs - 1, self.degree))
 
-    def key(self, digits: Iterable[Sequence[NDArray[Any]]], limbs: int) -> Words:
+    def key(self, digits: Iterable[Words], limbs: int) -> Words:
         """SEAL's key, cut to what up to `limbs` primes need, and in the kernel's order."""
         key = words(limbs + 1, limbs, self.degree // LINE, 2, LINE)
         for number, halves in zip(range(limbs), itertools.islice(digits, limbs), strict=True):
@@ -93,14 +93,19 @@ class Ring:
                 key[:-1, number, :, place], key[-1, number, :, place] = lines[:limbs], lines[-1]
         return key
 
-    def switched(self, polynomial: Words, key: Words, first: Words, second: Words | None) -> Words:
-        """The ciphertext (`first`, `second`), plus `polynomial` switched from the key's secret."""
-        limbs, key_limbs = self._limbs(polynomial), len(key) - 1
-        assert key.shape == (key_limbs + 1, key_limbs, self.degree // LINE, 2, LINE)
-        assert limbs <= key_limbs < len(self.primes) and first.shape == polynomial.shape
-        assert polynomial.ndim == 2 and (second is None or second.shape == first.shape)
-        given = (polynomial, key_limbs, key, first, second)
-        return self._call("switch_key", limbs, *given, words(2, limbs, self.degree))
+    def switched(
+        self, polynomial: Words, keys: Sequence[Words], first: Words, second: Words | None
+    ) -> list[Words]:
+        """The ciphertext (`first`, `second`), plus `polynomial` switched from each key's secret."""
+        limbs, key_limbs = self._limbs(polynomial), np.array([len(x) - 1 for x in keys], np.int64)
+        for key, own in zip(keys, key_limbs, strict=True):
+            assert key.shape == (own + 1, own, self.degree // LINE, 2, LINE)
+            assert limbs <= own < len(self.primes)
+        assert polynomial.ndim == 2 and first.shape == polynomial.shape
+        assert second is None or second.shape == first.shape
+        given = (polynomial, len(keys), key_limbs, _addresses(keys), first, second)
+        out = words(len(keys), 2, limbs, self.degree)
+        return list(self._call("switch_key", limbs, *given, out))
 
     def polynomial(self, coefficients: Integers, limbs: int) -> Words:
         result = words(limbs, self.degree)

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -44,8 +44,9 @@ class SealEngine:
         x.scale = self.scheme.scales[primes]
         return x
 
-    def rotated(self, x: Ciphertext, step: int, key: Key) -> Ciphertext:
-        return self._result_of("apply_galois", x, self.scheme.galois_element(step), key)
+    def rotated(self, x: Ciphertext, steps: Sequence[tuple[int, Key]]) -> list[Ciphertext]:
+        element = self.scheme.galois_element
+        return [self._result_of("apply_galois", x, element(step), key) for step, key in steps]
 
     def paired(self, x: Ciphertext, y: Ciphertext) -> Ciphertext:
         unit = self._imaginary(y.coeff_modulus_size())

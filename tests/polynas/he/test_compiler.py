@@ -14,7 +14,7 @@ from polynas.he.compiler.circuit import evaluate, steps_to
 from polynas.he.compiler.lowering import lower
 from polynas.he.compiler.parameters import BACKENDS, MAX_DEPTH, MODULUS_BITS
 from polynas.he.compiler.plan import Plan
-from polynas.he.compiler.rotations import choose_keys, key_for, rotation_tree
+from polynas.he.compiler.rotations import bushy_tree, choose_keys, key_for, rotation_tree
 from polynas.he.runtime.plaintexts import DiagonalReader
 from polynas.metrics import plan_of
 from tests.polynas.he.networks import OWN, Own, random_network
@@ -28,7 +28,7 @@ def checked_plan(module, shape, ring_degree=2**13, merge=True):
     plan = Plan.of(
         steps_to(lower(trace(module, shape), weightless=False, merge=merge)),
         ring_degree,
-        result_primes=1,
+        BACKENDS["fast"],
     )
     values = evaluate(plan.steps, image.numpy())
     expected = module(image.clone()).detach().numpy().ravel()
@@ -198,10 +198,11 @@ def test_parameters_stay_within_what_seal_calls_128_bit_security(backend, depth)
     assert chosen.depth == depth
 
 
-@given(st.sets(st.integers(-4096, 4096), max_size=20))
-def test_every_rotation_is_reached_by_the_keys_that_are_chosen(offsets):
-    tree, reached = rotation_tree(tuple(offsets)), {0}
-    keys = choose_keys({offset - parent: 1.0 + offset % 97 for offset, parent in tree})
+@pytest.mark.parametrize("grow", [rotation_tree, bushy_tree])
+@given(offsets=st.sets(st.integers(-4096, 4096), max_size=20))
+def test_every_rotation_is_reached_by_the_keys_that_are_chosen(grow, offsets):
+    tree, reached = grow(tuple(offsets)), {0}
+    keys = choose_keys({offset - parent: 1.0 + offset % 97 for offset, parent in tree}, 0.015)
     for offset, parent in tree:
         assert parent in reached
         assert (offset - parent) % key_for(offset - parent, keys) == 0

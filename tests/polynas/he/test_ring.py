@@ -126,13 +126,12 @@ def test_key_switching(case):
         for d in range(limbs)
     )
     exact = np.array([case.divided(half % case.q[rows], primes) for half in sums])
-    key, q = case.ring.key(digits, key_limbs), case.q[:limbs]
-    assert (
-        case.ring.switched(polynomial, key, first, second) == np.add(exact, [first, second]) % q
-    ).all()
-    assert (
-        case.ring.switched(polynomial, key, first, None) == np.add(exact, [first, 0 * first]) % q
-    ).all()
+    keys, q = [case.ring.key(digits, key_limbs), case.ring.key(0 * digits, limbs)], case.q[:limbs]
+    found = case.ring.switched(polynomial, [*keys, keys[0]], first, second)
+    whole = np.add(exact, [first, second]) % q
+    assert (np.array(found) == [whole, [first, second], whole]).all()
+    [found] = case.ring.switched(polynomial, keys[:1], first, None)
+    assert (found == np.add(exact, [first, 0 * first]) % q).all()
 
 
 @for_cases

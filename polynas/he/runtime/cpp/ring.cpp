@@ -120,14 +120,18 @@ void rescale(const Ring* ring, int64_t limbs, const Word* x, Word* out) {
   }
 }
 
-// out = (first, second) + the key switch of `polynomial`. `second` may be left out, and `out` may
-// be any of the three. The key has `key_limbs` limbs and then the last prime's. In each is a row
-// for each of as many digits, in which the two halves take turns by lines.
-void switch_key(const Ring* ring, int64_t limbs, const Word* polynomial, int64_t key_limbs,
-                const Word* key, const Word* first, const Word* second, Word* out) {
+// For each key, out gets (first, second) + the key switch of `polynomial`. `second` may be left
+// out. A key has its `key_limbs` limbs and then the last prime's. In each is a row for each of as
+// many digits, in which the two halves take turns by lines.
+void switch_key(const Ring* ring, int64_t limbs, const Word* polynomial, int64_t key_count,
+                const int64_t* key_limbs, const Word* const* keys, const Word* first,
+                const Word* second, Word* out) {
   const Ring r = *ring;
   const int64_t n = r.n, special = r.count - 1;
-  Word *coefficients = scratch<1>((3 * limbs + 2) * n), *sums = coefficients + limbs * n;
+  Word* coefficients = scratch<1>((limbs + (2 * limbs + 2) * key_count) * n);
+  auto sums = [=](int64_t limb, int64_t k) {
+    return coefficients + (limbs + 2 * (limb * key_count + k)) * n;
+  };
 #pragma omp parallel num_threads(r.threads)
   {
 #pragma omp for
@@ -143,9 +147,8 @@ void switch_key(const Ring* ring, int64_t limbs, const Word* polynomial, int64_t
                                                         add_key_products<3>, add_key_products<4>};
       const int64_t j = limb == limbs ? special : limb;
       const Transform transform = r.transform(j);
-      const Word* own_key = key + std::min(j, key_limbs) * key_limbs * 2 * n;
-      Word *own = sums + limb * 2 * n, *transformed = scratch<0>(TOGETHER * (n + 5 * LINE));
-      std::fill_n(own, 2 * n, 0);
+      Word* transformed = scratch<0>(TOGETHER * (n + 5 * LINE));
+      std::fill_n(sums(limb, 0), 2 * key_count * n, 0);
       for (int64_t start = 0; start < limbs; start += TOGETHER) {
         const int64_t count = std::min(TOGETHER, limbs - start);
         const Word* digits[TOGETHER];
@@ -154,16 +157,20 @@ void switch_key(const Ring* ring, int64_t limbs, const Word* polynomial, int64_t
           if (d != j) transform.forward_from(coefficients + d * n, r.primes[d], place);
           digits[i] = d == j ? polynomial + d * n : place;
         }
-        ADD[count - 1](r.prime(j), n, digits, own_key + start * 2 * n, own);
+        for (int64_t k = 0; k < key_count; k++) {
+          const Word* key = keys[k] + (std::min(j, key_limbs[k]) * key_limbs[k] + start) * 2 * n;
+          ADD[count - 1](r.prime(j), n, digits, key, sums(limb, k));
+        }
       }
-      if (j == special) transform.back(own, RADIX), transform.back(own + n, RADIX);
+      for (int64_t row = 0; j == special && row < 2 * key_count; row++)
+        transform.back(sums(limb, 0) + row * n, RADIX);
     }
 #pragma omp for nowait
-    for (int64_t row = 0; row < 2 * limbs; row++) {
-      const int64_t j = row / 2, half = row % 2;
+    for (int64_t row = 0; row < 2 * key_count * limbs; row++) {
+      const int64_t j = row / 2 / key_count, k = row / 2 % key_count, half = row % 2;
       const Word* addend = half ? second : first;
-      divide(r, j, sums + row * n, RADIX, sums + (2 * limbs + half) * n, r.primes[special],
-             addend ? addend + j * n : nullptr, out + (half * limbs + j) * n);
+      divide(r, j, sums(j, k) + half * n, RADIX, sums(limbs, k) + half * n, r.primes[special],
+             addend ? addend + j * n : nullptr, out + ((2 * k + half) * limbs + j) * n);
     }
   }
 }

@@ -12,7 +12,7 @@ from polynas.errors import ConfigError, InputError
 from polynas.models.imported import fault
 from polynas.models.users_block import UsersBlock
 
-_SIDE, _BATCH = 8, 2
+_BATCH = 2
 
 _passed: set[object] = set()
 
@@ -30,7 +30,7 @@ class _Alone(nn.Module):
 def rehearse_users_blocks(network: nn.Module) -> None:
     for block in (each for each in network.modules() if isinstance(each, UsersBlock)):
         plan = block.plan
-        key = (type(block.own), str(block.named), plan.inputs, plan.width, plan.stride)
+        key = (type(block.own), str(block.named), plan.inputs, plan.size, plan.width, plan.stride)
         if key not in _passed:
             with torch.random.fork_rng(devices=[]), torch.enable_grad(), _without_onednn():
                 _rehearse(UsersBlock(plan, block.named))  # anew, since the other may lack weights
@@ -50,7 +50,7 @@ def _without_onednn() -> Iterator[None]:
 
 def _rehearse(block: UsersBlock) -> None:
     named, alone = block.named, _Alone(block)
-    x = torch.randn(_BATCH, block.plan.inputs, _SIDE, _SIDE, requires_grad=True)
+    x = torch.randn(_BATCH, block.plan.inputs, *block.plan.size, requires_grad=True)
     given = x.contiguous(memory_format=torch.channels_last).clone()  # as in training
     try:
         y = alone(given)

@@ -13,11 +13,16 @@ _MATRIX_PRODUCTS = frozenset(("matmul", "linalg_matmul", "mm", "bmm", "mv", "dot
 # How these come apart into matrix products is torch's to say.
 _COMPOSITE = frozenset(
     (
+        "addbmm",
         "addmm",
         "baddbmm",
         "einsum",
+        "gru",
         "linalg_multi_dot",
+        "lstm",
         "multi_head_attention_forward",
+        "rnn_relu",
+        "rnn_tanh",
         "scaled_dot_product_attention",
         "tensordot",
     )
@@ -32,6 +37,8 @@ def multiply_adds(node: Node) -> int:
         weight = node.args[1] if len(node.args) > 1 else node.kwargs["weight"]
         positions = node.inputs[0].shape if node.op in TRANSPOSED else node.shape
         return math.prod(positions) * math.prod(weight.shape[1:])
+    if node.op == "bilinear":
+        return math.prod(node.shape) * math.prod(node.args[2].shape[1:])
     if node.op in _MATRIX_PRODUCTS:
         left = node.args[1 if node.func.__name__ == "__rmatmul__" else 0]
         return math.prod(node.shape) * math.prod(left.shape[-1:])

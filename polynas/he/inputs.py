@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -41,8 +42,8 @@ def _read(file: Path, interface: Interface) -> Floats:
             raise InputError(f"the model was not compiled from a bundle. Give {file} as .npy.")
         return Preprocessing.parse(interface.preprocessing).read(str(file))[None]
     try:
-        array = np.load(file, allow_pickle=False).astype(float)
-    except (OSError, ValueError, EOFError, AttributeError) as error:
+        array = np.load(file, allow_pickle=False).astype(float, casting="same_kind")
+    except (OSError, ValueError, EOFError, AttributeError, TypeError, TokenError) as error:
         raise InputError(f"{file} cannot be read as an array of numbers: {error}") from None
     shape = interface.input.shape
     if shape not in (array.shape, array.shape[1:]):

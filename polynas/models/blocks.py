@@ -31,6 +31,7 @@ class BlockPlan:
 
     config: ResidualConfig
     inputs: int
+    size: tuple[int, int]  # of its input
     width: int
     rank: int
     stride: int

@@ -16,7 +16,7 @@ from polynas.errors import CombinationError, suggest
 from polynas.models.blocks import BLOCKS, Block, BlockPlan
 from polynas.models.layers import DropBlock, make_pool, swapped_for_he
 from polynas.models.residual import ResidualConfig, ResidualNetwork
-from polynas.models.stages import Width, in_brief, map_sizes, scaled
+from polynas.models.stages import Width, after_stride, in_brief, map_sizes, scaled
 from polynas.models.users_block import NamedBlock, UsersBlock
 
 _STAGES_WITH_DROPBLOCK = 2
@@ -106,12 +106,13 @@ class PolyNetConfig(ResidualConfig):
         return self.with_defaults(*(key for key, idle in is_idle.items() if idle))
 
     def build(self, shape: InputShape, classes: int) -> nn.Module:
-        return PolyNet(self, shape.channels, classes)
+        return PolyNet(self, shape, classes)
 
-    def make_block(self, stage: int, inputs: int, stride: int, kept_channels: int) -> Block:
+    def make_block(self, stage: int, inputs: InputShape, stride: int, kept_channels: int) -> Block:
         plan = BlockPlan(
             config=self,
-            inputs=inputs,
+            inputs=inputs.channels,
+            size=(inputs.height, inputs.width),
             width=self.widths[stage],
             rank=self.ranks[stage],
             stride=stride,
@@ -145,13 +146,13 @@ class PolyNetConfig(ResidualConfig):
 
 
 class PolyNet(ResidualNetwork):
-    def __init__(self, config: PolyNetConfig, channels: int, classes: int) -> None:
-        super().__init__(config, channels)
+    def __init__(self, config: PolyNetConfig, shape: InputShape, classes: int) -> None:
+        super().__init__(config, shape.channels)
         self.blocks = nn.ModuleList()
         self.regularizers = nn.ModuleDict()  # by the index of the block that they follow
         self.reach: list[int] = []  # how many earlier products each block sees
 
-        inputs, rank = config.stem_width, 0
+        inputs, rank = after_stride(shape, config.stem_stride, config.stem_width), 0
         for stage, count in enumerate(config.blocks):
             for position in range(count):
                 earlier = len(self.blocks)
@@ -160,12 +161,13 @@ class PolyNet(ResidualNetwork):
                 stride = 2 if stage > 0 and position == 0 else 1
                 kept_channels = rank if self.reach[-1] else 0
                 self.blocks.append(config.make_block(stage, inputs, stride, kept_channels))
-                inputs, rank = config.widths[stage], config.ranks[stage]
+                inputs = after_stride(inputs, stride, config.widths[stage])
+                rank = config.ranks[stage]
             if stage < len(config.blocks) - 1:
                 self.regularizers[str(len(self.blocks) - 1)] = make_regularizer(
                     stage, config.pool, config.dropblock, config.dropblock_size
                 )
-        self.head = nn.Linear(inputs, classes)
+        self.head = nn.Linear(inputs.channels, classes)
 
     def stages(self, x: Tensor) -> Tensor:
         kept: list[Tensor] = []

@@ -24,6 +24,7 @@ from polynas.models.stages import (
     StagedConfig,
     Stem,
     Width,
+    after_stride,
     in_brief,
     require_depth_fits,
     stem_for,
@@ -231,9 +232,8 @@ class PolyNeXt(nn.Module):
         self.cells, self.down_older, self.down_newer = (nn.ModuleList() for _ in range(3))
         self.stage_starts: dict[int, int] = {}  # which halving comes before which cell
         for number, count in enumerate(config.cells):
-            stride = config.stem_stride * 2**number
-            size = (math.ceil(shape.height / stride), math.ceil(shape.width / stride))
-            stage = _Stage(config, number, size)
+            maps = after_stride(shape, config.stem_stride * 2**number, config.widths[number])
+            stage = _Stage(config, number, (maps.height, maps.width))
             if number:
                 self.stage_starts[len(self.cells)] = number - 1
                 widths = config.widths[number - 1 : number + 1]

@@ -109,6 +109,10 @@ def in_brief(per_stage: tuple[object, ...]) -> str:
     return "/".join(words if len(set(words)) > 1 else words[:1])
 
 
+def after_stride(shape: InputShape, stride: int, channels: int) -> InputShape:
+    return InputShape(channels, math.ceil(shape.height / stride), math.ceil(shape.width / stride))
+
+
 def map_sizes(shape: InputShape, stages: int, stem_stride: int = 1) -> list[int]:
     """The longer side of the feature map in each stage."""
     side = max(shape.height, shape.width)

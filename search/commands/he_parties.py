@@ -75,12 +75,15 @@ def predict_files(
     with terminal.status("Making keys"):
         remote._keyed_client()
     found = []
-    with progress_bar(terminal, "Asking the server") as show:
-        for number, (file, each) in enumerate(inputs):
-            logits = remote._ask(each).ravel()
-            found.append({"file": str(file), **_prediction(number, logits, remote.class_names)})
-            show(len(found) / len(inputs))
-    _show(found, as_json)
+    try:
+        with progress_bar(terminal, "Asking the server") as show:
+            for number, (file, each) in enumerate(inputs):
+                logits = remote._ask(each).ravel()
+                found.append({"file": str(file), **_prediction(number, logits, remote.class_names)})
+                show(len(found) / len(inputs))
+    finally:
+        if found:  # also if the server was lost on the way
+            _show(found, as_json)
 
 
 def _show(found: list[dict[str, Any]], as_json: bool) -> None:
@@ -101,7 +104,7 @@ def _show(found: list[dict[str, Any]], as_json: bool) -> None:
     if lost := sum(each["logits"] is None for each in found):
         raise RunError(
             f"{counted(lost, 'input')} outgrew the compiled range and decrypted to noise. "
-            "Compile with data that is more like them."
+            "An array must be normalised already. Otherwise, compile with data more like them."
         )
 
 

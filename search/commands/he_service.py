@@ -11,6 +11,7 @@ from polynas.he.host import Host
 from polynas.he.memory import default_memory_limit
 from polynas.he.program import Program
 from polynas.he.service.app import UPLOADS, make_app
+from polynas.he.service.remote import require_plain
 from search.commands.listening import listen, url_of
 from search.output.terminal import Terminal
 from search.output.text import command, counted, size_in_bytes
@@ -31,6 +32,7 @@ def serve(
     queue: int,
     workers: int | None,
 ) -> None:
+    require_plain(token)
     terminal, host = Terminal(), Host(Program.load(model))
     memory = default_memory_limit() if memory is None else memory
     fitting = int(_SHARE_FOR_KEYS * memory / host.keys_bytes)

@@ -85,6 +85,8 @@ def tokens(x):
             lambda x: nn.MultiheadAttention(2, 1, batch_first=True)(*[tokens(x)] * 3)[0],
             4 * 16 * 2 * 2 + 2 * 16 * 2 * 16,
         ),
+        (lambda x: nn.GRU(2, 3)(tokens(x))[0], 16 * 3 * 3 * (2 + 3)),
+        (lambda x: nn.Bilinear(2, 2, 5)(tokens(x), tokens(x)), 16 * 5 * 2 * 2),
         (IterNorm(2), 0),
     ],
 )

@@ -1,5 +1,6 @@
 """The client's side."""
 
+import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,8 +19,14 @@ from polynas.he.runtime.seal import required
 
 _SECONDS_TO_CONNECT, _SECONDS_TO_ANSWER = 10, 3600
 _SECONDS_WHILE_BUSY, _SECONDS_WHILE_AWAY = 600, 60
-_BUSY, _NEEDS_KEYS, _WRONG_TOKEN = 503, 409, 401
+_BUSY = (502, 503, 504)  # or a proxy says that it is away
+_NEEDS_KEYS, _WRONG_TOKEN = 409, 401
 _TRIES_TO_PLACE_KEYS = 5
+
+
+def require_plain(token: str | None) -> None:
+    if token and not (token.isascii() and token.isprintable() and token == token.strip()):
+        raise InputError("a token is of plain letters, digits and signs, with no space around it.")
 
 
 class Remote:
@@ -31,8 +38,7 @@ class Remote:
     def __init__(self, server: str, keys: str | Path, *, token: str | None = None) -> None:
         self._httpx, self._folder = required("httpx"), Path(keys).expanduser()
         self._server, self._has_answered = server if "://" in server else f"http://{server}", False
-        if token and not (token.isascii() and token.isprintable() and token == token.strip()):
-            raise InputError("a token is of plain letters, digits and signs.")
+        require_plain(token)
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._interface = self._fetch_interface()
         self._client = Client(keys) if (self._folder / SECRET_FILE).exists() else None
@@ -48,7 +54,14 @@ class Remote:
         return without_overflow(np.array(list(map(self._ask, batch_of(inputs, self._interface)))))
 
     def _keyed_client(self) -> Client:
-        self._client = self._client or Client._with_new_keys(self._interface, self._folder)
+        if self._client is None:
+            try:
+                self._client = Client._with_new_keys(self._interface, self._folder)
+            except (InputError, OSError):
+                if not (self._folder / SECRET_FILE).exists():
+                    raise
+                self._client = Client(self._folder)  # another process made them meanwhile
+            self._require_same_model(self._client._interface)
         return self._client
 
     def _ask(self, one_input: Floats) -> Floats:
@@ -84,7 +97,7 @@ class Remote:
 
     def _request(self, method: str, path: str, body: bytes | None = None) -> Any:
         """None if the server needs keys first. It waits for one that is busy or restarting."""
-        httpx, started, last_heard = self._httpx, time.monotonic(), time.monotonic()
+        httpx, started, away_since = self._httpx, time.monotonic(), math.inf
         timeout = httpx.Timeout(_SECONDS_TO_ANSWER, connect=_SECONDS_TO_CONNECT)
         while True:
             try:
@@ -94,11 +107,13 @@ class Remote:
             except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
                 raise InputError(f"{self._server} is not a URL: {cause_of(error)}.") from None
             except httpx.TransportError as error:
-                if not self._has_answered or time.monotonic() - last_heard > _SECONDS_WHILE_AWAY:
+                away_since = min(away_since, time.monotonic())
+                if not self._has_answered or time.monotonic() - away_since > _SECONDS_WHILE_AWAY:
                     raise RunError(f"{self._server} does not answer: {cause_of(error)}.") from None
             else:
-                self._has_answered, last_heard = True, time.monotonic()
-                if answer.status_code != _BUSY or last_heard - started > _SECONDS_WHILE_BUSY:
+                self._has_answered, away_since = True, math.inf
+                is_patient = time.monotonic() - started < _SECONDS_WHILE_BUSY
+                if not (answer.status_code in _BUSY and is_patient):
                     return self._accepted(answer)
             time.sleep(1)
 
@@ -112,6 +127,7 @@ class Remote:
         try:
             cause = cause_of(answer.json()["detail"])[:200]
         except (ValueError, LookupError, TypeError):
-            cause = answer.reason_phrase
+            is_text = answer.headers.get("content-type", "").startswith("text/plain")
+            cause = cause_of(answer.text)[:200] if is_text else answer.reason_phrase
         kind = InputError if answer.is_client_error else RunError
         raise kind(f"{answer.url} answered {answer.status_code}: {cause}.")

@@ -126,3 +126,8 @@ def test_it_may_turn_down_some_draws():
     name = block(init="if kernel == 1: raise ValueError('too small')")
     own = {"block": name, "kernel": {"min": 1, "max": 5, "step": 2}}
     assert Space.load(tree({"values": ["ncp", own]})).size == 4
+
+
+def test_it_is_tried_at_the_size_that_it_will_get():
+    name = block(forward="return z, z * torch.nn.functional.avg_pool2d(z, 16).mean((2, 3), True)")
+    assert open_model(tree(name) | {"data": "cifar10"}).costs.log2_degree == 2

@@ -98,7 +98,9 @@ def test_the_command_needs_nothing_heavy_and_sends_its_keys_once(url, cli, monke
 
     he.compile(Quadratic(1), torch.randn(64, 4)).save("other")
     he.Client.keygen("other", "foreign")
+    np.save("complex.npy", inputs * 1j)
     for changes, code, message in [
+        (["complex.npy"], 2, "cannot be read as an array of numbers"),
         (["--token", "guess"], 2, "missing or wrong"),
         (["--keys", "foreign"], 2, "another compiled model"),
         (["--keys", "new", "absent.npy"], 2, "absent.npy cannot be read"),
@@ -186,6 +188,7 @@ def test_wrong_flags_are_named_before_any_work(model, cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for flags, message in [
             (["--port", taken.getsockname()[1]], "Address already in use"),
+            (["--token", "é"], "plain letters"),
             (["--memory", "8"], "a size with a unit"),
             (["--memory", "100MB", "--clients", 50], "Lower --clients"),
         ]:

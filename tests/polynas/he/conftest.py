@@ -6,8 +6,10 @@ import torch
 from polynas import native
 from polynas.he.runtime import ring as rings
 
+SLOW = pytest.mark.slow
 
-@pytest.fixture(params=[16, 8, 4])
+
+@pytest.fixture(params=[pytest.param(16, marks=SLOW), 8, pytest.param(4, marks=SLOW)])
 def lanes(request, monkeypatch):
     """16 lanes are AVX-512 where the CPU has it, and elsewhere the same code in parts."""
     has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"

@@ -45,7 +45,7 @@ def pretend_search(space: Space, folder: RunFolder, trials: int) -> None:
     """Fill a run folder's database with the space's baselines and that many trials."""
     rng = random.Random(0)
     folder.path.mkdir(parents=True, exist_ok=True)
-    with closing(Store(Database.of(folder), space, "pretend")) as store:
+    with closing(Store(Database.of(folder), folder, space, "pretend")) as store:
         for candidate in [*space.baselines, *(feasible_draw(space, rng) for _ in range(trials))]:
             record = pretend_to_train(store.add(candidate, {}).number, candidate, rng)
             report = Report(status=record.status, history=list(record.history), error=None)

@@ -71,7 +71,7 @@ def run_method(method: str, seed: int, flags: argparse.Namespace) -> dict[str, A
         "trials": len(records),
         "front": [
             (
-                each.test_accuracy or _test_accuracy(folder.bundle(each.number), space),
+                each.test_score or _test_accuracy(folder.bundle(each.number), space),
                 each.candidate.costs.params,
                 each.candidate.costs.flops,
             )

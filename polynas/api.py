@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from torch import nn
 
 from polynas.bundle import Bundle, is_description
 from polynas.config.baselines import Baseline, PerData, baseline_names, find_baseline
-from polynas.config.datasets import DatasetFacts, Task
+from polynas.config.datasets import DEFAULT_SAMPLE_RATE, LAYOUT_KEYS, DataConfig, DatasetFacts, Task
 from polynas.config.document import Document, is_range
 from polynas.config.recipes import chosen_keys
 from polynas.config.resolve import (
@@ -21,7 +22,7 @@ from polynas.config.resolve import (
     resolve,
     section,
 )
-from polynas.config.values import as_word
+from polynas.config.values import as_word, require_known_keys
 from polynas.cost.figures import Costs
 from polynas.data.dataset import identify
 from polynas.errors import ConfigError, InputError, KeyPath, suggest
@@ -71,12 +72,25 @@ def open_bundle(folder: Path, *, trust_builder: bool = False) -> tuple[Bundle, n
     return bundle, bundle.load_network(folder)
 
 
-def task_for(bundle: Bundle, data: str | Path | None) -> Task:
+def task_for(bundle: Bundle, data: str | Path | None, assignments: Sequence[str] = ()) -> Task:
     """`data`, or else the bundle's own, at the size and with the split that it was trained with."""
-    document = Document.of({"data": bundle.config.to_tree()["data"]}, "the bundle")
-    apply_flags(document, data, ())
-    with document.locating():
-        return _as_input_to(bundle, identify(requested_data(document.tree)))
+
+    def task_with(keys: DataConfig) -> Task:
+        document = Document.of({"data": keys.model_dump(mode="json")}, "the bundle")
+        apply_flags(document, data, assignments)
+        with document.locating():
+            require_known_keys(document.tree, ("data",))
+            require_known_keys(section(changes.tree, "data"), LAYOUT_KEYS, ("data",))
+            return _as_input_to(bundle, identify(requested_data(document.tree)))
+
+    own, changes = bundle.config.data, Document({}, "--set")
+    changes.assign_all(assignments)
+    if data is not None and own != own.with_defaults(*LAYOUT_KEYS):
+        with suppress(InputError):  # other data may be laid out in the same way, or in another
+            if not (own.labels and own.labels.is_absolute()):
+                return task_with(own)
+        own = own.with_defaults(*LAYOUT_KEYS)
+    return task_with(own)
 
 
 def open_model(
@@ -149,7 +163,7 @@ def _start_from_weights(document: Document, bundle: Bundle | None, model: Model)
 
 
 def _as_input_to(bundle: Bundle, task: Task) -> Task:
-    """The same data, decoded with the bundle's channels and margin."""
+    """The same data, decoded as the bundle's was."""
     preprocessing = bundle.preprocessing
     if task.facts.medium != preprocessing.medium:
         raise InputError(
@@ -157,8 +171,15 @@ def _as_input_to(bundle: Bundle, task: Task) -> Task:
             f"{task.facts.medium} ones."
         )
     margin = preprocessing.resize / preprocessing.crop
-    facts = dataclasses.replace(task.facts, channels=bundle.input_shape.channels, margin=margin)
-    return Task(task.data, facts)
+    facts = dataclasses.replace(
+        task.facts,
+        channels=bundle.input_shape.channels,
+        margin=margin,
+        value_range=preprocessing.value_range,
+    )
+    is_usual = preprocessing.sample_rate == (task.data.sample_rate or DEFAULT_SAMPLE_RATE)
+    data = task.data if is_usual else task.data.changed(sample_rate=preprocessing.sample_rate)
+    return Task(data, facts)
 
 
 def _stored_task(bundle: Bundle) -> Task:

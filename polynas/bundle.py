@@ -1,7 +1,9 @@
 """A trained model on disk: `config.json` and `model.safetensors`. Nothing is pickled."""
 
+import hashlib
 import json
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +17,9 @@ from polynas.data.preprocessing import Preprocessing
 from polynas.errors import InputError, NewerFormatError, require_known_version
 from polynas.files import write_bytes, write_text
 from polynas.metrics import costs_of
+from polynas.seals import SEAL, is_intact, sealed
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it has checksums, and keys that format 1 did not know
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 
@@ -31,24 +34,27 @@ class Bundle:
     classes: tuple[str, ...]
     metrics: Metrics
     data_digest: str | None = None  # so that `evaluate` knows its training data anywhere
+    weights_sha256: str | None = None  # once it is saved
 
     def save(self, folder: Path, network: nn.Module) -> None:
-        save_tensors(folder / WEIGHTS_FILE, portable(network.state_dict()))
-        write_text(folder / CONFIG_FILE, self.to_json())  # last, since it marks a bundle
+        write_bytes(folder / WEIGHTS_FILE, weights := save(portable(network.state_dict())))
+        saved = replace(self, weights_sha256=hashlib.sha256(weights).hexdigest())
+        write_text(folder / CONFIG_FILE, saved.to_json())  # last, since it marks a bundle
 
     def to_tree(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
             "config": self.config.to_tree(),
             "input_shape": list(self.input_shape),
-            "preprocessing": self.preprocessing.model_dump(mode="json"),
+            "preprocessing": self.preprocessing.to_tree(),
             "class_names": list(self.classes),
             "metrics": self.metrics,
             "data_digest": self.data_digest,
+            "weights_sha256": self.weights_sha256,
         }
 
     def to_json(self) -> str:
-        return json.dumps(self.to_tree(), indent=2) + "\n"
+        return json.dumps(sealed(self.to_tree()), indent=2) + "\n"
 
     @classmethod
     def read(cls, folder: Path, *, trust_builder: bool = False) -> "Bundle":
@@ -68,9 +74,20 @@ class Bundle:
             description = json.loads(file.read_bytes())
             require_known_version(description["format_version"], FORMAT_VERSION, file)
             bundle = cls._from_tree(description)
+            if SEAL in description and not is_intact(description):
+                raise ValueError(
+                    f"it does not match its checksum. If you edited it, remove its key {SEAL}"
+                )
         except NewerFormatError:
             raise
-        except (OSError, ValueError, LookupError, TypeError) as error:
+        except (
+            OSError,
+            ValueError,
+            LookupError,
+            TypeError,
+            ArithmeticError,
+            RecursionError,
+        ) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise InputError(f"{file} is damaged: {cause}.") from None
         if (named := bundle.config.model.users_code) and not trust_builder:
@@ -93,21 +110,36 @@ class Bundle:
             tuple(map(str, tree["class_names"])),
             dict(tree["metrics"]),
             tree.get("data_digest"),
+            tree.get("weights_sha256"),
         )
 
     def load_network(self, folder: Path) -> nn.Module:
         model, classes = self.config.model.canonical(self.input_shape), len(self.classes)
-        # It refuses an absurd size before that takes the memory.
-        costs_of(model, self.input_shape, classes, encrypted=False)
-        network = model.build(self.input_shape, classes)
         file = folder / WEIGHTS_FILE
+        with ThreadPoolExecutor(1) as beside:
+            is_its_own = beside.submit(self._has_weights, file)
+            # It refuses an absurd size before that takes the memory.
+            costs_of(model, self.input_shape, classes, encrypted=False)
+            network = model.build(self.input_shape, classes)
         try:
             network.load_state_dict(load_file(file))
+            if is_its_own.result():
+                return network.eval()
         except (OSError, SafetensorError) as error:
             raise InputError(f"{file} is missing or damaged: {error}.") from None
         except RuntimeError:
             raise InputError(f"{file} does not fit the network in {CONFIG_FILE}.") from None
-        return network.eval()
+        raise InputError(f"{file} is damaged, or another model's: it does not match its checksum.")
+
+    def _has_weights(self, file: Path) -> bool:
+        if self.weights_sha256 is None:
+            return True
+        with file.open("rb") as stream:
+            # In large blocks, since each one waits for its turn at the interpreter.
+            digest = hashlib.sha256()
+            while block := stream.read(2**26):
+                digest.update(block)
+        return digest.hexdigest() == self.weights_sha256
 
 
 def is_bundle(folder: Path) -> bool:
@@ -120,13 +152,6 @@ def is_description(file: Path) -> bool:
         return file.suffix == ".json" and "format_version" in json.loads(file.read_bytes())
     except (OSError, ValueError, TypeError, RecursionError):
         return False
-
-
-def save_tensors(
-    file: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None
-) -> None:
-    # Written by Python, so that a full disk is an OSError like any other.
-    write_bytes(file, save(tensors, metadata))
 
 
 def portable(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,9 +1,11 @@
 """Errors whose message says all there is to say, so that they need no traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 KeyPath = tuple[str | int, ...]
+
+_FAULTS_NAMED = 200
 
 
 class RunError(RuntimeError):
@@ -55,3 +57,12 @@ def suggest(word: object, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(str(word).lower(), by_lower, n=1):
         return f"Did you mean '{by_lower[close[0]]}'?"
     return f"Choose from: {', '.join(words)}."
+
+
+def all_of(faults: Sequence[str], heading: str) -> InputError:
+    """One error for many files, so that they can be mended in one go."""
+    if len(faults) == 1:
+        return InputError(faults[0])
+    unnamed = [f"and {len(faults) - _FAULTS_NAMED:,} more."] if faults[_FAULTS_NAMED:] else []
+    lines = [f"{len(faults):,} {heading}:", *faults[:_FAULTS_NAMED], *unnamed]
+    return InputError("\n  ".join(lines))

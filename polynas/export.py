@@ -1,6 +1,7 @@
 """Writes a trained model in formats that need no polynas, and proves that each reads back."""
 
 import copy
+import io
 import json
 import logging
 import warnings
@@ -58,11 +59,12 @@ def write_bundle(bundle: Bundle, network: nn.Module, folder: Path) -> Loaded:
 
 
 def write_pt2(bundle: Bundle, network: nn.Module, file: Path) -> Loaded:
-    with file.open("w+b") as stream:
-        extras = {CONFIG_FILE: bundle.to_json()}
-        torch.export.save(_program(bundle, network), stream, extra_files=extras)
-        stream.seek(0)
-        return torch.export.load(stream).module()
+    # In memory first, since torch aborts the whole process if a write fails.
+    stream, extras = io.BytesIO(), {CONFIG_FILE: bundle.to_json()}
+    torch.export.save(_program(bundle, network), stream, extra_files=extras)
+    file.write_bytes(stream.getbuffer())
+    with file.open("rb") as written:
+        return torch.export.load(written).module()
 
 
 def write_onnx(bundle: Bundle, network: nn.Module, file: Path) -> Loaded:

@@ -1,14 +1,24 @@
 """Where files go, and writes that a crash cannot leave half done."""
 
+import functools
 import os
+import re
 import shutil
+import socket
+import time
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
+import psutil
+from filelock import FileLock, Timeout
 
 from polynas.errors import InputError
+
+_LEFTOVER = re.compile(r".+\.(?:([0-9a-f]+)-)?(\d{1,9})\.partial")
+_SECONDS_UNTIL_ABANDONED = 7 * 86_400  # by another machine
 
 
 def cache_root() -> Path:
@@ -20,12 +30,48 @@ def cache_root() -> Path:
 def atomically(target: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, which becomes `target` if all goes well."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    remove_leftovers(target.parent)
+    short = f"{target.name[:40]}{zlib.crc32(os.fsencode(target.name)):x}"
+    scratch = target.with_name(f".{short}.{_host()}-{os.getpid()}.partial")
     try:
         yield scratch
         scratch.replace(target)
     finally:
         remove(scratch)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """What `atomically` was writing when its process was killed."""
+    for file in folder.glob(".*.partial"):
+        if match := _LEFTOVER.fullmatch(file.name):
+            with suppress(OSError):
+                is_dead = match[1] in (None, _host()) and not psutil.pid_exists(int(match[2]))
+                if is_dead or time.time() - file.stat().st_mtime > _SECONDS_UNTIL_ABANDONED:
+                    remove(file)
+
+
+@functools.cache
+def _host() -> str:
+    """Tells apart the machines and containers that share a folder, whose process ids may clash."""
+    namespace = Path("/proc/self/ns/pid").resolve().name
+    return f"{zlib.crc32(f'{socket.gethostname()} {namespace}'.encode()):x}"
+
+
+@contextmanager
+def claimed(target: Path) -> Iterator[None]:
+    """Keep other commands from writing `target` meanwhile. Its folder must exist."""
+    file = target.with_name(f".{target.name[:60]}.lock")
+    try:
+        held = FileLock(file, timeout=0).acquire()
+    except Timeout:
+        raise InputError(
+            f"another command is writing {target}. Wait for it, or choose another --out."
+        ) from None
+    with held:
+        try:
+            yield
+        finally:
+            file.unlink(missing_ok=True)
 
 
 def write_bytes(target: Path, data: bytes) -> None:

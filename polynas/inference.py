@@ -1,8 +1,10 @@
 """A trained model's answers: for files, and for a labelled data set."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +16,7 @@ from polynas.data.batches import Batches
 from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
 from polynas.errors import InputError, suggest
+from polynas.quality import MOST_SCORES, NO_ANSWER, QUALITIES, Answers, Interval
 
 BATCH_SIZE = 64
 
@@ -21,27 +24,58 @@ BATCH_SIZE = 64
 @dataclass(frozen=True)
 class Evaluation:
     classes: Sequence[str]
-    confusion: NDArray[np.int64]  # a row for each true class, and a column for each prediction
-    samples: NDArray[np.int64]  # more than a row's sum if some logits were not finite
+    answers: Answers
+    distinct: Answers  # without copies, which would make an interval too narrow
 
-    @property
-    def accuracy(self) -> float:
-        return float(self.confusion.trace() / self.samples.sum())
+    @functools.cached_property
+    def confusion(self) -> Any:
+        """Sparse, with a row for each true class and a column for each prediction."""
+        from scipy.sparse import csr_array
+
+        truth, predicted = self.answers.truth, self.answers.predicted
+        cells = truth[predicted != NO_ANSWER], predicted[predicted != NO_ANSWER]
+        return csr_array((np.ones_like(cells[0]), cells), shape=(len(self.classes),) * 2)
+
+    def confusion_rows(self) -> Iterator[NDArray[np.int64]]:
+        return map(self._confusion_row, range(len(self.classes)))
 
     @property
     def overflows(self) -> int:
-        return int(self.samples.sum() - self.confusion.sum())
+        return int((self.answers.predicted == NO_ANSWER).sum())
+
+    def interval(self, quality: str) -> Interval | None:
+        """Of the distinct samples, and wide enough for the figure of all."""
+        value, ends = (
+            QUALITIES[quality].of(self.answers),
+            QUALITIES[quality].interval(self.distinct),
+        )
+        return None if value is None or ends is None else (min(ends[0], value), max(ends[1], value))
 
     def accuracy_of(self, label: int) -> float:
-        return float(self.confusion[label, label] / self.samples[label])
+        return float(self.answers.hits[label] / self.answers.samples[label])
+
+    def precision_of(self, label: int) -> float | None:
+        claims = self.answers.claims[label]
+        return float(self.answers.hits[label] / claims) if claims else None
+
+    def f1_of(self, label: int) -> float:
+        answers = self.answers
+        return float(2 * answers.hits[label] / (answers.samples[label] + answers.claims[label]))
 
     def best_first(self) -> list[int]:
         """The labels that have samples."""
-        return sorted(np.flatnonzero(self.samples).tolist(), key=lambda x: -self.accuracy_of(x))
+        labels = np.flatnonzero(self.answers.samples).tolist()
+        return sorted(labels, key=lambda each: -self.accuracy_of(each))
 
     def usual_mistake(self, label: int) -> str | None:
-        mistakes = self.confusion[label] * (np.arange(len(self.classes)) != label)
+        mistakes = self._confusion_row(label)
+        mistakes[label] = 0
         return self.classes[int(mistakes.argmax())] if mistakes.any() else None
+
+    def _confusion_row(self, label: int) -> NDArray[np.int64]:
+        row, part = np.zeros(len(self.classes), np.int64), slice(*self.confusion.indptr[label:][:2])
+        row[self.confusion.indices[part]] = self.confusion.data[part]
+        return row
 
 
 @torch.no_grad()
@@ -51,6 +85,23 @@ def logits_of(network: nn.Module, inputs: Sequence[NDArray[np.float64]]) -> Tens
 
 
 @torch.no_grad()
+def answers_from(
+    logits: Iterable[Tensor], truth: Indices, classes: int, device: torch.device
+) -> Answers:
+    """Nothing leaves the device until the last batch, so a GPU never waits."""
+    predicted, done = torch.empty(len(truth), dtype=torch.int64, device=device), 0
+    is_kept = len(truth) * classes <= MOST_SCORES
+    scores = torch.empty(len(truth) * is_kept, classes, device=device)
+    for batch in logits:
+        part = slice(done, done := done + len(batch))
+        # A polynomial can overflow on an odd image, and argmax would still name a class.
+        predicted[part] = batch.argmax(dim=1).where(batch.isfinite().all(dim=1), NO_ANSWER)
+        if is_kept:
+            scores[part] = batch.float().log_softmax(dim=1)
+    kept = scores.cpu().numpy() if is_kept else None
+    return Answers(classes, truth, predicted.cpu().numpy(), kept)
+
+
 def evaluate(
     bundle: Bundle,
     network: nn.Module,
@@ -60,18 +111,21 @@ def evaluate(
 ) -> Evaluation:
     """Classes are matched by name, so the data may have only some of the model's."""
     as_trained = dataclasses.replace(dataset, preprocessing=bundle.preprocessing)
-    ours, count = np.array([label_of(name, bundle) for name in dataset.classes]), len(rows)
-    confusion = np.zeros((len(bundle.classes),) * 2, np.int64)
-    batches = Batches(as_trained, next(network.parameters()).device).in_order(rows, BATCH_SIZE)
-    for number, (images, labels) in enumerate(batches, start=1):
-        logits = network(images).cpu()
-        # A polynomial can overflow on an odd image, and argmax would still name a class.
-        is_finite = logits.isfinite().all(dim=1).numpy()
-        truth, predicted = ours[labels.cpu().numpy()], logits.argmax(dim=1).numpy()
-        np.add.at(confusion, (truth[is_finite], predicted[is_finite]), 1)
-        progress(min(number * BATCH_SIZE / count, 1))
-    samples = np.bincount(ours[dataset.decoded.labels[rows]], minlength=len(bundle.classes))
-    return Evaluation(bundle.classes, confusion, samples)
+    device, known = next(network.parameters()).device, {x: n for n, x in enumerate(bundle.classes)}
+    ours = np.array([known[x] if x in known else label_of(x, bundle) for x in dataset.classes])
+
+    def logits() -> Iterator[Tensor]:
+        batches = Batches(as_trained, device).in_order(rows, BATCH_SIZE)
+        for number, (images, _) in enumerate(batches, start=1):
+            yield network(images)
+            progress(min(number * BATCH_SIZE / len(rows), 1))
+
+    found = answers_from(logits(), ours[dataset.decoded.labels[rows]], len(bundle.classes), device)
+    if (first := np.isin(rows, dataset.rows.distinct(rows))).all():
+        return Evaluation(bundle.classes, found, found)
+    scores = None if found.scores is None else found.scores[first]
+    distinct = Answers(found.classes, found.truth[first], found.predicted[first], scores)
+    return Evaluation(bundle.classes, found, distinct)
 
 
 def label_of(name: str, bundle: Bundle) -> int:

@@ -14,22 +14,23 @@ import torch
 from polynas.config.document import to_yaml
 from polynas.errors import InputError
 from polynas.files import write_text
+from polynas.quality import MOST_SCORES
 from search.cluster.connection import Cluster
 from search.output.loading import load_showing_progress
 from search.output.terminal import Terminal, noise_to
 from search.output.text import counted, duration, short_path, with_baselines
-from search.report.summary import summarise
 from search.scheduling.searching import SearchScheduler
 from search.space.candidate import Candidate
+from search.space.goals import ACCURACY
 from search.space.space import Space
 from search.space.survey import require_feasible
 from search.study.artifacts import locate_artifacts
 from search.study.database import Database
 from search.study.folder import RunFolder
-from search.study.records import Record
+from search.study.records import Record, trial_numbers
 from search.study.store import Store
-from search.study.stored import read_run
-from search.views.outcome import show_next_steps, show_outcome
+from search.study.stored import Sizes, read_run
+from search.views.outcome import show_answer, show_next_steps, show_outcome
 from search.views.table import tabulate
 from workers.speed import kernels
 
@@ -42,7 +43,7 @@ class SearchResult:
     trials: "DataFrame"
     """A row for each trial, with the columns of trials.csv."""
     front: "DataFrame"
-    """The rows on the Pareto front, most accurate first."""
+    """The rows on the Pareto front, the best first. Seeds of one setting share a row of means."""
     folder: Path
     """The run folder. A front model's bundle is `folder / "models" / str(trial)`."""
 
@@ -86,7 +87,7 @@ def run_search(
         Thread(target=kernels.library).start()  # a first build, while another core is still idle
     terminal = Terminal()
     terminal.say(f"Space: {loaded.document.source}")
-    digest, split_sizes = _load_data(loaded, example, terminal)
+    digest, sizes = _load_data(loaded, example, terminal)
 
     # These take seconds to import, and a mistake in the input should not wait for them.
     from pandas import DataFrame
@@ -96,11 +97,18 @@ def run_search(
     with (
         database.locked(),
         folder.locked(),
-        closing(Store(database, loaded, digest, artifacts=artifacts, started=started)) as store,
+        closing(
+            Store(database, folder, loaded, digest, artifacts=artifacts, started=started)
+        ) as store,
         noise_to(folder.log) as terminal,
     ):
         database.note_in(folder)
-        store.note_split_sizes(split_sizes)
+        if store.records and store.sizes.splits not in ({}, sizes.splits):
+            terminal.warn(
+                "Earlier trials were validated on a split that parted copies of a file, which "
+                "flatters them. For figures that compare, start another search with --out."
+            )
+        store.note_sizes(sizes)
         finished = counted(sum(not each.is_unfinished for each in store.records), "finished trial")
         so_far = f", continuing after {finished}" if store.records else ""
         terminal.say(f"Run folder: {short_path(folder.path)}{so_far}")
@@ -113,22 +121,33 @@ def run_search(
         views = run_session(scheduler, loaded, store, folder, cluster, terminal, mlflow)
         show_outcome(terminal, store.records, views.front, folder)
         if views.front:
-            terminal.say(" ".join(summarise(views.report)[0]), "bold")
+            show_answer(terminal, views.report)
         more = _explain_ending(loaded, scheduler, terminal)
-        show_next_steps(terminal, views.front, folder, mlflow, more)
-    numbers = [each.number for each in views.front]
+        show_next_steps(terminal, views.front, folder, views.tracker.browsing(folder), more)
+    numbers = trial_numbers(views.front)
     columns, rows = tabulate(store.records, numbers)
-    table = DataFrame(rows, columns=columns)
-    return SearchResult(table, table.loc[numbers].reset_index(drop=True), folder.path)
+    front = DataFrame(tabulate(views.front, numbers)[1], columns=columns)
+    return SearchResult(DataFrame(rows, columns=columns), front, folder.path)
 
 
-def _load_data(space: Space, example: Candidate, terminal: Terminal) -> tuple[str, dict[str, int]]:
-    """Return only its digest and the size of each split, since the driver trains nothing."""
+def _load_data(space: Space, example: Candidate, terminal: Terminal) -> tuple[str, Sizes]:
+    """Return only its digest and its sizes, since the driver trains nothing."""
     is_fixed = "data.train_per_class" not in example.searched
     limit = example.config.data.train_per_class if is_fixed else None
-    dataset = load_showing_progress(space.task, terminal, limit)
-    splits = dataset.splits._asdict()
-    return dataset.decoded.digest, {name: len(rows) for name, rows in splits.items()}
+    heeds = space.goals.lead != ACCURACY
+    dataset = load_showing_progress(space.task, terminal, limit, heeds_imbalance=heeds)
+    validated = dataset.counts(dataset.validated)
+    has_auc = validated.sum() * len(validated) <= MOST_SCORES and (validated > 0).sum() > 1
+    if "val_auc" in space.goals.metrics and not has_auc:
+        raise InputError(
+            f"val_auc needs two classes in the validation split, and at most {MOST_SCORES:,} of "
+            "its samples × classes."
+        )
+    splits = {name: len(rows) for name, rows in dataset.splits._asdict().items()}
+    largest = int(dataset.counts(dataset.splits.train).argmax())
+    return dataset.digest, Sizes(
+        splits | {"val": int(validated.sum())}, tuple(validated.tolist()), largest
+    )
 
 
 def _budget(space: Space) -> str:

@@ -3,25 +3,37 @@
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
+from polynas.config.datasets import dataset_named
 from polynas.errors import InputError
 from polynas.files import write_text
+from polynas.quality import QUALITIES, Guess
 from search.cluster.connection import Cluster
+from search.output.guessing import say_what_guessing_scores
 from search.output.loading import load_showing_progress
 from search.output.spreadsheet import as_csv
 from search.output.terminal import Terminal, make_table, noise_to
-from search.output.text import compact, counted, percent, short_path, with_baselines
+from search.output.text import (
+    compact,
+    counted,
+    mean_and_spread,
+    percent,
+    short_path,
+    with_baselines,
+)
 from search.scheduling.retraining import choose_models, retraining
 from search.scheduling.scheduler import Scheduler
 from search.session.wiring import run_session
 from search.space.candidate import Candidate
+from search.space.goals import Goals
 from search.space.space import Space
 from search.study.database import Database
 from search.study.finalized import SOURCE, Finalized
 from search.study.folder import RunFolder
 from search.study.records import Record
 from search.study.store import Store
-from search.study.stored import read_run
+from search.study.stored import StoredRun, read_run
 
 
 def finalize(
@@ -35,10 +47,11 @@ def finalize(
     cluster: Cluster,
     study_db: str | None,
     mlflow: str | None,
+    data: str | None = None,
 ) -> None:
     folder = RunFolder.at(run)
     stored = read_run(folder, study_db)
-    space = Space(stored.document)
+    space = space_of(stored, data)
     chosen = choose_models(stored.records, space.goals, models, trials)
     if not chosen:
         raise InputError(f"{run} has no model on its front yet. Continue the search first.")
@@ -47,14 +60,14 @@ def finalize(
         for seed in range(seeds)  # first, so that an interrupted finalize has every model once
         for record in chosen
     ]
-    dataset = load_showing_progress(space.task, Terminal())
+    dataset = load_showing_progress(space.task, Terminal(), warns=False)
     if len(dataset.splits.test) == 0:
         raise InputError(f"{space.task.label} has too few samples for a test split.")
     cluster.require_fit(each.config.train for each in planned)
     with (
         folder.locked(),
         (database := Database.of(folder, study_db)).locked(),
-        closing(Store(database, space, dataset.decoded.digest, is_final=True)) as store,
+        closing(Store(database, folder, space, dataset.digest, is_final=True)) as store,
         noise_to(folder.log) as terminal,
     ):
         baselines = sum(each.is_baseline for each in chosen)
@@ -71,20 +84,48 @@ def finalize(
         wanted = {each.key for each in planned}
         scheduler = Scheduler(planned, [x for x in store.records if x.candidate.key in wanted])
         run_session(scheduler, space, store, folder, cluster, terminal, mlflow)
-        _summarise(planned, store.records, folder, terminal)
+        guess = dataset.guess(dataset.splits.test, space.goals.quality)
+        _summarise(planned, store.records, space.goals, guess, folder, terminal)
+
+
+def space_of(stored: StoredRun, data: str | None) -> Space:
+    """A search's own space, with `data` as the place where its data now is."""
+    section = stored.document.tree["data"]
+    if data is not None:
+        path = None if dataset_named(data) else str(Path(data).expanduser().resolve())
+        stored.document.assign(("data", "path"), path, "--data")
+    elif "path" in section and not Path(section["path"]).exists():
+        raise InputError(
+            f"the data is no longer in {section['path']}. Say where it is with --data."
+        )
+    space = Space(stored.document)
+    space.keep_scale(stored.he_costs)
+    return space
+
+
+def _test_columns(runs: Sequence[Record]) -> dict[str, float | None]:
+    columns = {}
+    for name in (f"test_{each}" for each in QUALITIES):
+        columns[name], columns[f"{name}_spread"] = mean_and_spread(x.tested.get(name) for x in runs)
+    return columns
 
 
 def _summarise(
-    planned: Sequence[Candidate], records: Sequence[Record], folder: RunFolder, terminal: Terminal
+    planned: Sequence[Candidate],
+    records: Sequence[Record],
+    goals: Goals,
+    guess: Guess,
+    folder: RunFolder,
+    terminal: Terminal,
 ) -> None:
     latest = {each.candidate.key: each for each in records}
     by_source: dict[int, list[Record]] = {}
     for candidate in planned:
         by_source.setdefault(candidate.searched[SOURCE], []).append(latest[candidate.key])
-    rows, shown = [], []
+    rows, shown, name = list[dict[str, Any]](), [], f"test_{goals.quality}"
     for source, runs in by_source.items():
         final = Finalized(runs)
-        model, tested, (mean, spread) = final.candidate, final.tested, final.accuracy
+        model, tested, (mean, spread) = final.candidate, final.tested, final.score
         bundles = (folder.final.bundle(each.number).relative_to(folder.path) for each in tested)
         rows.append(
             {
@@ -92,8 +133,7 @@ def _summarise(
                 "baseline": model.baseline,
                 "epochs": model.config.train.epochs,
                 "seeds": len(tested),
-                "test_accuracy": mean,
-                "test_accuracy_spread": spread,
+                **_test_columns(tested),
                 **model.cost_metrics,
                 "bundles": " ".join(map(str, bundles)),
             }
@@ -102,8 +142,12 @@ def _summarise(
         accuracy = percent(mean, spread) or runs[0].status
         shown.append((str(source), accuracy, f"{len(tested)} of {len(runs)}", *sizes, model.title))
     write_text(folder.final_table, as_csv(list(rows[0]), rows))
-    terminal.say("\nTest accuracy at the last epoch: mean ± standard deviation over seeds", "bold")
-    headers = ("trial", "test_accuracy", "seeds", "params", "flops", "model")
+    terminal.say(
+        f"\nTest {goals.label} at the last epoch: mean ± standard deviation over seeds", "bold"
+    )
+    headers = ("trial", name, "seeds", "params", "flops", "model")
     terminal.print(make_table(headers, shown, text=("model",)))
+    means = [row[name] for row in rows if row[name] is not None]
+    say_what_guessing_scores(terminal, guess, name, max(means, default=None))
     terminal.say(f"\n{short_path(folder.final_table)} has these figures and each seed's bundle.")
     terminal.say(f"{short_path(folder.report)} now shows them, and `polynas export` takes them.")

@@ -1,6 +1,5 @@
 import os
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from search.cli import main
-from tests.helpers import Outcome
+from tests.helpers import Outcome, train_in_process
 
 settings.register_profile(
     "seeded",
@@ -67,15 +66,7 @@ def cli(monkeypatch, capsys):
 @pytest.fixture
 def in_process(monkeypatch):
     """Searches and finalizes train in this process, with no Ray."""
-    from search.session.executor import Cores, InProcessExecutor
-    from workers.runner import TrainingRunner
-    from workers.storage import Folder
-
-    def executor_on(cluster, folder, *_):
-        return nullcontext(InProcessExecutor(Cores(1), Folder(folder)))
-
-    monkeypatch.setattr("search.session.wiring.executor_on", executor_on)
-    monkeypatch.setattr("search.session.wiring.make_runner", TrainingRunner)
+    train_in_process(monkeypatch)
 
 
 @pytest.fixture

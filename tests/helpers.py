@@ -3,7 +3,7 @@ import subprocess
 import tempfile
 import textwrap
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -110,3 +110,15 @@ def running(command, **options):
                 for each in [parent, *parent.children(recursive=True)]:
                     with suppress(psutil.NoSuchProcess):
                         each.kill()
+
+
+def train_in_process(monkeypatch):
+    from search.session.executor import Cores, InProcessExecutor
+    from workers.runner import TrainingRunner
+    from workers.storage import Folder
+
+    def executor_on(cluster, folder, *_):
+        return nullcontext(InProcessExecutor(Cores(1), Folder(folder)))
+
+    monkeypatch.setattr("search.session.wiring.executor_on", executor_on)
+    monkeypatch.setattr("search.session.wiring.make_runner", TrainingRunner)

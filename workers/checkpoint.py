@@ -1,20 +1,29 @@
 """A training's state after an epoch, in one safetensors file."""
 
+import hashlib
 import json
+import logging
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 from torch import Tensor
 from torch.optim import Optimizer
 
-from polynas.bundle import portable, save_tensors
+from polynas.bundle import portable
+from polynas.files import write_bytes
+from polynas.seals import SEAL
 from workers.results import Epoch
 
-_FORMAT_VERSION = "1"
+_FORMAT_VERSION, _WITHOUT_CHECKSUM = "2", "1"
 
 Tensors = dict[str, Tensor]
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,7 +34,34 @@ class Checkpoint:
     optimizer: list[Tensors]  # one, or with ZeRO one for each rank
     average: Tensors = field(default_factory=dict)  # of the weights, with `train.ema`
 
+    @classmethod
+    def of_folds(cls, folds: Sequence["Checkpoint"]) -> "Checkpoint":
+        def joined(parts: Sequence[Tensors]) -> Tensors:
+            return {f"{k}:{name}": x for k, part in enumerate(parts) for name, x in part.items()}
+
+        return replace(
+            folds[0],
+            weights=joined([each.weights for each in folds]),
+            optimizer=list(map(joined, zip(*(each.optimizer for each in folds), strict=True))),
+            average=joined([each.average for each in folds]),
+        )
+
+    def fold(self, number: int) -> "Checkpoint":
+        def own(tensors: Tensors) -> Tensors:
+            mark = f"{number}:"
+            return {
+                name.removeprefix(mark): x for name, x in tensors.items() if name.startswith(mark)
+            }
+
+        shards = list(map(own, self.optimizer))
+        return replace(self, weights=own(self.weights), optimizer=shards, average=own(self.average))
+
     def save(self, file: Path) -> None:
+        write_bytes(
+            file, self.to_bytes()
+        )  # by Python, so that a full disk is an OSError like any other
+
+    def to_bytes(self) -> bytes:
         tensors = {f"network/{name}": value for name, value in self.weights.items()}
         tensors |= {f"average/{name}": value for name, value in self.average.items()}
         for rank, shard in enumerate(self.optimizer):
@@ -36,26 +72,46 @@ class Checkpoint:
             "history": json.dumps(self.history),
             "shards": str(len(self.optimizer)),
         }
-        save_tensors(file, tensors, metadata)
+        return save(tensors, metadata | {SEAL: _checksum(tensors, metadata)})
 
     @classmethod
     def read(cls, file: Path, identity: str) -> "Checkpoint | None":
-        """None if there is no whole checkpoint of this training."""
-        owned: dict[str, Tensors] = defaultdict(dict)
+        """None if there is no whole checkpoint of this training. A damaged one is removed."""
         try:
-            with safe_open(file, "pt") as stored:
-                metadata = stored.metadata() or {}
-                label = metadata.get("format_version"), metadata.get("identity")
-                if label != (_FORMAT_VERSION, identity):
-                    return None
-                for name in stored.keys():  # noqa: SIM118 (it is no dict)
-                    owner, _, rest = name.partition("/")
-                    owned[owner][rest] = stored.get_tensor(name)
-        except (FileNotFoundError, SafetensorError):
+            found = cls._read(file)
+        except FileNotFoundError:
             return None
+        except (SafetensorError, ValueError, LookupError, RuntimeError):
+            _log.warning("%s is damaged, so its training starts again.", file)
+            file.unlink(missing_ok=True)
+            return None
+        return found if found is not None and found.identity == identity else None
+
+    @classmethod
+    def _read(cls, file: Path) -> "Checkpoint | None":
+        with safe_open(file, "pt") as stored:
+            metadata = stored.metadata() or {}
+            tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+        checksum, version = metadata.pop(SEAL, None), metadata["format_version"]
+        if version != _WITHOUT_CHECKSUM and checksum != _checksum(tensors, metadata):
+            raise ValueError
+        if version not in (_FORMAT_VERSION, _WITHOUT_CHECKSUM):
+            return None
+        owned: dict[str, Tensors] = defaultdict(dict)
+        for name, tensor in tensors.items():
+            owner, _, rest = name.partition("/")
+            owned[owner][rest] = tensor
         shards = [owned[f"optimizer{rank}"] for rank in range(int(metadata["shards"]))]
         history = json.loads(metadata["history"])
-        return cls(identity, history, owned["network"], shards, owned["average"])
+        return cls(metadata["identity"], history, owned["network"], shards, owned["average"])
+
+
+def _checksum(tensors: Tensors, metadata: dict[str, str]) -> str:
+    digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def optimizer_tensors(optimizer: Optimizer) -> Tensors:

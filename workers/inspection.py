@@ -46,7 +46,7 @@ def storage_objection(storage: Storage, probe: str) -> str | None:
 
 def data_objection(task: Task, digest: str) -> str | None:
     try:
-        if load(task).decoded.digest != digest:
+        if load(task).digest != digest:
             return f"has other data in {task.label} than the driver. Copy the driver's there."
     except (InputError, OSError) as error:
         return f"cannot load the data: {error}"

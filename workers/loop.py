@@ -3,10 +3,11 @@
 import dataclasses
 import math
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -20,9 +21,11 @@ from polynas.data.batches import Batch, Batches, shrunk, steps_per_epoch
 from polynas.data.source import Indices
 from polynas.data.splits import first_of_each_class
 from polynas.errors import InputError
+from polynas.inference import answers_from
 from polynas.metrics import measure
 from polynas.models.custom import CustomConfig
 from polynas.models.sckn import SCKN
+from polynas.quality import Answers, qualities_of
 from polynas.transfer import Pretrained
 from workers import team
 from workers.average import WeightAverage
@@ -39,9 +42,19 @@ from workers.speed.stepper import Stepper, compiling_pays
 
 # Looking at the loss makes the host wait for a GPU, so there it is done only now and then.
 _GPU_STEPS_BETWEEN_CHECKS = 32
+_MOST_STEPS_TIMED = 30
 _EPOCHS_TO_TIME = 2  # the first is slow, while the libraries choose their kernels
 _RUNG_EMA, _RUNG_BATCHES = 0.995, 8  # as the fast recipe has them for its end
 _GPU_EVALUATION_BATCHES = 4  # in one; on a CPU, larger batches only fall out of the cache
+
+
+class Pace(NamedTuple):
+    """In seconds."""
+
+    start: float
+    trained_sample: float
+    judged_sample: float
+    checkpoint: float
 
 
 class DivergedError(ArithmeticError):
@@ -68,6 +81,7 @@ class Training:
         is_final: bool = False,
         pretrained: Pretrained | None = None,
         rungs: Collection[int] = (),
+        fold: int | None = None,
     ) -> None:
         keep_freed_memory()
         self.config = config
@@ -75,7 +89,7 @@ class Training:
         dataset, device = batches.dataset, batches.device
         size = dataset.preprocessing.crop
         self._input_shape = InputShape(len(dataset.preprocessing.mean), size, size)
-        self.rows, self._val, _ = dataset.splits
+        self.rows, self._val, _ = dataset.folds[fold or 0]
         if is_final:
             self.rows, self._val = np.concatenate([self.rows, self._val]), self._val[:0]
         if (limit := config.data.train_per_class) is not None:
@@ -97,7 +111,9 @@ class Training:
         trainee = Trainee(self.network, self._input_shape, self._bf16, fused=self._is_ours)
         self._optimizer = make_optimizer(trainee, config.train)
 
-        self._identity = f"{config.identity}-{dataset.decoded.digest}-{len(self._val)}"
+        digest = dataset.digest if dataset.rows.has_groups else dataset.decoded.digest
+        held_out = len(self._val) if fold is None else f"{len(dataset.folds)}folds"
+        self._identity = f"{config.identity}-{digest}-{held_out}"
         if pretrained is not None:
             self.network.load_state_dict(pretrained.weights, strict=False)
             self._identity += f"-{pretrained.digest}"
@@ -105,8 +121,11 @@ class Training:
             self._identity += f"-{team.size()}"
         saved = None if checkpoint is None else Checkpoint.read(checkpoint, self._identity)
         if saved is not None:
+            saved = saved if fold is None else saved.fold(fold)
             self.network.load_state_dict(saved.weights)  # first, since ZeRO takes its own copy
         self.history: list[Epoch] = [] if saved is None else saved.history
+        self.validation: Answers | None = None
+        """Of the latest epoch."""
 
         self._stepper, self._epochs_here = Stepper(self.network, bf16=self._bf16), 0
         engine = engine_class(config.train.engine, device)
@@ -139,16 +158,36 @@ class Training:
         if self._average.spare:
             team.average_statistics(self.network)
         self._epochs_here += 1
-        epoch = Epoch(
-            epoch=number,
-            train_loss=loss,
-            val_accuracy=self._validate(number),
-            lr=self._optimizer.param_groups[0]["lr"],
-            seconds=time.monotonic() - started,
-            time=time.time(),
-        )
+        self.validation = self._validate(number)
+        rate = self._optimizer.param_groups[0]["lr"]
+        epoch = epoch_ending_now(number, loss, self.validation, rate, started)
         self.history.append(epoch)
         return epoch
+
+    def rehearse(self, seconds: float) -> Pace:
+        """Time a few steps, in about that long. It is good for nothing afterwards."""
+        self._speed_up()
+        every, size = self.rows, min(self.config.train.batch_size, len(self.rows))
+
+        def time_of(work: Callable[[], object]) -> float:
+            started = time.perf_counter()
+            work()
+            return time.perf_counter() - started
+
+        with self._kernels():
+            self.rows = every[:size]
+            first = time_of(
+                lambda: self._train(1)
+            )  # slow, while the libraries choose their kernels
+            steps = min(
+                max(int(seconds / 2 / time_of(lambda: self._train(1))), 1), _MOST_STEPS_TIMED
+            )
+            self.rows = np.resize(every, steps * size)
+            step = time_of(lambda: self._train(1)) / steps
+        self.answers(self.rows[:size])
+        judged = time_of(lambda: self.answers(self.rows)) / len(self.rows)
+        saved = time_of(lambda: self.checkpoint().to_bytes())
+        return Pace(max(first - step, 0), step / size, judged, saved)
 
     def checkpoint(self) -> Checkpoint:
         """Every rank must ask, and only the first gets it whole."""
@@ -159,25 +198,26 @@ class Training:
         return Checkpoint(self._identity, self.history, weights, shards, average)
 
     @torch.no_grad()
-    def accuracy(self, rows: Indices) -> float:
+    def answers(self, rows: Indices) -> Answers:
         self.network.eval()
         device = self._batches.device
         batch_size = self.config.train.batch_size
         batch_size *= _GPU_EVALUATION_BATCHES if device.type == "cuda" else 1
-        correct = torch.zeros((), dtype=torch.int64, device=device)
+        dataset, rows = self._batches.dataset, rows[_own_share()]
         with self._kernels(), torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
-            for images, labels in self._batches.in_order(rows[_own_share()], batch_size):
-                logits = self.network(images)
-                # A polynomial can overflow on an odd image, and argmax would still name a class.
-                correct += ((logits.argmax(dim=1) == labels) & logits.isfinite().all(dim=1)).sum()
-        return int(team.total(correct)) / len(rows)
+            logits = (self.network(x) for x, _ in self._batches.in_order(rows, batch_size))
+            own = answers_from(logits, dataset.decoded.labels[rows], len(dataset.classes), device)
+        return Answers.joined(team.shared(own))
+
+    def accuracy(self, rows: Indices) -> float:
+        return int(self.answers(rows).hits.sum()) / len(rows)
 
     def bundle(self, *, test: bool = False) -> Bundle:
         dataset = self._batches.dataset
         rows = dataset.splits.test
-        tested = {"test_accuracy": self.accuracy(rows)} if test and len(rows) else {}
+        tested = qualities_of(self.answers(rows), "test") if test and len(rows) else {}
         metrics: Metrics = {
-            "val_accuracy": self.history[-1]["val_accuracy"],
+            **{k: cast(float, x) for k, x in self.history[-1].items() if k.startswith("val_")},
             **tested,
             **dataclasses.asdict(measure(self.network, self._input_shape)),
         }
@@ -212,7 +252,12 @@ class Training:
         train = self.config.train
         turn = len(self.history) + train.seed if train.alternate_flips else None
         batches = self._batches.shuffled(
-            self.rows, train.batch_size, train.augment, _own_share(), turn=turn
+            self.rows,
+            train.batch_size,
+            train.augment,
+            _own_share(),
+            turn=turn,
+            balance=train.balance,
         )
         return map(shrunk, batches) if len(self.history) < train.small_epochs else batches
 
@@ -248,23 +293,25 @@ class Training:
             raise DivergedError(f"the weights stopped being finite in epoch {number}")
         return float(team.total(total)) / team.size() / steps
 
-    def _validate(self, epoch: int) -> float | None:
+    def _validate(self, epoch: int) -> Answers | None:
         if len(self._val) == 0:
             return None
         if epoch in self._rungs:
             with statistics_restored(self.network):
                 self._settle(_RUNG_BATCHES)
-                return self.accuracy(self._val)
+                return self.answers(self._val)
         # With little training data, validating every epoch would take most of the time.
         is_due = not self._rungs and epoch % math.ceil(len(self._val) / len(self.rows)) == 0
-        return self.accuracy(self._val) if is_due or epoch == self.config.train.epochs else None
+        return self.answers(self._val) if is_due or epoch == self.config.train.epochs else None
 
     def _settle(self, count: int) -> None:
         train, device = self.config.train, self._batches.device
         if not count:
             return
         self._seed(train.epochs + 1)
-        batches = self._batches.shuffled(self.rows, train.batch_size, (), _own_share())
+        batches = self._batches.shuffled(
+            self.rows, train.batch_size, (), _own_share(), balance=train.balance
+        )
         with self._kernels(), torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
             settle_statistics(self.network, (x for x, _ in islice(batches, count)))
         team.average_statistics(self.network)
@@ -273,6 +320,14 @@ class Training:
         """Each epoch has its own seed, so a resumed training draws what it would have drawn."""
         sequence = np.random.SeedSequence([self.config.train.seed, epoch, *rank])
         torch.manual_seed(int(sequence.generate_state(1)[0]))
+
+
+def epoch_ending_now(
+    number: int, loss: float, validation: Answers | None, rate: float, started: float
+) -> Epoch:
+    scores = qualities_of(validation, "val") if validation else {"val_accuracy": None}
+    times = {"seconds": time.monotonic() - started, "time": time.time()}
+    return cast(Epoch, {"epoch": number, "train_loss": loss, **scores, "lr": rate, **times})
 
 
 def _own_share() -> slice:

@@ -11,9 +11,11 @@ def notices_to(tell: Callable[[str], None]) -> Iterator[None]:
         def emit(self, record: logging.LogRecord) -> None:
             tell(record.getMessage())
 
-    logger, teller = logging.getLogger("workers"), Teller(logging.WARNING)
-    logger.addHandler(teller)
+    loggers, teller = list(map(logging.getLogger, ("workers", "polynas"))), Teller(logging.WARNING)
+    for logger in loggers:
+        logger.addHandler(teller)
     try:
         yield
     finally:
-        logger.removeHandler(teller)
+        for logger in loggers:
+            logger.removeHandler(teller)

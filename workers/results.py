@@ -10,6 +10,9 @@ class Epoch(TypedDict):
     epoch: int  # from 1
     train_loss: float
     val_accuracy: float | None
+    val_balanced_accuracy: NotRequired[float | None]
+    val_f1: NotRequired[float | None]
+    val_auc: NotRequired[float | None]
     lr: float
     seconds: float
     time: float  # when it ended, in seconds since 1970
@@ -20,6 +23,9 @@ class Report(TypedDict):
     history: list[Epoch]
     error: str | None
     test_accuracy: NotRequired[float]
+    test_balanced_accuracy: NotRequired[float]
+    test_f1: NotRequired[float]
+    test_auc: NotRequired[float]
     paused: NotRequired[bool]  # the driver's word that a stopped trial may go on
     waiting_for: NotRequired[str]  # a fault of the storage; until it is gone, the rest is not final
     notices: NotRequired[list[str]]  # for the terminal; they are not stored

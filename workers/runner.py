@@ -5,7 +5,7 @@ import tempfile
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch._dynamo  # an optimiser needs it, and here the garbage collector is still paused
@@ -17,9 +17,10 @@ from polynas.data.batches import Batches
 from polynas.data.dataset import load
 from polynas.errors import InputError
 from workers import team
+from workers.folds import AnyTraining, start_training
 from workers.hardware import is_out_of_memory, required_device
 from workers.job import Job, code_digest
-from workers.loop import DivergedError, Training
+from workers.loop import DivergedError
 from workers.notices import notices_to
 from workers.results import Report
 from workers.storage import Folder, bundle_name, checkpoint_name
@@ -32,7 +33,7 @@ class TrainingRunner:
         torch.set_num_threads(1)  # a trial has one core; more threads would fight its neighbour
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._batches: Batches | None = None
-        self._training: Training | None = None
+        self._training: AnyTraining | None = None
         self._meeting_point: Any = None
         self._report = Report(status="running", history=[], error=None)
         self._unstored: list[Callable[[], None]] = []
@@ -95,7 +96,7 @@ class TrainingRunner:
         if self._training is None:
             job.users_code.install()
             config, batches = Config.from_tree(job.config), self._load_data(job)
-            self._training = Training(
+            self._training = start_training(
                 config, batches, checkpoint, is_final=job.is_final, rungs=job.rungs
             )
         training = self._training
@@ -108,8 +109,8 @@ class TrainingRunner:
             bundle, name = training.bundle(test=job.is_final), bundle_name(job.number)
             files = [f"{name}/{each}" for each in (WEIGHTS_FILE, CONFIG_FILE)]
             self._store(job, lambda: bundle.save(self._local(job, name), training.network), files)
-            if (accuracy := bundle.metrics.get("test_accuracy")) is not None:
-                report["test_accuracy"] = accuracy
+            tested = {k: x for k, x in bundle.metrics.items() if k.startswith("test_")}
+            report.update(cast(Report, {k: x for k, x in tested.items() if x is not None}))
             report["status"] = "complete"
 
     def _store(self, job: Job, write: Callable[[], None], names: list[str]) -> None:
@@ -141,7 +142,7 @@ class TrainingRunner:
             if job.code_digest != code_digest():
                 raise InputError("this worker has another version of polynas than the driver.")
             device, dataset = required_device(use_gpu=job.use_gpu), load(job.task)
-            if dataset.decoded.digest != job.data_digest:
+            if dataset.digest != job.data_digest:
                 raise InputError(f"{job.task.label} has changed since the search began.")
             self._batches = Batches(dataset, device)
         return self._batches

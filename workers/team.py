@@ -35,6 +35,14 @@ def gathered(value: Any) -> list[Any]:
     return values or []
 
 
+def shared(value: Any) -> list[Any]:
+    """Every rank's `value`, for every rank."""
+    values = [value] * size()
+    if size() > 1:
+        distributed.all_gather_object(values, value)
+    return values
+
+
 def average_statistics(network: nn.Module) -> None:
     """Each rank normalises its own share of a batch, so their running statistics drift apart."""
     for buffer in network.buffers() if size() > 1 else ():

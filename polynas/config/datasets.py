@@ -12,6 +12,11 @@ from polynas.config.values import Count, Integer, Number, OrNone, Section
 from polynas.errors import suggest
 
 Medium = Literal["image", "audio"]
+ValueRange = tuple[float, float]  # black and white, in images of more than 8 bits
+
+DEFAULT_SAMPLE_RATE = 16_000
+LARGEST_IMAGE_SIZE = 1024
+SampleRate = Annotated[Integer, Field(ge=1000, le=768_000)]
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class DatasetFacts:
     val_fraction: float = 0.1
     margin: float = 1.0  # images are stored this much larger than the network's input
     recipe: dict[str, Any] = field(default_factory=dict)  # where it differs from CIFAR-10's
+    # A trained model brings its own. With None, each file goes by its type.
+    value_range: ValueRange | Literal["measured"] | None = "measured"
 
 
 _RESIZED_CROP_AND_FLIP = ["resized_crop", "flip"]
@@ -101,14 +108,29 @@ def as_dataset_name(value: Any) -> str:
 
 
 DatasetName = Annotated[str, BeforeValidator(as_dataset_name)]
+ColumnName = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+LAYOUT_KEYS = ("class_level", "labels", "file_column", "label_column", "group_column")
 
 
 class DataConfig(Section):
     name: OrNone[DatasetName] = None
     path: Path | None = None
-    image_size: OrNone[Annotated[Integer, Field(ge=1, le=1024)]] = None
+    image_size: OrNone[Annotated[Integer, Field(ge=1, le=LARGEST_IMAGE_SIZE)]] = None
     train_per_class: OrNone[Count] = None
     val_fraction: OrNone[Annotated[Number, Field(gt=0, le=0.5)]] = None
+    folds: OrNone[Annotated[Integer, Field(ge=2, le=20)]] = None
+    sample_rate: OrNone[SampleRate] = None
+    class_level: OrNone[Annotated[Integer, Field(ge=1, le=2)]] = None
+    labels: OrNone[Path] = None
+    file_column: OrNone[ColumnName] = None
+    label_column: OrNone[ColumnName | tuple[ColumnName, ...]] = None  # several are one-hot
+    group_column: OrNone[ColumnName] = None
+
+    @property
+    def asks_for_a_table(self) -> bool:
+        return any((self.labels, self.file_column, self.label_column, self.group_column))
 
 
 class Task(NamedTuple):

@@ -1,6 +1,5 @@
 """A YAML file as plain values, with the line or flag that each came from."""
 
-import codecs
 import copy
 import io
 import re
@@ -17,6 +16,7 @@ from ruamel.yaml.scalarbool import ScalarBoolean
 
 from polynas.config.values import COMMA_ADVICE
 from polynas.errors import ConfigError, InputError, KeyPath, cause_of, dotted
+from polynas.text import decoded
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
@@ -115,7 +115,8 @@ class Document:
             )
 
         def child(key: Any, name: str | int) -> Any:
-            position = (node.lc.data or {}).get(key) if lines else None
+            # What a tag such as !!pairs makes has no lines.
+            position = (node.lc.data or {}).get(key) if lines and hasattr(node, "lc") else None
             inherited = self.origins.get(at, origin) if lines else origin
             self.origins[(*at, name)] = f"{origin}:{position[0] + 1}" if position else inherited
             return self._plain(node[key], (*at, name), origin, lines=lines)
@@ -169,11 +170,7 @@ def _read_text(path: Path, source: str) -> str:
         raise InputError(f"{source}: cannot be read: {error.strerror}.") from None
     if len(raw) > MAX_BYTES:
         raise InputError(f"{source}: larger than the limit of {MAX_BYTES // 1024} KiB.")
-    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return raw.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")  # what Windows calls ANSI
+    return decoded(raw, source)
 
 
 def _load(text: str, source: str, *, lines: bool = True) -> Any:

@@ -117,3 +117,6 @@ def _anchor_path(document: Document, folder: Path) -> None:
         data = section(document.tree, "data")
     if isinstance(data.get("path"), str | int):
         data["path"] = str((folder / Path(str(data["path"])).expanduser()).resolve())
+    labels = data.get("labels")  # one that is not here is looked for in the data's folder
+    if isinstance(labels, str) and (table := folder / Path(labels).expanduser()).is_file():
+        data["labels"] = str(table.resolve())

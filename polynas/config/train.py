@@ -68,6 +68,7 @@ class TrainConfig(Section):
         "flip",
     )
     alternate_flips: bool = False
+    balance: Annotated[bool, BeforeValidator(_none_as_zero)] = False
     small_epochs: Annotated[Integer, Field(ge=0)] = 0
     ema: Annotated[Share, BeforeValidator(_none_as_zero)] = 0.0
     settle_batches: Annotated[Integer, Field(ge=0)] = 0

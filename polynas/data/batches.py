@@ -42,12 +42,15 @@ class Batches:
         share: slice = _WHOLE,
         *,
         turn: int | None = None,
+        balance: bool = False,
     ) -> Iterator[Batch]:
         """One epoch, with `share` of each batch.
 
         The remainder is left out: a tiny batch would upset BatchNorm. With a `turn`, flips are not
         drawn: each image is mirrored at every other turn (Jordan, arXiv 2404.00498).
         """
+        if balance:
+            rows = _balanced(rows, self.dataset.decoded.labels)
         order = rows[torch.randperm(len(rows)).numpy()]
         steps = steps_per_epoch(len(rows), batch_size)
         own = order[: steps * batch_size].reshape(steps, -1)[:, share]
@@ -88,6 +91,15 @@ class Batches:
             rows = np.arange(start, min(start + _UPLOAD_ROWS, count))
             resident[start : start + len(rows)] = torch.from_numpy(decoded.read(rows))
         return resident
+
+
+def _balanced(rows: Indices, labels: Indices) -> Indices:
+    """As many rows, with as many of each class. A class repeats only once all of it is used."""
+    rows = rows[torch.randperm(len(rows)).numpy()]
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    _, starts, counts = np.unique(labels[rows], return_index=True, return_counts=True)
+    rounds, turns = np.divmod(np.arange(len(rows)), len(counts))
+    return np.asarray(rows[starts[turns] + rounds % counts[turns]])
 
 
 def shrunk(batch: Batch) -> Batch:

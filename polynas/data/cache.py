@@ -2,94 +2,148 @@
 
 import hashlib
 import json
+import logging
 import math
 import os
 import shutil
-import warnings
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import FileLock
 
-from polynas.cores import usable_cores
-from polynas.data.audio import read_audio
-from polynas.data.images import fit_array, read_image
-from polynas.data.source import Indices, Pixels, Samples, Source
-from polynas.errors import InputError
+from polynas.data.decoding import decode_all, lost_sound, measure_value_range, read_checked
+from polynas.data.preprocessing import Decoding
+from polynas.data.source import Indices, Pixels, Source
+from polynas.errors import InputError, RunError
 from polynas.files import atomically, cache_root, make_folder, remove
+from polynas.seals import is_intact, sealed, sha256_of
 
 Progress = Callable[[int, int], None]  # samples decoded, and their total
 
-_FORMAT_VERSION = 1
-_CHUNK_BYTES = 4 * 2**20  # decoded at a time, so memory does not grow with the data
+_FORMAT_VERSION = 2
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to decode, and how."""
+
+    source: Source
+    origin: str  # names the source, so that a new state of it replaces the old
+    decoding: Decoding
+    channels: int
+    measures_range: bool  # rather than take the decoding's
 
 
 class Decoded:
-    """A cache entry. Rows are read on demand, and the page cache keeps the busy ones."""
+    """A cache entry. Rows are read on demand, and the page cache keeps the busy ones.
 
-    def __init__(self, folder: Path) -> None:
-        index = json.loads((folder / "index.json").read_text())
+    Each row is checked when it is first read, so opening takes no longer as the data grows.
+    """
+
+    def __init__(self, order: Order, progress: Progress | None = None) -> None:
+        self._order = order
+        source, decoding = order.source, order.decoding
+        key = [_FORMAT_VERSION, order.origin, source.name, order.channels, order.measures_range]
+        home = cache_root() / "decoded" / sha256_of([*key, decoding.to_tree()])[:16]
+        self._folder = home / "entries" / _fingerprint(source)
+        make_folder(home)
+        self._lock = FileLock(home / "lock")
+        with self._lock:
+            if not self._folder.exists():
+                self._write(progress)
+            if not self._open():
+                self._mend(progress)
+
+    def read(self, rows: Indices) -> Pixels:
+        # Unlike a memory map, reading leaves the process no larger as it walks the file.
+        pixels = np.empty((len(rows), *self.shape), np.uint8)
+        for row, target in zip(rows.tolist(), pixels, strict=True):
+            if not self._read_row(row, target):
+                self._recover(row, target)
+        return pixels
+
+    def _read_row(self, row: int, target: Pixels) -> bool:
+        self._file.seek(row * target.nbytes)
+        if self._file.readinto(target.data) != target.nbytes:
+            return False
+        if not self._checked[row]:
+            self._checked[row] = zlib.crc32(target.data) == self._checksums[row]
+        return bool(self._checked[row])
+
+    def _recover(self, row: int, target: Pixels) -> None:
+        digest = self.digest
+        with self._lock:
+            # Another process may have mended it already.
+            if not (self._open() and self._read_row(row, target)):
+                self._mend(None)
+        if self.digest != digest or not self._read_row(row, target):
+            raise InputError(f"{self._order.origin} has changed while it was in use.")
+
+    def _open(self) -> bool:
+        """Return whether the entry is whole, as far as that is known without its pixels."""
+        try:
+            index = json.loads((self._folder / "index.json").read_bytes())
+            columns = (self._folder / "rows.bin").read_bytes()
+            if not is_intact(index) or hashlib.sha256(columns).hexdigest() != index["rows"]:
+                return False
+            self._close()
+            # Held open, so that a refresh by another search cannot take the rows away.
+            self._file = (self._folder / "pixels.bin").open("rb", buffering=0)
+        except (OSError, ValueError):
+            return False
         self.shape: tuple[int, int, int] = tuple(index["shape"])
         self.splits: dict[str, Indices] = {k: np.arange(*v) for k, v in index["splits"].items()}
         self.mean: tuple[float, ...] = tuple(index["mean"])
         self.std: tuple[float, ...] = tuple(index["std"])
         self.digest: str = index["digest"]
-        self.labels: Indices = np.load(folder / "labels.npy")
-        # Held open, so that a refresh by another search cannot take the rows away.
-        self._file = (folder / "pixels.bin").open("rb", buffering=0)
+        self.decoding = Decoding.parse(index["decoding"])
+        self.warnings: list[str] = index["warnings"]
+        table = np.frombuffer(columns, "<i8").reshape(4, -1).astype(np.int64)
+        self.labels: Indices = table[0]
+        self.originals: Indices = table[1]
+        """For each row, the first with the same pixels."""
+        self.groups: Indices = table[2]
+        """For each row, the first of its group."""
+        self._checksums, self._checked = table[3], np.zeros(table.shape[1], bool)
+        return True
 
-    def read(self, rows: Indices) -> Pixels:
-        # Unlike a memory map, reading leaves the process no larger as it walks the file.
-        pixels = np.empty((len(rows), *self.shape), np.uint8)
-        row_bytes = math.prod(self.shape)
-        for row, target in zip(rows.tolist(), pixels, strict=True):
-            self._file.seek(row * row_bytes)
-            if self._file.readinto(target.data) != row_bytes:
-                raise InputError(f"{self._file.name} is damaged. Delete its folder and try again.")
-        return pixels
+    def _mend(self, progress: Progress | None) -> None:
+        _log.warning("The cache of %s was damaged, so it is decoded again.", self._order.origin)
+        self._write(progress)
+        if not self._open():
+            raise RunError(f"{self._folder} does not keep what is written. Check its disk.")
 
-    def __del__(self) -> None:
+    def _write(self, progress: Progress | None) -> None:
+        remove(self._folder.parent)
+        with atomically(self._folder) as scratch:
+            _write_entry(scratch, self._order, progress)
+
+    def _close(self) -> None:
         if hasattr(self, "_file"):
             self._file.close()
 
-
-def decode_once(
-    source: Source, origin: str, channels: int, size: int, progress: Progress | None
-) -> Decoded:
-    """`origin` names the source, so that a new state of it replaces the old."""
-    home = cache_root() / "decoded" / _hash([_FORMAT_VERSION, origin, source.name, channels, size])
-    entry = home / "entries" / _fingerprint(source)
-    make_folder(home)
-    with FileLock(home / "lock"):
-        if not entry.exists():
-            remove(entry.parent)
-            with atomically(entry) as scratch:
-                _write_entry(scratch, source, (size, size, channels), progress)
-        return Decoded(entry)
-
-
-def _hash(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+    __del__ = _close
 
 
 def _fingerprint(source: Source) -> str:
     digest = hashlib.sha256(json.dumps([list(source.classes), source.listing]).encode())
     for file in source.files:
-        try:
+        digest.update(ascii(file).encode())
+        with suppress(OSError):  # decoding names it
             status = os.stat(file)  # noqa: PTH116 (a Path for each file would triple the time)
-        except OSError as error:
-            raise InputError(f"{file} cannot be read: {error.strerror}.") from None
-        digest.update(f"{file!a} {status.st_size} {status.st_mtime_ns}\n".encode())
+            digest.update(f" {status.st_size} {status.st_mtime_ns}\n".encode())
     return digest.hexdigest()[:16]
 
 
-def _write_entry(
-    folder: Path, source: Source, shape: tuple[int, int, int], progress: Progress | None
-) -> None:
-    splits = _read_checked(source)
+def _write_entry(folder: Path, order: Order, progress: Progress | None) -> None:
+    splits, decoding = read_checked(order.source), order.decoding
+    shape = (decoding.resize, decoding.resize, order.channels)
     labels = np.concatenate([np.asarray(each.labels, np.int64) for each in splits.values()])
     folder.mkdir()
     if (needed := len(labels) * math.prod(shape)) > shutil.disk_usage(folder).free:
@@ -97,70 +151,46 @@ def _write_entry(
             f"the decoded data needs {needed / 1e9:.1f} GB, more than is free in {cache_root()}. "
             "Set POLYNAS_CACHE to a larger disk, or lower data.image_size."
         )
-    digest = hashlib.sha256(labels.tobytes())
-    histograms = np.zeros((shape[2], 256))
-    bounds, done = {}, 0
+    if order.measures_range:
+        decoding = decoding.changed(value_range=measure_value_range(order.source))
+    digest, histograms = hashlib.sha256(labels.tobytes()), np.zeros((order.channels, 256))
+    hashes, checksums = np.empty(len(labels), "S12"), np.empty(len(labels), np.int64)
+    done = 0
     with (folder / "pixels.bin").open("wb") as file:
-        for split, samples in splits.items():
-            bounds[split] = (done, done + len(samples.items))
-            for chunk in _decode(samples, source, shape):
-                file.write(chunk.data)
-                digest.update(chunk.data)
-                if split == "train":
-                    planes = chunk.reshape(-1, shape[2]).T
-                    histograms += [np.bincount(plane, minlength=256) for plane in planes]
-                done += len(chunk)
-                if progress is not None:
-                    progress(done, len(labels))
+        for split, chunk in decode_all(splits, decoding, order.channels):
+            file.write(chunk.data)
+            digest.update(chunk.data)
+            for row, pixels in enumerate(chunk, start=done):
+                hashes[row] = hashlib.sha256(pixels.data).digest()[:12]
+                checksums[row] = zlib.crc32(pixels.data)
+            if split == "train":
+                planes = chunk.reshape(-1, order.channels).T
+                histograms += [np.bincount(plane, minlength=256) for plane in planes]
+            done += len(chunk)
+            if progress is not None:
+                progress(done, len(labels))
+    groups = np.array([group for each in splits.values() for group in each.groups], object)
+    firsts = (_firsts(hashes), _firsts(groups) if len(groups) else np.arange(done))
+    columns = np.array([labels, *firsts, checksums], "<i8").tobytes()
     shares, levels = histograms / histograms.sum(axis=1, keepdims=True), np.arange(256) / 255
     mean = shares @ levels
     std = np.sqrt(np.maximum(shares @ levels**2 - mean**2, levels[1] ** 2))
+    ends = np.cumsum([0, *(len(each.labels) for each in splits.values())]).tolist()
     index = {
+        "format_version": _FORMAT_VERSION,
         "shape": shape,
-        "splits": bounds,
+        "splits": {split: ends[place : place + 2] for place, split in enumerate(splits)},
         "mean": mean.round(6).tolist(),
         "std": std.round(6).tolist(),
         "digest": digest.hexdigest()[:16],
+        "decoding": decoding.to_tree(),
+        "warnings": lost_sound(order.source, decoding.sample_rate),
+        "rows": hashlib.sha256(columns).hexdigest(),
     }
-    np.save(folder / "labels.npy", labels)
-    (folder / "index.json").write_text(json.dumps(index))
+    (folder / "rows.bin").write_bytes(columns)
+    (folder / "index.json").write_text(json.dumps(sealed(index)))
 
 
-def _read_checked(source: Source) -> dict[str, Samples]:
-    try:
-        splits = source.read()
-        if "train" not in splits:
-            raise ValueError("it has no training samples")
-        for split, (items, labels) in splits.items():
-            are_known = 0 <= min(labels) <= max(labels) < len(source.classes)
-            if len(items) != len(labels) or not are_known:
-                raise ValueError(f"the labels of its {split} split do not fit its samples")
-    except InputError:
-        raise
-    except (OSError, ValueError, LookupError) as error:
-        folder = os.path.commonpath(source.files)
-        raise InputError(f"the data in {folder} is damaged: {error}.") from None
-    return splits
-
-
-def _decode(samples: Samples, source: Source, shape: tuple[int, int, int]) -> Iterator[Pixels]:
-    size, _, channels = shape
-
-    def decode_one(item: str | Pixels) -> Pixels:
-        if not isinstance(item, str):
-            return fit_array(item, channels, size)
-        return (
-            read_audio(item, size) if source.medium == "audio" else read_image(item, channels, size)
-        )
-
-    def decode_chunk(start: int) -> Pixels:
-        items = samples.items[start : start + per_chunk]
-        return np.ascontiguousarray(np.stack([decode_one(item) for item in items]))
-
-    threads = min(usable_cores(), 16)
-    per_chunk = max(1, min(256, _CHUNK_BYTES // math.prod(shape)))
-    starts = range(0, len(samples.items), per_chunk)
-    # Pillow warns of odd metadata and of large images, for which we have our own limit.
-    with ThreadPoolExecutor(threads) as pool, warnings.catch_warnings(action="ignore"):
-        for first in range(0, len(starts), threads):
-            yield from pool.map(decode_chunk, starts[first : first + threads])
+def _firsts(values: np.ndarray) -> Indices:
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+    return first[inverse]

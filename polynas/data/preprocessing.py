@@ -1,41 +1,60 @@
 """From a file to a network's input, exactly as in validation."""
 
 import warnings
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from polynas.config.datasets import Medium
+from polynas.config.datasets import DEFAULT_SAMPLE_RATE, LARGEST_IMAGE_SIZE, Medium, SampleRate
 from polynas.config.values import Count, Real, Section
 from polynas.data.audio import read_audio
 from polynas.data.images import read_image
-from polynas.data.source import Pixels
+from polynas.data.source import File, Pixels
+
+Side = Annotated[Count, Field(le=2 * LARGEST_IMAGE_SIZE)]
 
 
-class Preprocessing(Section):
+class Decoding(Section):
+    """How a file becomes a square of 8-bit pixels."""
+
     medium: Medium
-    resize: Count  # the shorter side is scaled to this, and then the centre is cropped
-    crop: Count
+    resize: Side  # of the shorter side
+    value_range: tuple[Real, Real] | None = None  # black and white, for more than 8 bits
+    sample_rate: SampleRate = DEFAULT_SAMPLE_RATE
+
+    def square(self, file: File, channels: int) -> Pixels:
+        if self.medium == "audio":
+            return read_audio(file, self.resize, self.sample_rate)
+        return read_image(file, channels, self.resize, self.value_range)
+
+    def to_tree(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+class Preprocessing(Decoding):
+    crop: Side  # of the centre
     mean: tuple[Real, ...]  # of each channel, with pixels from 0 to 1
     std: tuple[Real, ...]
 
     def gives(self, shape: tuple[int, int, int]) -> bool:
         is_sound = len(self.mean) == len(self.std) and all(self.std) and self.crop <= self.resize
+        is_sound &= self.value_range is None or self.value_range[0] < self.value_range[1]
         return is_sound and shape == (len(self.mean), self.crop, self.crop)
 
-    def read(self, file: str) -> NDArray[np.float64]:
+    def read(self, file: File) -> NDArray[np.float64]:
         """A network's input, as channels × rows × columns."""
         return self.normalised(self.pixels(file))
 
     def normalised(self, pixels: Pixels) -> NDArray[np.float64]:
         return np.transpose((pixels / 255 - np.array(self.mean)) / np.array(self.std), (2, 0, 1))
 
-    def pixels(self, file: str) -> Pixels:
+    def pixels(self, file: File) -> Pixels:
         """What the network sees, as rows × columns × channels."""
         with warnings.catch_warnings(action="ignore"):  # Pillow's, of odd metadata
-            if self.medium == "audio":
-                pixels = read_audio(file, self.resize)
-            else:
-                pixels = read_image(file, len(self.mean), self.resize)
+            return self.cropped(self.square(file, len(self.mean)))
+
+    def cropped(self, square: Pixels) -> Pixels:
         start = (self.resize - self.crop) // 2
-        return pixels[start : start + self.crop, start : start + self.crop]
+        return square[start : start + self.crop, start : start + self.crop]

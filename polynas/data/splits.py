@@ -1,5 +1,6 @@
 """Divides samples into training, validation and test, the same way every time."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,14 +18,48 @@ class Splits(NamedTuple):
     test: Indices
 
 
+class Rows(NamedTuple):
+    """What is known of each sample."""
+
+    labels: Indices
+    originals: Indices  # the first row with the same pixels
+    groups: Indices  # the first row of the same group
+
+    @property
+    def has_groups(self) -> bool:
+        return bool((self.groups != np.arange(len(self.groups))).any())
+
+    def distinct(self, rows: Indices) -> Indices:
+        """Without the copies of an earlier row of the same class, and in the same order."""
+        ordered = np.sort(rows)
+        keys = self.originals[ordered] * (self.labels.max() + 1) + self.labels[ordered]
+        return rows[np.isin(rows, ordered[np.unique(keys, return_index=True)[1]])]
+
+    def bundles(self, rows: Indices) -> Indices:
+        """A number for every row, shared by those of `rows` that must stay together."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        # A class that is all one picture could not be split at all.
+        copied = rows[np.bincount(self.labels[self.distinct(rows)])[self.labels[rows]] > 1]
+        ends = np.r_[rows, copied], np.r_[self.groups[rows], self.originals[copied]]
+        links = coo_array((np.ones(len(ends[0])), ends), shape=(len(self.labels),) * 2)
+        return np.asarray(connected_components(links, directed=False)[1])
+
+
 def make_splits(
-    given: dict[str, Indices], labels: Indices, classes: Sequence[str], val_fraction: float
+    given: dict[str, Indices],
+    known: Rows,
+    classes: Sequence[str],
+    val_fraction: float,
+    *,
+    parts_copies: bool = False,
 ) -> Splits:
-    # NumPy promises that this generator never changes, so old runs keep their splits.
-    train = np.random.RandomState(0).permutation(given["train"])
+    """A published data set `parts_copies`, so that its splits never change."""
+    train = _shuffled(given["train"])
     if "val" in given and "test" in given:
         return Splits(train, given["val"], given["test"])
-    counts = np.bincount(labels[train], minlength=len(classes))
+    counts = np.bincount(known.labels[train], minlength=len(classes))
     if 1 in counts:
         raise InputError(
             f"the class '{classes[counts.tolist().index(1)]}' has one training sample, too few to "
@@ -32,14 +67,59 @@ def make_splits(
         )
     # A lone val folder is kept for testing, as ImageNet's is.
     test = given.get("test", given.get("val"))
-    if test is None:
-        test, train = _take(train, labels, np.floor(counts * HELD_OUT_TEST_FRACTION))
-    val, train = _take(train, labels, np.maximum(np.floor(counts * val_fraction + 1e-9), 1))
-    return Splits(train, np.sort(val), np.sort(test))
+
+    def divide(rows: Indices, bundles: Indices | None) -> Splits:
+        counted = rows if bundles is None else known.distinct(rows)
+        counts, held = np.bincount(known.labels[counted], minlength=len(classes)), test
+
+        def take(quota: np.ndarray) -> tuple[Indices, Indices]:
+            if bundles is None:
+                return _take(rows, known.labels, quota)
+            return _take_bundles(rows, known, bundles, quota)
+
+        if held is None:
+            held, rows = take(np.floor(counts * HELD_OUT_TEST_FRACTION))
+        val, rows = take(np.maximum(np.floor(counts * val_fraction + 1e-9), 1))
+        return Splits(rows, np.sort(val), np.sort(held))
+
+    plain = divide(train, None)
+    own = plain[: 3 if test is None else 2]
+    if not known.has_groups and (parts_copies or not _share(known.originals, own)):
+        return plain
+    splits = divide(train, known.bundles(train))
+    if not len(splits.val):
+        raise InputError("there are too few groups to keep some apart for validation.")
+    return splits
+
+
+def make_folds(splits: Splits, known: Rows, count: int) -> list[Splits]:
+    """Every training and validation sample is in the validation split of one."""
+    pool = _shuffled(np.sort(np.concatenate([splits.train, splits.val])))
+    bundles = known.bundles(pool)
+    contents, fold_of = _contents(pool, known, bundles), np.zeros(len(bundles), int)
+    filled = np.zeros((count, known.labels.max() + 1))
+    for bundle in sorted(contents, key=lambda each: -contents[each].total()):
+        crowding = filled[:, list(contents[bundle])] @ list(contents[bundle].values())
+        fold_of[bundle] = fold = np.lexsort((filled.sum(axis=1), crowding))[0]
+        filled[fold, list(contents[bundle])] += list(contents[bundle].values())
+    if not filled.any(axis=1).all():
+        raise InputError(f"data.folds is {count}, but there are only {len(contents)} groups.")
+    folds = fold_of[bundles[pool]]
+    return [Splits(pool[folds != k], np.sort(pool[folds == k]), splits.test) for k in range(count)]
 
 
 def first_of_each_class(rows: Indices, labels: Indices, count: int) -> Indices:
     return _take(rows, labels, np.full(labels.max() + 1, count))[0]
+
+
+def _shuffled(rows: Indices) -> Indices:
+    # NumPy promises that this generator never changes, so old runs keep their splits.
+    return np.random.RandomState(0).permutation(rows)
+
+
+def _share(numbers: Indices, splits: Sequence[Indices]) -> bool:
+    apart = np.concatenate([np.unique(numbers[rows]) for rows in splits])
+    return len(np.unique(apart)) < len(apart)
 
 
 def _take(rows: Indices, labels: Indices, quota: np.ndarray) -> tuple[Indices, Indices]:
@@ -50,3 +130,40 @@ def _take(rows: Indices, labels: Indices, quota: np.ndarray) -> tuple[Indices, I
     rank[order] = np.arange(len(rows)) - np.searchsorted(classes[order], classes[order])
     taken = rank < quota[classes]
     return rows[taken], rows[~taken]
+
+
+def _contents(rows: Indices, known: Rows, bundles: Indices) -> dict[int, Counter[int]]:
+    """The distinct samples of each class in each bundle, in an order that favours no size."""
+    counted, ordered = known.distinct(rows), np.sort(rows)
+    first = ordered[np.unique(bundles[ordered], return_index=True)[1]]
+    contents = {x: Counter[int]() for x in bundles[rows[np.isin(rows, first)]].tolist()}
+    counted = np.union1d(counted, first)
+    for bundle, label in zip(
+        bundles[counted].tolist(), known.labels[counted].tolist(), strict=True
+    ):
+        contents[bundle][label] += 1
+    return contents
+
+
+def _take_bundles(
+    rows: Indices, known: Rows, bundles: Indices, quota: np.ndarray
+) -> tuple[Indices, Indices]:
+    """Whole bundles that come near `quota[c]` of each class c, and the rest."""
+    contents, wanted, taken = _contents(rows, known, bundles), quota.tolist(), set()
+    left = Counter(label for each in contents.values() for label in each)
+
+    def take(bundle: int) -> None:
+        if bundle not in taken and all(left[label] > 1 for label in contents[bundle]):
+            taken.add(bundle)
+            for label, count in contents[bundle].items():
+                wanted[label] -= count
+                left[label] -= 1
+
+    for bundle, counts in contents.items():
+        if sum(abs(wanted[label]) - abs(wanted[label] - n) for label, n in counts.items()) > 0:
+            take(bundle)
+    for bundle in sorted(contents, key=lambda each: contents[each].total()):
+        if any(wanted[label] == quota[label] > 0 for label in contents[bundle]):
+            take(bundle)  # too large, but a class has none yet
+    is_taken = np.isin(bundles[rows], list(taken))
+    return rows[is_taken], rows[~is_taken]

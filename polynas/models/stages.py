@@ -10,6 +10,8 @@ from polynas.config.families import InputShape, ModelConfig
 from polynas.config.values import Count, Integer, OneOrMore, Positive, Word
 from polynas.errors import CombinationError
 
+MAX_WIDTH = 2**20  # once scaled
+
 Width = Annotated[Count, Field(le=65_536)]
 Depth = Annotated[Integer, Field(ge=0, le=256)]
 Stem = Word[Literal["auto", "small", "strided", "imagenet"]]
@@ -137,4 +139,7 @@ def require_depth_fits(
 
 def scaled(width: int, scale: float) -> int:
     """Multiples of four keep vector units full, and merge nearly equal draws."""
+    if width * scale > MAX_WIDTH:
+        problem = f"gives {width * scale:.3g} channels; the limit is {MAX_WIDTH:,}."
+        raise CombinationError(("model", "width_scale"), problem)
     return width if scale == 1 else max(4, int(width * scale / 4 + 0.5) * 4)

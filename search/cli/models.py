@@ -135,6 +135,19 @@ def predict(
 
 
 @app.command()
+def serve(
+    bundle: Bundle,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    trust_builder: TrustBuilder = False,
+) -> None:
+    """Classify files that are sent to POST /predict."""
+    from search.commands.serve import serve_bundle
+
+    serve_bundle(bundle.expanduser(), host, port, trust_builder=trust_builder)
+
+
+@app.command()
 def evaluate(
     bundle: Bundle,
     data: Annotated[
@@ -147,10 +160,11 @@ def evaluate(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="For tables and a picture of the confusion matrix.")
     ] = None,
+    assignments: Assignments = None,
     as_json: AsJson = False,
     trust_builder: TrustBuilder = False,
 ) -> None:
-    """Show accuracy for each class, and which classes are confused."""
+    """Show accuracy, F1 and AUC with intervals, and which classes are confused."""
     from search.commands.evaluate import evaluate_bundle
 
     evaluate_bundle(
@@ -158,6 +172,7 @@ def evaluate(
         data,
         split,
         out and out.expanduser(),
+        assignments or (),
         as_json=as_json,
         trust_builder=trust_builder,
     )

@@ -13,6 +13,10 @@ Model = Annotated[
 Data = Annotated[
     str | None, Option(metavar="NAME|PATH", help="A data set's name, or a path to your own.")
 ]
+MovedData = Annotated[
+    str | None,
+    Option("--data", metavar="PATH", help="Where the search's data is, if it has moved."),
+]
 Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Override a key, as in train.epochs=5. Repeatable."),

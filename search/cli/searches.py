@@ -18,6 +18,7 @@ from search.cli.options import (
     Gpus,
     GpusPerTrial,
     Mlflow,
+    MovedData,
     Run,
     StudyDb,
 )
@@ -99,6 +100,7 @@ def finalize(
     seeds: Annotated[int, Option(min=1, help="Trainings of each.")] = 3,
     epochs: Annotated[int | None, Option(help="Default: the data set's full schedule.")] = None,
     assignments: Assignments = None,
+    data: MovedData = None,
     gpus: Gpus = None,
     gpus_per_trial: GpusPerTrial = None,
     address: Address = None,
@@ -119,7 +121,64 @@ def finalize(
         cluster=Cluster.find(address, gpus, gpus_per_trial),
         study_db=study_db,
         mlflow=mlflow,
+        data=data,
     )
+
+
+@app.command()
+def ablate(
+    run: Run,
+    trial: Annotated[int | None, Option(help="Default: the best searched one.")] = None,
+    keys: Annotated[
+        list[str] | None,
+        Option("--key", metavar="KEY", help="A key to change. Repeatable. Default: all searched."),
+    ] = None,
+    seeds: Annotated[int, Option(min=1, help="Trainings of each.")] = 3,
+    data: MovedData = None,
+    gpus: Gpus = None,
+    gpus_per_trial: GpusPerTrial = None,
+    address: Address = None,
+    study_db: StudyDb = None,
+    mlflow: Mlflow = None,
+) -> None:
+    """Retrain a trial with one key changed at a time, over seeds, and write the table."""
+    from search import ablation
+    from search.cluster.connection import Cluster
+
+    ablation.ablate(
+        run,
+        trial=trial,
+        keys=keys or (),
+        seeds=seeds,
+        data=data,
+        cluster=Cluster.find(address, gpus, gpus_per_trial),
+        study_db=study_db,
+        mlflow=mlflow,
+    )
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[Path], Argument(metavar="RUN RUN...", help="Two run folders or more.")],
+    out: Annotated[Path, Option(metavar="HTML", help="The page to write.")] = Path("compare.html"),
+) -> None:
+    """Show searches' fronts together, their progress, and what differs in their spaces."""
+    from search.commands.compare import compare_runs
+
+    compare_runs(runs, out.expanduser())
+
+
+@app.command("data")
+def data_command(
+    place: Annotated[str, Argument(metavar="NAME|PATH", help="A folder, table, .npz or name.")],
+    assignments: Assignments = None,
+    out: Annotated[Path | None, Option(metavar="PNG", help="For a contact sheet.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what polynas reads there: classes, splits, what is left out, and warnings."""
+    from search.commands.data import show_data
+
+    show_data(place, assignments or (), out and out.expanduser(), as_json=as_json)
 
 
 @app.command()
@@ -128,11 +187,17 @@ def check(
     data: Data = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
+    estimate: Annotated[
+        bool, Option("--estimate", help="Time a few steps, and estimate time, memory and disk.")
+    ] = False,
+    gpus: Annotated[
+        int | None, Option(min=0, help="To estimate for. Default: this machine's.")
+    ] = None,
 ) -> None:
     """Validate a space, and show its size, cost ranges and feasible share."""
     from search.commands.check import check_space
 
-    check_space(space, data, assignments or (), as_json=as_json)
+    check_space(space, data, assignments or (), as_json=as_json, estimates=estimate, gpus=gpus)
 
 
 @app.command()
@@ -156,11 +221,15 @@ def doctor(
 
 
 @app.command()
-def report(run: Run, study_db: StudyDb = None) -> None:
-    """Rebuild a search's report.html, and its front as a picture and a LaTeX table."""
+def report(
+    run: Run,
+    study_db: StudyDb = None,
+    published: Annotated[bool, Option(help="Whether to draw the papers' own figures.")] = True,
+) -> None:
+    """Rebuild a search's report.html, its pictures and its tables."""
     from search.commands.report import rebuild_report
 
-    rebuild_report(run, study_db)
+    rebuild_report(run, study_db, published=published)
 
 
 @app.command()

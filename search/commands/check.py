@@ -1,24 +1,67 @@
 """`polynas check`."""
 
+import dataclasses
 import json
 import math
+import sys
 from collections.abc import Sequence
 
+from polynas.errors import InputError
+from search.output.loading import decode_showing_progress
 from search.output.terminal import Terminal, make_table
-from search.output.text import compact, counted
+from search.output.text import compact, counted, duration, size_in_bytes
 from search.space.dimensions import distinct_dimensions
 from search.space.space import Space
-from search.space.survey import Survey, survey
+from search.space.survey import Survey, require_feasible, survey
 
 _REASONS_SHOWN = 5
 
 
-def check_space(file: str, data: str | None, assignments: Sequence[str], *, as_json: bool) -> None:
+def check_space(
+    file: str,
+    data: str | None,
+    assignments: Sequence[str],
+    *,
+    as_json: bool,
+    estimates: bool = False,
+    gpus: int | None = None,
+) -> None:
+    if gpus is not None and not estimates:
+        raise InputError("--gpus is for --estimate.")
     found = survey(Space.load(file, data, assignments))
-    if as_json:
-        print(json.dumps(_summary(found), indent=2))
-    else:
+    if not as_json:
         _show(found)
+    figures = _estimate(found, gpus, Terminal(sys.stderr if as_json else None)) if estimates else {}
+    if as_json:
+        print(json.dumps(_summary(found) | figures, indent=2))
+
+
+def _estimate(surveyed: Survey, gpus: int | None, terminal: Terminal) -> dict[str, object]:
+    from search.commands.estimate import estimate
+
+    space = surveyed.space
+    dataset = decode_showing_progress(space.task, terminal)
+    with terminal.status("Timing a few steps"):
+        found = estimate(space, surveyed.feasible or [require_feasible(space)], dataset, gpus)
+    places = counted(found.workers, "core" if found.gpu_hours is None else "GPU")
+    cost = "" if found.gpu_hours is None else f", which is {compact(found.gpu_hours)} GPU hours"
+    terminal.say(
+        f"\nAbout {duration(found.seconds)} for {counted(found.trials, 'trial')} on {places}{cost}",
+        "bold",
+    )
+    terminal.say(
+        f"Memory: {size_in_bytes(found.peak_memory_bytes)} of RAM in all. "
+        f"Disk: {size_in_bytes(found.disk_bytes)}, with the decoded data."
+    )
+    if found.timed_on is None:
+        terminal.warn(
+            "There is no GPU here to time, so that is a guess from FLOPs. Repeat it on one."
+        )
+    else:
+        terminal.say(
+            f"That is from random draws, timed on {found.timed_on}. The sampler may prefer others."
+        )
+    return dataclasses.asdict(found)
 
 
 def _summary(found: Survey) -> dict[str, object]:

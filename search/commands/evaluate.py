@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 
 from polynas.api import open_bundle, task_for
 from polynas.bundle import Bundle
+from polynas.data.cautions import leaks
 from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
 from polynas.errors import InputError
-from polynas.files import make_folder, write_text
+from polynas.files import atomically, make_folder, write_text
 from polynas.inference import Evaluation, evaluate
+from polynas.quality import QUALITIES, Guess
 from search.commands import Split
 from search.output.loading import decode_showing_progress
 from search.output.spreadsheet import as_csv, csv_line
@@ -24,7 +27,7 @@ from workers.hardware import training_device
 _EXTREMES = 5  # best and worst classes, as in the paper's Table 14
 _MOST_CLASSES_SHOWN = 20
 _LARGEST_MATRIX_SHOWN = 12
-_COLUMNS = ("class", "samples", "accuracy", "mistaken_for")
+_COLUMNS = ("class", "samples", "accuracy", "mistaken_for", "precision", "f1", "auc")
 
 
 def evaluate_bundle(
@@ -32,26 +35,31 @@ def evaluate_bundle(
     data: str | None,
     split: Split | None,
     out: Path | None,
+    assignments: Sequence[str] = (),
     *,
     as_json: bool,
     trust_builder: bool,
 ) -> None:
     bundle, network = open_bundle(folder, trust_builder=trust_builder)
-    task, terminal = task_for(bundle, data), Terminal(sys.stderr if as_json else None)
+    task, terminal = task_for(bundle, data, assignments), Terminal(sys.stderr if as_json else None)
     if out is not None:
         make_folder(out)
     dataset = decode_showing_progress(task, terminal)
     split = split or _unseen_split(bundle, dataset, is_its_own=task.data == bundle.config.data)
     if not len(rows := _rows_of(dataset, split)):
         raise InputError(f"{task.label} has too few samples for a {split} split. Choose a --split.")
+    for line in (*dataset.source.remarks, *(leaks(dataset) if split != "all" else ())):
+        terminal.warn(line)
     with progress_bar(terminal, "Evaluating", logs=False) as show:
         found = evaluate(bundle, network.to(training_device()), dataset, rows, show)
     if as_json:
-        print(json.dumps(_as_tree(found, split), indent=2))
+        _print_json(found, split)
     else:
+        accuracy = QUALITIES["accuracy"].of(found.answers)
         which = f"all {len(rows):,}" if split == "all" else f"the {len(rows):,} {split}"
         terminal.say(
-            f"Accuracy {percent(found.accuracy)} on {which} samples of {task.label}", "bold"
+            f"Accuracy {percent(accuracy)} on {which} samples of {task.label}",
+            "bold",
         )
         _show(found, terminal, has_files=out is not None)
     if out is not None:
@@ -74,29 +82,80 @@ def _rows_of(dataset: Dataset, split: Split) -> Indices:
 
 def _class_rows(found: Evaluation) -> list[dict[str, Any]]:
     figures = (
-        (found.classes[x], int(found.samples[x]), found.accuracy_of(x), found.usual_mistake(x))
+        (
+            found.classes[x],
+            int(found.answers.samples[x]),
+            found.accuracy_of(x),
+            found.usual_mistake(x),
+            found.precision_of(x),
+            found.f1_of(x),
+            found.answers.aucs.get(x),
+        )
         for x in found.best_first()
     )
     return [dict(zip(_COLUMNS, each, strict=True)) for each in figures]
 
 
-def _as_tree(found: Evaluation, split: Split) -> dict[str, Any]:
-    return {
+def _guess(found: Evaluation, quality: str) -> Guess:
+    samples = found.answers.samples
+    return Guess.on(samples.tolist(), int(samples.argmax()), quality)
+
+
+def _confusion_lines(found: Evaluation) -> Iterator[str]:
+    """A line at a time, since thousands of classes make millions of cells, nearly all zero."""
+    for row in found.confusion_rows():
+        cells = ["0"] * len(row)
+        for label in np.flatnonzero(row).tolist():
+            cells[label] = str(row[label])
+        yield ",".join(cells)
+
+
+def _print_json(found: Evaluation, split: Split) -> None:
+    tree = {
         "split": split,
-        "samples": int(found.samples.sum()),
-        "accuracy": found.accuracy,
+        "samples": len(found.answers.truth),
+        **{name: each.of(found.answers) for name, each in QUALITIES.items()},
+        "intervals": {name: found.interval(name) for name in QUALITIES},
+        "guessing": {name: _guess(found, name).score for name in QUALITIES},
         "overflows": found.overflows,
         "per_class": _class_rows(found),
         "class_names": list(found.classes),
-        "confusion": found.confusion.tolist(),
     }
+    print(json.dumps(tree, indent=2).removesuffix("\n}"), end=',\n  "confusion": [')
+    for number, counts in enumerate(_confusion_lines(found)):
+        print(f"{',' if number else ''}\n    [{counts}]", end="")
+    print("\n  ]\n}")
 
 
 def _show(found: Evaluation, terminal: Terminal, *, has_files: bool) -> None:
     if found.overflows:
         terminal.warn(f"The logits of {counted(found.overflows, 'sample')} overflowed: all wrong.")
+    figures = [
+        (
+            each.label,
+            percent(each.of(found.answers)),
+            " to ".join(map(percent, ends)),
+            percent(_guess(found, name).score),
+        )
+        for name, each in QUALITIES.items()
+        if (ends := found.interval(name)) is not None
+    ]
+    terminal.print(
+        make_table(("", "score", "95% interval", "always the largest class"), figures, ("",))
+    )
+    if not any(
+        _guess(found, x).is_beaten_by(QUALITIES[x].of(found.answers) or 0)
+        for x in ("accuracy", "balanced_accuracy")
+    ):
+        terminal.warn("This is no better than always guessing the largest class.")
     rows = [
-        (x["class"], f"{x['samples']:,}", percent(x["accuracy"]), x["mistaken_for"] or "")
+        (
+            x["class"],
+            f"{x['samples']:,}",
+            percent(x["accuracy"]),
+            x["mistaken_for"] or "",
+            *(percent(x[name]) for name in _COLUMNS[4:]),
+        )
         for x in _class_rows(found)
     ]
     tables = {"Classes, from best to worst": rows}
@@ -108,7 +167,7 @@ def _show(found: Evaluation, terminal: Terminal, *, has_files: bool) -> None:
     if len(found.classes) <= _LARGEST_MATRIX_SHOWN:
         terminal.say("\nConfusion: a row for each true class, a column for each answer", "bold")
         numbers = [f"#{label}" for label in range(len(found.classes))]
-        lines = zip(numbers, found.classes, found.confusion, strict=True)
+        lines = zip(numbers, found.classes, found.confusion_rows(), strict=True)
         matrix = [(f"{n} {name}", *(str(x or "·") for x in row)) for n, name, row in lines]
         terminal.print(make_table(("", *numbers), matrix, text=("",)))
     elif not has_files:
@@ -119,7 +178,11 @@ def _write(found: Evaluation, out: Path) -> None:
     from search.output.pictures import confusion_figure, save
 
     write_text(out / "classes.csv", as_csv(_COLUMNS, _class_rows(found)))
-    rows = ([name, *row] for name, row in zip(found.classes, found.confusion, strict=True))
-    lines = map(csv_line, [["true class", *found.classes], *rows])
-    write_text(out / "confusion.csv", "".join(lines))
+    with (
+        atomically(out / "confusion.csv") as scratch,
+        scratch.open("w", encoding="utf-8", newline="") as file,
+    ):
+        file.write(csv_line(["true class", *found.classes]))
+        for name, counts in zip(found.classes, _confusion_lines(found), strict=True):
+            file.write(csv_line([name, 0]).removesuffix("0\r\n") + counts + "\r\n")
     save(confusion_figure(found), out / "confusion.png")

@@ -6,7 +6,8 @@ from polynas import export
 from polynas.api import open_bundle
 from polynas.bundle import is_bundle
 from polynas.errors import InputError
-from polynas.files import make_folder, write_text
+from polynas.files import claimed, make_folder, write_text
+from polynas.quality import QUALITIES
 from search.commands import ExportFormat
 from search.output.terminal import Terminal
 from search.output.text import compact, counted, percent, short_path
@@ -43,7 +44,8 @@ def export_model(
         from search.tracking.client import DEFAULT_URI
 
         registry = mlflow_model.registry_for(register, mlflow or DEFAULT_URI)
-    with terminal.status("Exporting"):
+    with claimed(out), terminal.status("Exporting"):
+        _require_free(out, is_file=kind in _FILES)  # another command may have finished meanwhile
         error = export.export(bundle, network, _writer(kind), out)
     agreement = f"logits within {error:.1g} of the model's" if error else "the model's own logits"
     terminal.say(f"Wrote {short_path(out)} ({kind}). Loaded back, it gives {agreement}.")
@@ -96,14 +98,17 @@ def _bundle_in(source: Path, rule: Rule, search_weights: bool, terminal: Termina
             f"Trial {first.number} fits better, but has no weights. See --trial {first.number}."
         )
     costs, train = record.candidate.costs, training.candidate.config.train
+    label = QUALITIES[record.lead.removeprefix("val_")].label
     terminal.say(
-        f"Trial {record.number}: {record.candidate.title}; {percent(record.accuracy)} validation "
-        f"accuracy, {compact(costs.params)} params, {compact(costs.flops)} flops"
+        f"Trial {record.number}: {record.candidate.title}; "
+        f"{percent(record.score, record.spread)} validation {label}, "
+        f"{compact(costs.params)} params, {compact(costs.flops)} flops"
     )
     epochs = counted(train.epochs, "epoch")
-    if training is record:
-        terminal.say(f"Weights: from the search, after {epochs}")
+    if not training.tested:
+        seed = f" with seed {train.seed}" if record.seeds else ""
+        terminal.say(f"Weights: from the search, after {epochs}{seed}")
     else:
-        tested = f"{percent(training.test_accuracy)} test accuracy"
+        tested = f"{percent(training.test_score)} test {label}"
         terminal.say(f"Weights: from finalize, after {epochs} with seed {train.seed}; {tested}")
     return bundle

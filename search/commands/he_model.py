@@ -16,7 +16,7 @@ from polynas.data.batches import Batches
 from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
 from polynas.errors import InputError, RunError
-from polynas.files import make_folder
+from polynas.files import claimed, make_folder
 from polynas.he.calibration import measure_operations
 from polynas.he.compilation import compile_with, require_encryptable
 from polynas.he.compiler.parameters import BackendName
@@ -39,13 +39,14 @@ def compile_bundle(
     terminal = Terminal()
     bundle, network, dataset = _open(folder, data, trust_builder, terminal)
     make_folder(out)
-    program = _compile(bundle, network, dataset, backend)
-    if (out / CLIENT_FILE).exists() and Interface.read(out) != program._interface:
-        raise InputError(
-            f"{out} holds another compiled model, whose clients' keys would be no good for this "
-            "one. Remove it, or choose another --out."
-        )
-    program.save(out)
+    with claimed(out / CLIENT_FILE):
+        program = _compile(bundle, network, dataset, backend)
+        if (out / CLIENT_FILE).exists() and Interface.read(out) != program._interface:
+            raise InputError(
+                f"{out} holds another compiled model, whose clients' keys would be no good for "
+                "this one. Remove it, or choose another --out."
+            )
+        program.save(out)
     terminal.say(
         f"Depth {program.depth}, ring degree {program.ring_degree}, {program.modulus_bits} modulus "
         f"bits, 128-bit security. About {compact(program.estimated_seconds)} s an input."
@@ -113,7 +114,7 @@ def _open(
 ) -> tuple[Bundle, nn.Module, Dataset]:
     bundle, network = open_bundle(folder, trust_builder=trust_builder)
     require_encryptable(network, bundle.input_shape)
-    dataset = load_showing_progress(task_for(bundle, data), terminal)
+    dataset = load_showing_progress(task_for(bundle, data), terminal, warns=False)
     return bundle, network, dataclasses.replace(dataset, preprocessing=bundle.preprocessing)
 
 
@@ -122,7 +123,7 @@ def _compile(bundle: Bundle, network: nn.Module, dataset: Dataset, backend: Back
     examples = _inputs(
         dataset, rows, max(1, _VALUES_FOR_RANGES // int(np.prod(bundle.input_shape)))
     )
-    preprocessing = bundle.preprocessing.model_dump(mode="json")
+    preprocessing = bundle.preprocessing.to_tree()
     return compile_with(
         network, examples, preprocessing=preprocessing, class_names=bundle.classes, backend=backend
     )

@@ -1,10 +1,6 @@
 """`polynas he serve`."""
 
-import ipaddress
 from pathlib import Path
-
-import uvicorn
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from polynas.errors import InputError
 from polynas.he.host import Host
@@ -12,13 +8,12 @@ from polynas.he.memory import default_memory_limit
 from polynas.he.program import Program
 from polynas.he.service.app import UPLOADS, make_app
 from polynas.he.service.remote import require_plain
-from search.commands.listening import listen, url_of
+from search.commands.listening import guard_loopback, listen, serve_until_interrupted, url_of
 from search.output.terminal import Terminal
 from search.output.text import command, counted, size_in_bytes
 
 _SHARE_FOR_KEYS = 0.3  # of the memory
 _CLIENTS = (1, 64)  # by default, the fewest and the most
-_CONNECTIONS = 512
 
 
 def serve(
@@ -51,18 +46,10 @@ def serve(
             f"Within {size_in_bytes(memory)}: keys for {counted(clients, 'client')} at "
             f"{size_in_bytes(host.keys_bytes)} each, and {kept:.0%} of the weights kept encoded."
         )
-        bound = listener.getsockname()[0]
-        if not token and ipaddress.ip_address(bound).is_loopback:
-            # Or a web page could reach it through a name of its own that leads here.
-            names = ["localhost", bound, address, f"[{bound}]"]
-            app.add_middleware(TrustedHostMiddleware, allowed_hosts=names)
-        elif not token:
+        if not token and not guard_loopback(app, address, listener):
             terminal.warn("Anyone who can reach this address can use the model. Set POLYNAS_TOKEN.")
         url = url_of(address, listener)
         terminal.say(f"Serving at {url} until Ctrl-C. A client runs:")
         words = ("polynas", "he", "predict", "FILE", "--server", url, "--keys", "keys")
         terminal.say(f"  {command(*words)}")
-        config = uvicorn.Config(
-            app, log_level="error", timeout_graceful_shutdown=2, limit_concurrency=_CONNECTIONS
-        )
-        uvicorn.Server(config).run([listener])
+        serve_until_interrupted(app, listener)

@@ -6,13 +6,10 @@ from pathlib import Path
 
 from polynas.data.audio import AUDIO_SUFFIXES
 from polynas.data.images import IMAGE_SUFFIXES
-from polynas.data.layouts.folders import media_files
+from polynas.data.layouts.tree import Tree, ending_in
 from polynas.data.preprocessing import Preprocessing
 from polynas.data.source import Pixels
-from polynas.errors import InputError
-from search.output.text import counted
-
-_FAULTS_SHOWN = 5
+from polynas.errors import InputError, all_of
 
 
 class Inputs:
@@ -32,11 +29,8 @@ class Inputs:
                 self._faults.append(str(error))
 
     def require_all_read(self) -> None:
-        if len(self._faults) > 1:
-            heading = f"{counted(len(self._faults), 'file')} had to be left out, among them:"
-            raise InputError("\n  ".join([heading, *self._faults[:_FAULTS_SHOWN]]))
         if self._faults:
-            raise InputError(self._faults[0])
+            raise all_of(self._faults, "files had to be left out")
 
     def _files_in(self, path: Path) -> list[str]:
         medium = self._preprocessing.medium
@@ -47,6 +41,6 @@ class Inputs:
             if path.name.lower().endswith(others):
                 raise InputError(f"the model takes {medium} files, and {path} is not one.")
             return [str(path)]
-        if not (files := [each for each in media_files(path) if each.lower().endswith(ours)]):
+        if not (files := ending_in(ours, Tree(path).media)):
             raise InputError(f"{path} has no {medium} files.")
         return files

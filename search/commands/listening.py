@@ -1,8 +1,15 @@
-"""The socket of a command that serves, opened before any slow work."""
+"""The socket of a command that serves, which is opened before any slow work, and its server."""
 
+import ipaddress
 import socket
 
+import uvicorn
+from fastapi import FastAPI
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+
 from polynas.errors import InputError
+
+_CONNECTIONS = 512
 
 
 def listen(address: str, port: int) -> socket.socket:
@@ -19,3 +26,18 @@ def listen(address: str, port: int) -> socket.socket:
 def url_of(address: str, listener: socket.socket) -> str:
     name = socket.gethostname() if address in ("", "0.0.0.0", "::") else address
     return f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}"
+
+
+def guard_loopback(app: FastAPI, address: str, listener: socket.socket) -> bool:
+    """On loopback, answer only to its own names, or a web page could reach it through another."""
+    if is_loopback := ipaddress.ip_address(bound := listener.getsockname()[0]).is_loopback:
+        names = ["localhost", bound, address, f"[{bound}]"]
+        app.add_middleware(TrustedHostMiddleware, allowed_hosts=names)
+    return is_loopback
+
+
+def serve_until_interrupted(app: FastAPI, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        app, log_level="error", timeout_graceful_shutdown=2, limit_concurrency=_CONNECTIONS
+    )
+    uvicorn.Server(config).run([listener])

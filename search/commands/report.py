@@ -1,22 +1,22 @@
 """`polynas report`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from search.output.terminal import Terminal
 from search.output.text import short_path
 from search.report.data import ReportData
-from search.report.summary import summarise
 from search.report.writer import write_report
 from search.study.folder import RunFolder
 from search.study.stored import read_run
+from search.views.outcome import show_answer
 
 
-def rebuild_report(run: Path, study_db: str | None) -> None:
+def rebuild_report(run: Path, study_db: str | None, *, published: bool = True) -> None:
     folder, terminal = RunFolder.at(run), Terminal()
-    stored = read_run(folder, study_db)
-    data = ReportData(
-        stored.document.tree, stored.classes, stored.records, stored.finals, stored.split_sizes
-    )
+    data = replace(ReportData.of(read_run(folder, study_db)), shows_published=published)
     write_report(data, folder)
-    terminal.say(" ".join(summarise(data)[0]), "bold")
-    terminal.say(f"Wrote {short_path(folder.report)}, and front.png, front.pdf and front.tex.")
+    show_answer(terminal, data)
+    terminal.say(
+        f"Wrote {short_path(folder.report)}, and the front, summary and effects beside it."
+    )

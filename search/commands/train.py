@@ -8,35 +8,60 @@ from pathlib import Path
 import torch
 
 from polynas.api import OpenedModel
-from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE
+from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE, Bundle
 from polynas.data.batches import Batches
+from polynas.data.dataset import Dataset
 from polynas.errors import InputError, RunError
-from polynas.files import make_folder
+from polynas.files import claimed, make_folder
 from polynas.transfer import Pretrained, pretrained_from
+from search.output.guessing import say_what_guessing_scores
 from search.output.loading import load_showing_progress
 from search.output.terminal import Terminal, noise_to
 from search.output.text import command, compact, duration, percent
 from workers.engines import require_engine
+from workers.folds import AnyTraining, start_training
 from workers.hardware import gpu_objection, is_out_of_memory, training_device
-from workers.loop import DivergedError, Training
+from workers.loop import DivergedError
 from workers.notices import notices_to
+
+_CHECKPOINT = "checkpoint.safetensors"
 
 
 def train_model(opened: OpenedModel, out: Path, start: Path | None) -> None:
     """`start` is the bundle to fine-tune."""
-    config, costs = opened.config, opened.costs
-    require_engine(config.train.engine)
-    if (out / CONFIG_FILE).exists():
-        raise InputError(f"{out} already has a {CONFIG_FILE}. Remove it, or choose another --out.")
-    checkpoint = out / "checkpoint.safetensors"
-    if (out / WEIGHTS_FILE).exists() and not checkpoint.exists():
-        raise InputError(f"{out} already has a {WEIGHTS_FILE}. Remove it, or choose another --out.")
-    dataset = load_showing_progress(opened.task, Terminal(), config.data.train_per_class)
+    require_engine(opened.config.train.engine)
+    _require_free(out)
+    limit, heeds = opened.config.data.train_per_class, opened.config.train.balance
+    dataset = load_showing_progress(opened.task, Terminal(), limit, heeds_imbalance=heeds)
     pretrained = None if start is None else _pretrained(opened, start, dataset.classes)
     if pretrained is not None and opened.bundle is not None:
         dataset = replace(dataset, preprocessing=opened.bundle.preprocessing)
     make_folder(out)
-    device, was_interrupted = training_device(), checkpoint.exists()
+    with claimed(out / WEIGHTS_FILE):
+        _require_free(out)  # another command may have finished meanwhile
+        _train(opened, dataset, pretrained, start, out)
+
+
+def _require_free(out: Path) -> None:
+    if (out / CONFIG_FILE).exists():
+        raise InputError(f"{out} already has a {CONFIG_FILE}. Remove it, or choose another --out.")
+    if (out / WEIGHTS_FILE).exists() and not (out / _CHECKPOINT).exists():
+        raise InputError(f"{out} already has a {WEIGHTS_FILE}. Remove it, or choose another --out.")
+
+
+def _train(
+    opened: OpenedModel,
+    dataset: Dataset,
+    pretrained: Pretrained | None,
+    start: Path | None,
+    out: Path,
+) -> None:
+    config, costs, device, checkpoint = (
+        opened.config,
+        opened.costs,
+        training_device(),
+        out / _CHECKPOINT,
+    )
     with noise_to(out / "train.log") as terminal, notices_to(terminal.warn):
         if device.type == "cpu" and torch.cuda.device_count():
             terminal.warn(f"This machine {gpu_objection()}")
@@ -49,8 +74,10 @@ def train_model(opened: OpenedModel, out: Path, start: Path | None) -> None:
             terminal.say(f"Fine-tuning {start} with {head}, at train.lr={config.train.lr:g}")
         try:
             batches = Batches(dataset, device)
-            with closing(Training(config, batches, checkpoint, pretrained=pretrained)) as training:
-                if was_interrupted and not training.history:
+            with closing(
+                start_training(config, batches, checkpoint, pretrained=pretrained)
+            ) as training:
+                if checkpoint.exists() and not training.history:
                     raise InputError(
                         f"{out} holds an unfinished training of another config or other data. "
                         "Repeat its command to continue it, or choose another --out."
@@ -71,9 +98,20 @@ def train_model(opened: OpenedModel, out: Path, start: Path | None) -> None:
                 raise RunError("out of memory. Try a smaller train.batch_size.") from None
             raise
         checkpoint.unlink()
-        metrics = bundle.metrics.items()
-        scores = (f"{key} {percent(x)}" for key, x in metrics if key.endswith("accuracy"))
-        terminal.say(f"{', '.join(scores)}. The bundle is {command(out)}.", "bold")
+        _show_scores(bundle, dataset, out, terminal)
+
+
+def _show_scores(bundle: Bundle, dataset: Dataset, out: Path, terminal: Terminal) -> None:
+    quality = "balanced_accuracy" if bundle.config.train.balance else "accuracy"
+    metrics = bundle.metrics.items()
+    scores = (
+        f"{key} {percent(x)}"
+        for key, x in metrics
+        if key.partition("_")[2] in (quality, "accuracy")
+    )
+    terminal.say(f"{', '.join(scores)}. The bundle is {command(out)}.", "bold")
+    guess = dataset.guess(dataset.validated, quality)
+    say_what_guessing_scores(terminal, guess, f"val_{quality}", bundle.metrics[f"val_{quality}"])
 
 
 def _pretrained(opened: OpenedModel, folder: Path, classes: Sequence[str]) -> Pretrained:
@@ -82,7 +120,7 @@ def _pretrained(opened: OpenedModel, folder: Path, classes: Sequence[str]) -> Pr
     return pretrained_from(opened.bundle, network, opened.config.model, shape, classes)
 
 
-def _run_epochs(training: Training, checkpoint: Path, terminal: Terminal) -> None:
+def _run_epochs(training: AnyTraining, checkpoint: Path, terminal: Terminal) -> None:
     epochs = training.config.train.epochs
     if training.history:
         terminal.say(f"Continuing after epoch {len(training.history)}.")

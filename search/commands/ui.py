@@ -8,7 +8,15 @@ from pathlib import Path
 from polynas.errors import InputError
 from search.output.terminal import Terminal
 from search.output.text import without_password
-from search.tracking.client import DEFAULT_URI, connect, latest_experiment, sqlite_file
+from search.tracking.client import (
+    DEFAULT_URI,
+    SEARCH_TAG,
+    connect,
+    damage_of,
+    latest_experiment,
+    sqlite_file,
+)
+from search.tracking.front_view import PAGE, address_of
 from search.tracking.server import serve
 
 _HOST = "127.0.0.1"
@@ -21,22 +29,26 @@ def serve_ui(run: Path | None, port: int | None, mlflow: str | None) -> None:
         raise InputError(
             f"there is no {file} here. Run this where the search ran, or give --mlflow."
         )
-    page = _page_of(run, uri)
+    if (damage := damage_of(uri)) is not None:
+        raise InputError(damage)
+    search_id, experiment = _search_in(run, uri)
     if uri.startswith("http"):
+        page = address_of(experiment, shared=True) if experiment else ""
         terminal.say(f"That server has its own pages: {without_password(uri).rstrip('/')}/{page}")
         return
     with _listener(port) as listener:
 
         def show_link() -> None:
-            terminal.say(f"http://{_HOST}:{listener.getsockname()[1]}/{page}", "bold")
-            terminal.say("The + on the search's row shows its trials.")
-            terminal.say("For the front, filter by tags.on_front = 'true'. Ctrl-C stops this.")
+            page = PAGE + search_id if search_id else "/"
+            terminal.say(f"http://{_HOST}:{listener.getsockname()[1]}{page}", "bold")
+            terminal.say("The front is blue, and the baselines are orange. Ctrl-C stops this.")
 
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         serve(uri, listener, show_link)
 
 
-def _page_of(run: Path | None, uri: str) -> str:
+def _search_in(run: Path | None, uri: str) -> tuple[str, str]:
+    """Its own id and its experiment's, which are empty if MLflow has no search."""
     search_id = None
     if run is not None:
         from search.study.folder import RunFolder
@@ -47,9 +59,7 @@ def _page_of(run: Path | None, uri: str) -> str:
     if experiment is None and run is not None:
         raise InputError(f"{without_password(uri)} does not have {run}. Give its --mlflow.")
     return (
-        ""
-        if experiment is None
-        else f"#/experiments/{experiment}/runs?workflowType=machine_learning"
+        ("", "") if experiment is None else (experiment.tags[SEARCH_TAG], experiment.experiment_id)
     )
 
 

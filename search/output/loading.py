@@ -1,17 +1,16 @@
 """Loads a data set, and says how that goes and what it holds."""
 
-import math
-from collections.abc import Sequence
 from pathlib import Path
 
 from rich.progress import Progress
 
 from polynas.config.datasets import Task
+from polynas.data.cautions import cautions
 from polynas.data.dataset import Dataset, load
+from polynas.text import first_few
 from search.output.terminal import Terminal
 
 _NAMES_SHOWN = 10
-_FEW_SAMPLES = 200
 
 
 def decode_showing_progress(task: Task, terminal: Terminal) -> Dataset:
@@ -26,27 +25,25 @@ def decode_showing_progress(task: Task, terminal: Terminal) -> Dataset:
         )
 
 
-def load_showing_progress(task: Task, terminal: Terminal, per_class: int | None = None) -> Dataset:
-    """For training, so it also says how the data is split."""
+def load_showing_progress(
+    task: Task,
+    terminal: Terminal,
+    per_class: int | None = None,
+    *,
+    warns: bool = True,
+    heeds_imbalance: bool = False,
+) -> Dataset:
+    """For training, so it also says how the data is split, and what to beware of."""
     dataset = decode_showing_progress(task, terminal)
     train, val, test = map(len, dataset.splits)
     limit = "" if per_class is None else f" (at most {per_class:,} a class are used)"
     known_as = f" ({task.data.name})" if task.data.path and task.data.name else ""
+    folds = f" in the first of {task.data.folds} folds" if task.data.folds else ""
     terminal.say(
         f"Data: {task.label}{known_as}, {task.input_shape}, {len(dataset.classes)} classes; "
-        f"{train:,} training{limit}, {val:,} validation, {test:,} test"
+        f"{train:,} training{limit}, {val:,} validation{folds}, {test:,} test"
     )
-    terminal.say(f"Classes: {_first_few(dataset.classes)}")
-    trained = set(dataset.decoded.labels[dataset.splits.train].tolist())
-    if untrained := [name for label, name in enumerate(dataset.classes) if label not in trained]:
-        terminal.say(f"No training samples, so never predicted: {_first_few(untrained)}", "yellow")
-    if 0 < val < _FEW_SAMPLES:
-        terminal.warn(
-            f"One validation sample is {100 / val:.1f} points of accuracy, so take differences "
-            f"under {100 / math.sqrt(val):.0f} points for chance."  # two standard errors at 50%
-        )
+    terminal.say(f"Classes: {first_few(dataset.classes, _NAMES_SHOWN)}")
+    for line in cautions(dataset, heeds_imbalance=heeds_imbalance) if warns else ():
+        terminal.warn(line)
     return dataset
-
-
-def _first_few(names: Sequence[str]) -> str:
-    return ", ".join([*names[:_NAMES_SHOWN], *(["…"] if len(names) > _NAMES_SHOWN else [])])

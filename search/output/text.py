@@ -6,6 +6,8 @@ import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
+from polynas.text import counted as counted
+
 
 def compact(value: float | None) -> str:
     """11874130 as 11.9M."""
@@ -41,15 +43,22 @@ def with_spread(mean: float | None, spread: float | None) -> str:
     return f"{mean:.3f}" if spread is None else f"{mean:.3f} ± {spread:.3f}"
 
 
+def as_written(value: object) -> str:
+    """A key's value as a space file has it, and short."""
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return str(value).lower() if isinstance(value, bool | None) else str(value)
+
+
+def signed_points(difference: float) -> str:
+    return f"{100 * difference:+.1f}".replace("-", "−")
+
+
 def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     minutes = round(seconds / 60)
     return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def with_baselines(others: str, count: int) -> str:

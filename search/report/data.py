@@ -1,14 +1,16 @@
 """All that a report is made from."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from polynas.config.baselines import PaperResult, paper_results
-from search.space.goals import Goals
+from polynas.quality import Guess, effective_samples
+from search.space.goals import ACCURACY, Goals
 from search.study.finalized import Finalized, finalized_by_trial
-from search.study.records import Record, eligible_among, pareto_front
+from search.study.records import Record, eligible_among, pareto_front, settings_of
+from search.study.stored import Sizes, StoredRun
 
 _COSTS_OF_ANY_SEARCH = ("params", "flops")
 
@@ -19,7 +21,12 @@ class ReportData:
     classes: int
     records: Sequence[Record]
     finals: Sequence[Record] = ()
-    split_sizes: Mapping[str, int] = field(default_factory=dict)  # train, val and test, if known
+    sizes: Sizes = field(default_factory=Sizes)
+    shows_published: bool = True
+
+    @classmethod
+    def of(cls, run: StoredRun) -> "ReportData":
+        return cls(run.document.tree, run.classes, run.records, run.finals, run.sizes)
 
     @property
     def name(self) -> str:
@@ -35,6 +42,25 @@ class ReportData:
         return self.goals.costs or _COSTS_OF_ANY_SEARCH
 
     @functools.cached_property
+    def settings(self) -> list[Record]:
+        return settings_of(self.records)
+
+    @functools.cached_property
+    def keys(self) -> list[str]:
+        """Those that were searched, but for the seed."""
+        return list(dict.fromkeys(key for x in self.records for key in x.candidate.choices))
+
+    @property
+    def validation_samples(self) -> float | None:
+        splits, validated, _ = self.sizes
+        return effective_samples(validated, self.goals.quality) if validated else splits.get("val")
+
+    @property
+    def guess(self) -> Guess | None:
+        _, validated, largest = self.sizes
+        return Guess.on(validated, largest, self.goals.quality) if validated else None
+
+    @functools.cached_property
     def eligible(self) -> list[Record]:
         return eligible_among(self.records, self.goals)
 
@@ -46,7 +72,7 @@ class ReportData:
     def baselines(self) -> list[Record]:
         """The complete ones, most accurate first."""
         trained = [x for x in self.records if x.is_baseline and x.status == "complete"]
-        return sorted(trained, key=lambda each: -(each.accuracy or 0))
+        return sorted(trained, key=lambda each: -(each.score or 0))
 
     @property
     def listed(self) -> list[Record]:
@@ -56,11 +82,14 @@ class ReportData:
 
     @functools.cached_property
     def finalized(self) -> dict[int, Finalized]:
-        numbers = {each.number for each in self.records}
-        return {n: each for n, each in finalized_by_trial(self.finals).items() if n in numbers}
+        """By the number of the setting."""
+        first = {x.number: each.number for each in self.settings for x in each.seeds or [each]}
+        return {first[n]: each for n, each in finalized_by_trial(self.finals).items() if n in first}
 
     @functools.cached_property
     def published(self) -> list[PaperResult]:
+        if not self.shows_published or self.goals.lead != ACCURACY:
+            return []
         return paper_results(self.space["data"].get("name"), self.classes)
 
     def encryptable(self) -> "ReportData":

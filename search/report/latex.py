@@ -1,63 +1,71 @@
-"""The front as a table for a paper."""
+"""Tables for a paper, which compile whatever their names hold."""
 
-from search.output.text import compact, percent
-from search.report.data import ReportData
-from search.report.words import COST_NAMES
-from search.study.records import Record
+import re
+import unicodedata
+from collections.abc import Sequence
 
-_ESCAPES = str.maketrans(
-    {
-        **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "×": r"$\times$",
-        "±": r"$\pm$",
-        "₂": r"$_2$",
-        **dict.fromkeys(map(chr, [*range(32), 127]), " "),
-    }
-)
+_SIGNS = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # after a row's end they would be its arguments
+    **{
+        x: rf"\text{name}{{}}"
+        for x, name in zip(
+            "\\~^<>|",
+            ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar"),
+            strict=True,
+        )
+    },
+    **{
+        x: f"${name}$"
+        for x, name in zip(
+            "×±−→Δ₂Φαρ",
+            (r"\times", r"\pm", "-", r"\to", r"\Delta", "_2", r"\Phi", r"\alpha", r"\rho"),
+            strict=True,
+        )
+    },
+    "Π": r"$\Pi$",
+}
+_ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]|[ßæÆøØœŒłŁ–—]")
+_LONGEST_CELL = 1000
 
-
-def front_table(data: ReportData) -> str:
-    costs = list(dict.fromkeys(("params", "flops", *data.costs)))
-    tested = ["test accuracy"] if data.finalized else []
-    headers = ["trial", "network", "val. accuracy", *tested, *(COST_NAMES[x] for x in costs)]
-    searched = [each for each in data.front if not each.is_baseline]
-    lines = [_line([each[0].upper() + each[1:] for each in headers])]
-    for group in filter(None, (searched, data.baselines)):
-        lines += [r"\midrule", *(_line(_cells(each, costs, data)) for each in group)]
-    caption = f"The Pareto front of {data.name}"
-    caption += ", and below it the baselines, trained alongside." if data.baselines else "."
-    return "\n".join(
-        [
-            r"% Needs \usepackage{booktabs}.",
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{escaped(caption)}}}",
-            rf"\begin{{tabular}}{{rl{'r' * (len(headers) - 2)}}}",
-            r"\toprule",
-            *lines,
-            r"\bottomrule",
-            r"\end{tabular}",
-            "\\end{table}\n",
-        ]
-    )
+Rows = Sequence[Sequence[str]]
 
 
 def escaped(text: str) -> str:
-    return text.translate(_ESCAPES)
+    return "".join(map(_escaped, unicodedata.normalize("NFC", text[:_LONGEST_CELL])))
 
 
-def _cells(record: Record, costs: list[str], data: ReportData) -> list[str]:
-    final = data.finalized.get(record.number)
-    tested = [percent(*final.accuracy) if final else ""] if data.finalized else []
-    sizes = (compact(record.metrics[name]) for name in costs)
-    return [str(record.number), record.candidate.title, percent(record.accuracy), *tested, *sizes]
+def table(
+    caption: str,
+    headers: Sequence[str],
+    columns: str,
+    groups: Sequence[Rows],
+    rows_on_a_page: int = 40,
+) -> str:
+    """A rule parts the `groups`. A long table goes on in further ones, a page each."""
+    rows = [(_line(row), place == 0) for group in groups for place, row in enumerate(group)]
+    parts = [r"% Needs \usepackage{booktabs}."]
+    for start in range(0, len(rows) or 1, rows_on_a_page):
+        parts += [r"\clearpage"] if start else []
+        parts += [r"\begin{table}", r"\centering\small"]
+        parts.append(rf"\caption{{{escaped(caption)}{' Continued.' if start else ''}}}")
+        parts += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", _line(headers)]
+        for place, (line, opens) in enumerate(rows[start : start + rows_on_a_page]):
+            parts += [r"\midrule", line] if opens or not place else [line]
+        parts += [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+    return "\n".join(parts) + "\n"
 
 
-def _line(cells: list[str]) -> str:
+def _escaped(letter: str) -> str:
+    if letter in _SIGNS:
+        return _SIGNS[letter]
+    if not letter.isprintable():
+        return " "
+    if letter.isascii() or _ACCENTED.fullmatch(unicodedata.normalize("NFD", letter)):
+        return letter
+    # pdfTeX stops at a letter that it has no font for. XeTeX and LuaTeX take any.
+    return rf"\ifdefined\Umathcode {letter}\else(U+{ord(letter):04X})\fi{{}}"
+
+
+def _line(cells: Sequence[str]) -> str:
     return " & ".join(map(escaped, cells)) + r" \\"

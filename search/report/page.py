@@ -9,11 +9,22 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from polynas.config.document import to_yaml
-from search.output.text import command, compact, counted, duration, percent
-from search.report import charts, keys, words
+from search.output.text import (
+    as_written,
+    command,
+    compact,
+    counted,
+    duration,
+    percent,
+    signed_points,
+)
+from search.report import charts, words
 from search.report.data import ReportData
+from search.report.divergence import where_trials_diverge
+from search.report.effects import Effect
 from search.report.progress import hypervolume_by_compute
 from search.report.summary import summarise
+from search.report.tables import choices_in_words
 from search.study.folder import RunFolder
 from search.study.records import Record
 
@@ -26,7 +37,7 @@ class _Cell(NamedTuple):
     order: float | str | None
 
 
-def render_page(data: ReportData, folder: RunFolder) -> str:
+def render(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("assets")),
         autoescape=True,
@@ -34,16 +45,20 @@ def render_page(data: ReportData, folder: RunFolder) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["counted"] = counted
+    environment.filters.update(counted=counted, points=signed_points)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template(template).render(plotly=get_plotlyjs(), **values)
+
+
+def render_page(data: ReportData, effects: list[Effect], folder: RunFolder) -> str:
     views = {"all": _view(data, data.costs)}
     if 0 < len((encryptable := data.encryptable()).records) < len(data.records):
         views["he"] = _view(encryptable, (*data.costs, "he_depth", "he_seconds"))
-    steps, importance = hypervolume_by_compute(data), keys.importance(data.records)
-    stands_out = importance is not None and importance.explained > 0
+    steps = hypervolume_by_compute(data)
     has_curves = any(each.history for each in data.records)
     faults = [x for x in data.records if x.status in ("diverged", "out_of_memory", "failed")]
-    return environment.get_template("report.html.jinja").render(
+    return render(
+        "report.html.jinja",
         name=data.name,
         summary=_summary(data),
         views=views,
@@ -51,15 +66,16 @@ def render_page(data: ReportData, folder: RunFolder) -> str:
         has_costs=bool(data.goals.costs),
         hypervolume=steps and charts.hypervolume(steps, data),
         curves=has_curves and charts.learning_curves(data),
-        importance=importance,
-        importance_chart=importance and stands_out and charts.key_importance(importance),
-        fewest_trials=keys.FEWEST_TRIALS,
+        effects=effects,
+        widest=max((abs(x or 0) for each in effects for x in (each.low, each.high)), default=0)
+        or 1,
+        label=data.goals.label,
+        ablate=command("polynas", "ablate", folder.path),
         diverged=sum(each.status == "diverged" for each in faults),
-        conditions=keys.where_trials_diverge(data.records),
+        conditions=where_trials_diverge(data.records),
         faults=faults[-_FAULTS_SHOWN:],
         space=to_yaml(data.space),
         trials={each.number: _details(each, folder) for each in data.records},
-        plotly=get_plotlyjs(),
     )
 
 
@@ -68,7 +84,7 @@ def _summary(data: ReportData) -> list[str]:
     statuses = Counter(each.status.replace("_", " ") for each in records).most_common()
     tally = ", ".join(f"{count:,} {status}" for status, count in statuses)
     data_name = section.get("name") or Path(section["path"]).name
-    sizes, measured_on = data.split_sizes, "{val:,} validation and {test:,} test samples"
+    sizes, measured_on = data.sizes.splits, "{val:,} validation and {test:,} test samples"
     return [
         *([] if data_name == data.name else [data_name]),
         *([measured_on.format(**sizes)] if sizes else []),
@@ -83,16 +99,26 @@ def _view(data: ReportData, tabulated: tuple[str, ...]) -> dict[str, Any]:
     drawn = {trace.get("meta") for plot in plots for trace in plot["data"]}
     costs = list(dict.fromkeys(("params", "flops", *tabulated)))
     on_front = {each.number for each in data.front}
-    tested = ["test accuracy"] if data.finalized else []
+    tested = [f"test {data.goals.label}"] if data.finalized else []
     return {
         "claims": summarise(data),
         "charts": plots if drawn - {None, words.PUBLISHED} else [],
         "legend": [
             (x, _SYMBOLS.get(x, "●"), text) for x, text in words.LEGEND.items() if x in drawn
         ],
-        "headers": ["trial", "validation accuracy", *tested, *map(words.COST_NAMES.get, costs)],
+        "headers": [
+            "trial",
+            f"validation {data.goals.label}",
+            *tested,
+            *map(words.COST_NAMES.get, costs),
+        ],
         "rows": [
-            {"record": x, "on_front": x.number in on_front, "cells": _cells(x, costs, data)}
+            {
+                "record": x,
+                "on_front": x.number in on_front,
+                "cells": _cells(x, costs, data),
+                "keys": choices_in_words(x),
+            }
             for x in data.listed
         ],
     }
@@ -101,11 +127,11 @@ def _view(data: ReportData, tabulated: tuple[str, ...]) -> dict[str, Any]:
 def _cells(record: Record, costs: list[str], data: ReportData) -> list[_Cell]:
     cells = [
         _Cell(str(record.number), record.number),
-        _Cell(percent(record.accuracy), record.accuracy),
+        _Cell(percent(record.score, record.spread), record.score),
     ]
     if data.finalized:
         final = data.finalized.get(record.number)
-        mean, spread = final.accuracy if final else (None, None)
+        mean, spread = final.score if final else (None, None)
         cells.append(_Cell(percent(mean, spread), mean))
     return cells + [_Cell(compact(value), value) for value in map(record.metrics.get, costs)]
 
@@ -117,9 +143,6 @@ def _details(record: Record, folder: RunFolder) -> dict[str, str]:
     searched = record.candidate.searched.items()
     return {
         "title": f"{words.name_of(record)}: {model.summary()}",
-        "settings": "   ".join(
-            f"{key}={f'{value:.3g}' if isinstance(value, float) else value}"
-            for key, value in searched
-        ),
+        "settings": "   ".join(f"{key}={as_written(value)}" for key, value in searched),
         "command": command("polynas", "export", folder.path, *flags),
     }

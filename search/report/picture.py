@@ -1,5 +1,6 @@
 """The front as a figure for a paper."""
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -8,7 +9,15 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentF
 from search.output.text import compact
 from search.report import words
 from search.report.data import ReportData
-from search.report.points import Dot, accuracy_range, dots_by_colour, is_logarithmic, staircase
+from search.report.labels import offsets_for
+from search.report.points import (
+    Dot,
+    accuracy_range,
+    dots_by_colour,
+    is_logarithmic,
+    set_apart,
+    staircase,
+)
 
 _MARKERS = {  # shape and size. Stopped trials are left out.
     words.BEATEN: ("o", 3),
@@ -17,41 +26,67 @@ _MARKERS = {  # shape and size. Stopped trials are left out.
     words.FINALIZED: ("s", 5),
     words.PUBLISHED: ("*", 8),
 }
+_LETTER = 6  # in points
 _WIDE_RANGE = 100  # of costs, over which powers of ten are ticks enough
 
 
 def front_figure(data: ReportData) -> Figure:
-    figure = Figure((max(3.8 * len(data.costs), 6.5), 3.7), layout="constrained")
-    panels = figure.subplots(1, len(data.costs), sharey=True, squeeze=False)[0]
-    handles: dict[str, Artist] = {}
     kinds = {cost: dots_by_colour(data, cost) for cost in data.costs}
-    for axes, cost in zip(panels, kinds, strict=True):
-        _draw(axes, data, cost, {k: dots for k, dots in kinds[cost].items() if k in _MARKERS})
-        handles |= {
-            text: each for each, text in zip(*axes.get_legend_handles_labels(), strict=True)
-        }
+    apart = set_apart(kinds)
+    figure = Figure((max(3.8 * len(kinds), 6.5), 6.6 if apart else 3.7), layout="constrained")
+    rows = figure.subplots(1 + bool(apart), len(kinds), sharey="row", squeeze=False)
+    stars = {}
+    for axes, cost in zip(rows[0], kinds, strict=True):
+        steps = staircase(data, cost)
+        x, y = [each.cost for each in steps], [each.accuracy for each in steps]
+        axes.step(x, y, where="post", color=words.FRONT, linewidth=1, zorder=2.5)
+        _draw(axes, cost, {k: dots for k, dots in kinds[cost].items() if k in _MARKERS})
+        stars[axes] = kinds[cost].get(words.PUBLISHED, [])
+    for axes, cost in zip(rows[1], kinds, strict=True) if apart else ():
+        axes.margins(0.2, 0.12)
+        axes.set_visible(cost in apart)
+        stars[axes] = apart.get(cost, [])
+        _draw(axes, cost, {words.PUBLISHED: apart[cost]} if cost in apart else {})
     if limits := accuracy_range(kinds.values()):
-        panels[0].set_ylim(limits)
-    panels[0].set_ylabel("accuracy")
-    panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+        rows[0, 0].set_ylim(limits)
+    for row, title in zip(rows, (data.goals.label, "published accuracy"), strict=False):
+        row[0].set_ylabel(title)
+        row[0].yaxis.set_major_formatter(PercentFormatter(1))
+    pairs = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in rows.flat)
+    handles: dict[str, Artist] = {text: each for some in pairs for each, text in some}
     if labels := [text for text in words.LEGEND.values() if text in handles]:
         entries = [handles[text] for text in labels]
         figure.legend(
             entries, labels, loc="outside lower center", ncols=3, frameon=False, fontsize=8
         )
+    if any(stars.values()):
+        figure.draw_without_rendering()  # names are placed by where things end up
+        figure.set_layout_engine("none")
+        for axes, dots in stars.items():
+            _name(axes, dots, 72 / figure.dpi)
     return figure
 
 
-def _draw(axes: Axes, data: ReportData, cost: str, kinds: dict[str, list[Dot]]) -> None:
-    steps = staircase(data, cost)
-    x, y = [each.cost for each in steps], [each.accuracy for each in steps]
-    axes.step(x, y, where="post", color=words.FRONT, linewidth=1, zorder=2.5)
+def _name(axes: Axes, dots: list[Dot], points_a_pixel: float) -> None:
+    places, names = [(x.cost, x.accuracy) for x in dots], [x.lines[0] for x in dots]
+    corner, (width, height) = axes.bbox.min, np.array(axes.bbox.size) * points_a_pixel
+    points = [tuple((axes.transData.transform(x) - corner) * points_a_pixel) for x in places]
+    line = {"arrowstyle": "-", "color": words.PUBLISHED, "linewidth": 0.4, "shrinkA": 0}
+    offsets = offsets_for(points, names, (width, height), _LETTER)
+    for name, place, offset in zip(names, places, offsets, strict=True):
+        text = axes.annotate(name, place, offset, textcoords="offset points", arrowprops=line)
+        text.set(ha="center", va="center", fontsize=_LETTER, color="#444444")
+
+
+def _draw(axes: Axes, cost: str, kinds: dict[str, list[Dot]]) -> None:
     for colour, dots in kinds.items():
         shape, size = _MARKERS[colour]
         axes.errorbar(
             [each.cost for each in dots],
             [each.accuracy for each in dots],
-            [each.spread or 0 for each in dots] if colour == words.FINALIZED else None,
+            [each.spread or 0 for each in dots]
+            if colour != words.PUBLISHED and any(x.spread for x in dots)
+            else None,
             fmt=shape,
             color=colour,
             markersize=size,

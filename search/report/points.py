@@ -9,6 +9,7 @@ from search.report.data import ReportData
 from search.study.records import Record
 
 _LEAST_ROOM_BELOW = 0.04  # in accuracy
+_NEAR = 5  # as a ratio of costs
 
 
 class Dot(NamedTuple):
@@ -22,7 +23,7 @@ class Dot(NamedTuple):
 def dots_by_colour(data: ReportData, cost: str) -> dict[str, list[Dot]]:
     """In the order in which to draw them, and only the kinds that there are."""
     on_front = {each.number for each in data.front}
-    searched = [each for each in data.records if not each.is_baseline]
+    searched = [each for each in data.settings if not each.is_baseline]
     beaten = (x for x in searched if x.status == "complete" and x.number not in on_front)
     dots = {
         words.STOPPED: _trials((each for each in searched if each.status == "stopped"), cost),
@@ -33,6 +34,23 @@ def dots_by_colour(data: ReportData, cost: str) -> dict[str, list[Dot]]:
         words.FINALIZED: _finalized(data, cost),
     }
     return {colour: each for colour, each in dots.items() if each}
+
+
+def set_apart(kinds: dict[str, dict[str, list[Dot]]]) -> dict[str, list[Dot]]:
+    """Take out the published points of each cost, if they would squash the search's own."""
+    published = {cost: each.pop(words.PUBLISHED, []) for cost, each in kinds.items()}
+    low, high = accuracy_range(kinds.values()) or (0, 0)
+
+    def is_near(dot: Dot, cost: str) -> bool:
+        own = [x.cost for each in kinds[cost].values() for x in each]
+        is_level = low - (high - low) / 2 <= dot.accuracy <= high + (high - low) / 2
+        return is_level and bool(own) and min(own) / _NEAR <= dot.cost <= max(own) * _NEAR
+
+    if not all(is_near(dot, cost) for cost, dots in published.items() for dot in dots):
+        return {cost: dots for cost, dots in published.items() if dots}
+    for cost, dots in published.items():
+        kinds[cost] = ({words.PUBLISHED: dots} if dots else {}) | kinds[cost]
+    return {}
 
 
 def staircase(data: ReportData, cost: str) -> list[Dot]:
@@ -64,19 +82,21 @@ def is_logarithmic(cost: str) -> bool:
 
 def _trials(records: Iterable[Record], cost: str) -> list[Dot]:
     return [
-        Dot(value, accuracy, None, _describe(each, accuracy), each.number)
+        Dot(value, accuracy, each.spread, _describe(each, accuracy), each.number)
         for each in records
         if (value := each.candidate.cost_metrics[cost]) is not None
-        and (accuracy := each.accuracy) is not None
+        and (accuracy := each.score) is not None
     ]
 
 
 def _describe(record: Record, accuracy: float) -> list[str]:
     config, costs = record.candidate.config, record.candidate.costs
+    seeds = f" over {counted(len(record.runs), 'seed')}" if record.seeds else ""
     return [
         words.name_of(record),
         config.model.summary(),
-        f"{percent(accuracy)} validation, after epoch {len(record.history)}/{config.train.epochs}",
+        f"{percent(accuracy, record.spread)} validation{seeds}, "
+        f"after epoch {len(record.history)}/{config.train.epochs}",
         f"{compact(costs.params)} parameters, {compact(costs.flops)} FLOPs",
     ]
 
@@ -84,7 +104,7 @@ def _describe(record: Record, accuracy: float) -> list[str]:
 def _finalized(data: ReportData, cost: str) -> list[Dot]:
     dots = []
     for trial, final in data.finalized.items():
-        (mean, spread), model = final.accuracy, final.candidate
+        (mean, spread), model = final.score, final.candidate
         if mean is not None and (value := model.cost_metrics[cost]) is not None:
             effort = (
                 f"{counted(len(final.tested), 'seed')} of "

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from search.output.text import compact, counted, percent
 from search.report.data import ReportData
+from search.report.noise import lead_of
 from search.report.words import name_of
 from search.space.candidate import Candidate
+from search.space.goals import ACCURACY
 from search.study.records import Record
 
 _FEWER = {
@@ -22,6 +24,7 @@ _FEWER = {
 }
 _WORTH_SAYING = 1.05  # as a ratio of costs
 _NEARLY = 0.01  # in accuracy
+_NOISE = " That difference is within the noise."
 
 
 class Claim(NamedTuple):
@@ -35,7 +38,32 @@ def summarise(data: ReportData) -> list[Claim]:
         return [_nothing_yet(data)]
     tested = (_tested(each, data) for each in data.baselines)
     validated = (_against(each, data) for each in data.baselines)
-    return [*filter(None, tested), *filter(None, validated), _best(data)]
+    guessing = against_guessing(data)
+    if guessing and data.guess and not data.guess.is_beaten_by(data.front[0].score or 0):
+        return [guessing, *filter(None, tested)]  # which of them is the cheapest no longer matters
+    return [*filter(None, (*tested, *validated, _best(data), guessing))]
+
+
+def against_guessing(data: ReportData) -> Claim | None:
+    if (guess := data.guess) is None or not data.front:
+        return None
+    best, label = data.front[0], data.goals.label
+    if guess.is_beaten_by(best.score or 0):
+        return Claim(
+            f"Always guessing the largest class scores {percent(guess.score)}.",
+            f"That is {label} on validation.",
+        )
+    within = ", which is within the noise" if (best.score or 0) > guess.score else ""
+    return Claim(
+        "The best model is no better than always guessing the largest class.",
+        f"It has {percent(best.score, best.spread)} {label} on validation, and guessing has "
+        f"{percent(guess.score)}{within}. See the warnings of `polynas data`, or train for longer.",
+    )
+
+
+def _is_noise(first: Record, second: Record, data: ReportData) -> bool:
+    ours, theirs = ([each.score or 0 for each in record.runs] for record in (first, second))
+    return first.score != second.score and lead_of(ours, theirs, data.validation_samples).is_noise
 
 
 def _nothing_yet(data: ReportData) -> Claim:
@@ -51,12 +79,17 @@ def _best(data: ReportData) -> Claim:
         f"That is on validation, with {compact(costs.params)} parameters and "
         f"{compact(costs.flops)} FLOPs."
     )
-    floor = (best.accuracy or 0) - _NEARLY
-    near = (x for x in data.eligible if (x.accuracy or 0) >= floor and _are_alike(x, best))
+    floor = (best.score or 0) - _NEARLY
+    near = (x for x in data.eligible if (x.score or 0) >= floor and _are_alike(x, best))
     if (rival := _cheapest(near, best, data)) and (saved := _savings(rival, best, data)):
         evidence += f" Within a point of it is {name_of(rival)}, with {saved}."
+    if (second := next(iter(data.eligible[1:]), None)) and _is_noise(best, second, data):
+        evidence += f" Its lead over {name_of(second)} is within the noise."
     among = " within the constraints" if data.goals.constraints else ""
-    return Claim(f"{name} is the most accurate{among}, at {percent(best.accuracy)}.", evidence)
+    is_best = (
+        "is the most accurate" if best.lead == ACCURACY else f"has the best {data.goals.label}"
+    )
+    return Claim(f"{name} {is_best}{among}, at {percent(best.score, best.spread)}.", evidence)
 
 
 def _against(baseline: Record, data: ReportData) -> Claim | None:
@@ -72,10 +105,13 @@ def _against(baseline: Record, data: ReportData) -> Claim | None:
     else:
         sentence = f"Trial {trial.number} matches {name}, but is no cheaper."
     epochs = counted(trial.candidate.config.train.epochs, "epoch")
+    seeds = f"the trial with {len(trial.runs)} seeds and the baseline " if trial.runs[1:] else ""
     evidence = (
-        f"{percent(trial.accuracy)} against {percent(baseline.accuracy)} on validation, both "
-        f"trained here for {epochs}, once."
+        f"{percent(trial.score, trial.spread)} against {percent(baseline.score)} "
+        f"{data.goals.label} on validation, both trained here for {epochs}, {seeds}once."
     )
+    if _is_noise(trial, baseline, data):
+        evidence += _NOISE
     return Claim(sentence, evidence)
 
 
@@ -93,10 +129,12 @@ def _tested(baseline: Record, data: ReportData) -> Claim | None:
         return None
     ours, saved = finalized[trial.number], _savings(trial, baseline, data)
     epochs = counted(ours.candidate.config.train.epochs, "epoch")
+    first, second = ([x.test_score or 0 for x in each.tested] for each in (ours, theirs))
+    noise = _NOISE if lead_of(first, second, data.sizes.splits.get("test")).is_noise else ""
     return Claim(
-        f"Finalized, trial {trial.number} tests at {percent(*ours.accuracy)} and "
-        f"{name_of(baseline)} at {percent(*theirs.accuracy)}.",
-        (f"It has {saved}. " if saved else "") + f"Both were trained here for {epochs}.",
+        f"Finalized, trial {trial.number} tests at {percent(*ours.score)} and "
+        f"{name_of(baseline)} at {percent(*theirs.score)}.",
+        (f"It has {saved}. " if saved else "") + f"Both were trained here for {epochs}.{noise}",
     )
 
 
@@ -109,7 +147,7 @@ def _are_alike(first: Record, second: Record) -> bool:
 
 
 def _matches(trial: Record, baseline: Record) -> bool:
-    return (trial.accuracy or 0) >= (baseline.accuracy or 0)
+    return (trial.score or 0) >= (baseline.score or 0)
 
 
 def _ratios(trial: Record, other: Record, data: ReportData) -> dict[str, float]:

@@ -10,7 +10,8 @@ from pathlib import Path
 from polynas.files import write_text
 from search import late_imports
 from search.report.data import ReportData
-from search.report.latex import front_table
+from search.report.effects import effects_of
+from search.report.tables import effects_csv, front_table, summary_csv, summary_table
 from search.study.folder import RunFolder
 
 _SECONDS_BETWEEN_WRITES = 20
@@ -27,7 +28,11 @@ def write_report(data: ReportData, folder: RunFolder) -> list[Path]:
         from search.report.page import render_page
         from search.report.picture import front_figure
 
-    write_text(folder.report, render_page(data, folder))
+    effects = effects_of(data.records, data.goals)
+    write_text(folder.summary("csv"), summary_csv(data))
+    write_text(folder.summary("tex"), summary_table(data))
+    write_text(folder.effects, effects_csv(effects))
+    write_text(folder.report, render_page(data, effects, folder))
     write_text(folder.front("tex"), front_table(data))
     figure = front_figure(data)
     for suffix in ("png", "pdf"):

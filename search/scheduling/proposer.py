@@ -18,7 +18,7 @@ from search.scheduling.scheduler import Proposal, Work
 from search.space.candidate import Candidate
 from search.space.dimensions import Point, all_points
 from search.space.distributions import distributions_of
-from search.space.goals import ACCURACY, Metrics
+from search.space.goals import SCORES, Metrics
 from search.space.greedy import greedy_points
 from search.space.matching import nearest_point
 from search.space.space import Space
@@ -127,9 +127,9 @@ class Proposer:
             return
         self._told.add(record.number)
         self._feasible.append(candidate.point)
-        accuracy = record.accuracy and (first or record.accuracy)
+        accuracy = record.score and (first or record.score)
         self._lowest_accuracy = min(self._lowest_accuracy, accuracy or 1)
-        self._tell(trial, record.metrics | {ACCURACY: accuracy})
+        self._tell(trial, record.metrics | {record.lead: accuracy})
 
     def _draw(self) -> Proposal | None:
         """A feasible candidate unlike any so far."""
@@ -186,13 +186,13 @@ class Proposer:
     def _tell(self, trial: optuna.Trial, metrics: Metrics) -> None:
         # What has no accuracy counts as the worst so far: a zero would flatten a GP's scale.
         stand_in = self._lowest_accuracy if self._lowest_accuracy < 1 else 0.0
-        filled = {**metrics, ACCURACY: metrics.get(ACCURACY) or stand_in}
+        filled = {**metrics, **{name: metrics.get(name) or stand_in for name in SCORES}}
         goals = self._space.goals
         if goals.missing(filled):
             self._study.tell(trial, state=TrialState.FAIL)
             return
         for name, excess in goals.excesses(filled).items():
-            if name != ACCURACY or self._space.settings.min_epochs is None:
+            if name not in SCORES or self._space.settings.min_epochs is None:
                 trial.set_constraint(name, excess)
         self._study.tell(trial, [filled[name] or 0.0 for name in goals.objectives])
 

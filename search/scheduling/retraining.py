@@ -14,7 +14,7 @@ from search.space.dimensions import fixed_values
 from search.space.goals import Goals
 from search.space.space import Space
 from search.study.finalized import SOURCE
-from search.study.records import Record, log_costs, numbered, pareto_front
+from search.study.records import Record, log_costs, numbered, pareto_front, settings_of
 
 
 def choose_models(
@@ -22,7 +22,8 @@ def choose_models(
 ) -> list[Record]:
     """The numbered `trials`, a spread of `count` from the front, and every baseline."""
     front = [each for each in pareto_front(records, goals) if not each.is_baseline]
-    named = [numbered(records, trial) for trial in trials]
+    first_of = {x.number: each for each in settings_of(records) for x in each.seeds or [each]}
+    named = [first_of[numbered(records, trial).number] for trial in trials]
     baselines = [each for each in records if each.is_baseline]
     # A config that was tried again has several records, and counts once.
     chosen = [*named, *spread_of(front, count, goals), *baselines]

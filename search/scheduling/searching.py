@@ -113,7 +113,7 @@ class SearchScheduler(Scheduler):
 
     def _resumes(self, record: Record) -> bool:
         # Whether to go on from a rung is the planner's choice.
-        has_reading = bool(self.rungs(record)) and record.accuracy is not None
+        has_reading = bool(self.rungs(record)) and record.score is not None
         return record.is_unfinished and (
             record.is_baseline or not record.is_paused or not has_reading
         )

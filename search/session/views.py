@@ -15,7 +15,7 @@ from search.scheduling.scheduler import Scheduler
 from search.space.space import Space
 from search.study.artifacts import Retention
 from search.study.folder import RunFolder
-from search.study.records import Record, pareto_front
+from search.study.records import Record, pareto_front, settings_of, trial_numbers
 from search.study.store import Store
 from search.tracking.client import DEFAULT_URI, Subject
 from search.tracking.tracker import Tracker
@@ -38,23 +38,24 @@ class Views:
         self._scheduler, self._goals, self._store = scheduler, space.goals, store
         self._folder, self._terminal = folder, terminal
         tree, classes, others = space.to_tree(), space.task.facts.classes, store.read_other_half()
-        self.report = ReportData(tree, classes, others, others, store.split_sizes)
+        self.report = ReportData(tree, classes, others, others, store.sizes)
         subject = Subject(store.search_id, space.name, tree, (space.task.data.name, classes))
         if store.is_final:
             subject, folder = Subject(store.search_id, f"{space.name}-final", tree), folder.final
         self.retention = Retention(folder, store.artifacts, store.search_id)
         self._table, self._progress = TrialTable(folder.table), Progress(scheduler.deadline)
-        self._tracker = Tracker(mlflow or DEFAULT_URI, subject)
-        self._reporter = Reporter(self._folder, self._tracker.attach)
+        self.tracker = Tracker(mlflow or DEFAULT_URI, subject)
+        self._reporter = Reporter(self._folder, self.tracker.attach)
         self._statuses = {each.number: each.status for each in store.records}
         self.front: list[Record] = []
         # The report has a view of the first of these, and `export --he` chooses from the second.
         self._fronts_by: dict[str, list[Record]] = {"he_compatible": [], "he_runnable": []}
         self._always_kept: list[Record] = []
+        self._settings: list[Record] = []  # if seeds are searched
 
     @contextmanager
     def until_ended(self) -> Iterator[None]:
-        with self._tracker.until_ended(self._terminal, self._folder), self._reporter.until_ended():
+        with self.tracker.until_ended(self._terminal, self._folder), self._reporter.until_ended():
             self._take_in(self._store.records)
             self._update(with_table=True)
             try:
@@ -88,20 +89,26 @@ class Views:
             self._terminal.say(trial_line(record) + progress, "yellow" if is_fault else None)
 
     def _take_in(self, ended: Sequence[Record]) -> None:
-        """What has left a front never returns to it, so only its members need comparing."""
+        """What has left a front returns only by another seed, so few trials need comparing."""
         if self._store.is_final:
             self._always_kept += ended
         else:
+            if self._settings or any(each.candidate.setting for each in ended):
+                ended = self._settings = settings_of(self._store.records)
+                self.front, self._always_kept = [], []
+                self._fronts_by = {quality: [] for quality in self._fronts_by}
             self._always_kept += [each for each in ended if each.is_baseline]
             self.front = pareto_front([*self.front, *ended], self._goals)
             for quality, front in self._fronts_by.items():
                 having = [each for each in ended if getattr(each.candidate.costs, quality)]
                 front[:] = pareto_front(front + having, self._goals)
         kept = [*self.front, *itertools.chain(*self._fronts_by.values()), *self._always_kept]
-        self.retention.keep(self._store.records, kept)
+        self.retention.keep(
+            self._store.records, [*(x for each in kept for x in each.runs), *self._settings]
+        )
 
     def _update(self, *, with_table: bool) -> None:
-        records, on_front = tuple(self._store.records), {each.number for each in self.front}
+        records, on_front = tuple(self._store.records), trial_numbers(self.front)
         if self._store.is_final:
             self.report = replace(self.report, finals=records)
         else:
@@ -109,5 +116,5 @@ class Views:
             if with_table:
                 self._table.write(records, on_front)
         self._reporter.show(self.report)
-        self._tracker.show(records, on_front)
+        self.tracker.show(records, on_front)
         self._progress.show(records, self.front, self._scheduler.unstarted)

@@ -1,12 +1,15 @@
 """Something to train: a point of a space, or a baseline."""
 
-from dataclasses import dataclass, field
+import functools
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from polynas.config.resolve import Config
 from polynas.cost.figures import Costs
 from search.space.dimensions import Point
 from search.space.goals import COSTS, RUNNABLE
+
+SEED = "train.seed"
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,18 @@ class Candidate:
     @property
     def key(self) -> str:
         return f"{self.config.identity}/{self.baseline or ''}"
+
+    @functools.cached_property
+    def setting(self) -> str | None:
+        """What it shares with the same training by other seeds, if seeds are searched."""
+        if SEED not in self.searched or self.baseline:
+            return None
+        return replace(self.config, train=self.config.train.changed(seed=0)).identity
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """The searched keys but the seed."""
+        return {key: value for key, value in self.searched.items() if key != SEED}
 
     @property
     def title(self) -> str:

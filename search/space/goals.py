@@ -10,13 +10,15 @@ from pydantic import BeforeValidator, Field, model_validator
 from polynas.config.resolve import section
 from polynas.config.values import Count, Integer, OrNone, Real, Section, Word, as_word
 from polynas.errors import ConfigError, KeyPath, suggest
+from polynas.quality import QUALITIES
 from search.output.text import compact
 
 ACCURACY = "val_accuracy"
+SCORES = tuple(f"val_{name}" for name in QUALITIES)  # maximised, and one of them leads
 RUNNABLE = "he_runnable"
 # Known before training, and minimised.
 COSTS = ("params", "flops", "log2_degree", "latency_ms", "he_depth", "he_seconds")
-METRICS = (ACCURACY, *COSTS, RUNNABLE)
+METRICS = (*SCORES, *COSTS, RUNNABLE)
 DEFAULT_OBJECTIVES = (ACCURACY, "params", "flops")
 _LAST_RUNG = 0.6  # of the epochs
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -97,8 +99,15 @@ class Goals:
         written = tree.get("objectives") or list(DEFAULT_OBJECTIVES)
         names = written if isinstance(written, list) else [written]
         objectives = [_metric(name, ("objectives", index)) for index, name in enumerate(names)]
-        if ACCURACY not in objectives:
-            raise ConfigError(("objectives",), f"must include {ACCURACY}; costs need no training.")
+        if not (scores := [name for name in SCORES if name in objectives]):
+            others = ", ".join(SCORES[1:])
+            problem = f"must include {ACCURACY}, or one of {others}; costs need no training."
+            raise ConfigError(("objectives",), problem)
+        if scores[1:]:
+            problem = (
+                f"only one of {' and '.join(scores)} can lead. The others are recorded anyway."
+            )
+            raise ConfigError(("objectives",), problem)
         if RUNNABLE in objectives:
             raise ConfigError(
                 ("objectives",), f"{RUNNABLE} is true or false; make it a constraint."
@@ -113,17 +122,32 @@ class Goals:
             if not isinstance(bounds, dict):
                 raise ConfigError(at, f"expected {{max: {bounds}}} or {{min: {bounds}}}.")
             constraints[_metric(name, at)] = Bounds.parse(bounds, at)
-        if ACCURACY in constraints and (constraints[ACCURACY].min or 0) > 1:
-            raise ConfigError(("constraints", ACCURACY), "runs from 0 to 1, so 90% is 0.9.")
+        for name in SCORES:
+            if name in constraints and (constraints[name].min or 0) > 1:
+                raise ConfigError(("constraints", name), "runs from 0 to 1, so 90% is 0.9.")
         return cls(tuple(dict.fromkeys(objectives)), constraints)
 
     @property
+    def lead(self) -> str:
+        """The score that is maximised, such as val_f1."""
+        return next(name for name in self.objectives if name in SCORES)
+
+    @property
+    def quality(self) -> str:
+        """The same without its split."""
+        return self.lead.removeprefix("val_")
+
+    @property
+    def label(self) -> str:
+        return QUALITIES[self.quality].label
+
+    @property
     def directions(self) -> list[Literal["maximize", "minimize"]]:
-        return ["maximize" if name == ACCURACY else "minimize" for name in self.objectives]
+        return ["maximize" if name in SCORES else "minimize" for name in self.objectives]
 
     @property
     def costs(self) -> tuple[str, ...]:
-        return tuple(name for name in self.objectives if name != ACCURACY)
+        return tuple(name for name in self.objectives if name not in SCORES)
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -155,8 +179,8 @@ class Goals:
 
 
 def _metric(name: Any, at: KeyPath) -> str:
-    if as_word(name) == "test_accuracy":
-        raise ConfigError(at, f"the test split never chooses anything. Use {ACCURACY}.")
+    if (twin := str(as_word(name)).replace("test_", "val_")) in SCORES and twin != as_word(name):
+        raise ConfigError(at, f"the test split never chooses anything. Use {twin}.")
     if as_word(name) not in METRICS:
         raise ConfigError(at, f"unknown metric {name!r}. {suggest(name, METRICS)}")
     return str(as_word(name))

@@ -38,6 +38,7 @@ from workers.engines import require_engine
 DEFAULT_TRIALS = 100
 
 _DRAWS_TO_FIND_A_FIT = 100
+_LONGEST_NAME = 500
 _DRAWN_KEYS = ("base", "data", "model", "train")
 _SPACE_KEYS = (*CONFIG_KEYS, "objectives", "constraints", "baselines", "search")
 _BASELINE_KEYS = ("name", "base", "model", "train")
@@ -261,4 +262,6 @@ def _read(path: Path) -> Document:
 def _name(written: Any, source: str) -> str:
     if isinstance(written, dict | list):
         raise ConfigError(("name",), "expected a word or two.")
+    if len(str(written)) > _LONGEST_NAME:
+        raise ConfigError(("name",), f"has over {_LONGEST_NAME} characters, which MLflow refuses.")
     return str(written) if written not in (None, "") else Path(source).stem

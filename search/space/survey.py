@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from search.space.goals import COSTS
 from search.space.space import Space
 
 SAMPLE_SIZE = 200
+_SECONDS_OF_DRAWING = 10
 _DRAWS_BEFORE_GIVING_UP = 500
 
 
@@ -50,8 +52,11 @@ class Survey:
 def survey(space: Space) -> Survey:
     """Every point of a small space, or a random sample of a large one."""
     found = Survey(space)
+    deadline = time.monotonic() + _SECONDS_OF_DRAWING
     for point in itertools.islice(points_to_try(space, SAMPLE_SIZE, random.Random(0)), SAMPLE_SIZE):
         found.visit(point)
+        if time.monotonic() > deadline:  # deep networks take seconds each
+            break
     if not found.feasible:
         require_feasible(space)
     return found

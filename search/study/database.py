@@ -15,10 +15,11 @@ from sqlalchemy import URL, create_engine, make_url, text
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 from sqlalchemy.pool import NullPool
 
-from polynas.errors import InputError, RunError, cause_of, require_known_version
+from polynas.errors import ConfigError, InputError, RunError, cause_of, require_known_version
 from polynas.files import write_text
 from search.output.text import without_password
 from search.study.folder import RunFolder
+from search.study.sqlite import sqlite_fault
 
 _FORMAT_VERSION = 1
 _CONNECTION = {"connect_timeout": 10}
@@ -68,8 +69,10 @@ class Database:
             note = {"format_version": _FORMAT_VERSION, "url": str(url), "prefix": self.prefix}
             write_text(folder.database_note, json.dumps(note, indent=2) + "\n")
 
-    def open(self) -> RDBStorage:
+    def open(self, *, create: bool = True) -> RDBStorage:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
+        if self._is_a_file and not self.is_missing:
+            self._require_whole(may_be_empty=create)
         # A connection that came back by itself would be one without the lock.
         options = {"connect_args": _CONNECTION, "pool_pre_ping": False}
         try:
@@ -77,6 +80,35 @@ class Database:
             return RDBStorage(url, engine_kwargs=None if self._is_a_file else options)
         except (SQLAlchemyError, StorageInternalError) as error:
             raise InputError(f"{self} cannot be opened: {_cause(error)}.") from None
+        except (RuntimeError, ValueError, AssertionError, LookupError) as error:  # of its schema
+            raise self.damaged(_cause(error)) from None
+
+    def damaged(self, cause: str) -> InputError:
+        return InputError(
+            f"{self} is damaged: {cause}. Restore it from a backup, or start another search with "
+            "--out. The bundles and trials.csv beside it are as they were."
+        )
+
+    def _require_whole(self, *, may_be_empty: bool) -> None:
+        if fault := sqlite_fault(file := Path(str(self.url.database))):
+            raise self.damaged(fault)
+        if not (may_be_empty or file.stat().st_size):
+            raise self.damaged("it is empty")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            raise self.damaged(cause_of(error)) from None
+        except InputError:
+            raise
+        except (SQLAlchemyError, StorageInternalError) as error:
+            if self._is_a_file and "locked" not in str(error):
+                raise self.damaged(_cause(error)) from None
+            raise RunError(f"cannot read {self}: {_cause(error)}.") from None
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise self.damaged(_cause(error)) from None
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -26,12 +26,12 @@ class Finalized:
 
     @property
     def tested(self) -> list[Record]:
-        return [each for each in self.runs if each.test_accuracy is not None]
+        return [each for each in self.runs if each.test_score is not None]
 
     @property
-    def accuracy(self) -> tuple[float | None, float | None]:
+    def score(self) -> tuple[float | None, float | None]:
         """On the test split: the mean and the standard deviation over seeds."""
-        return mean_and_spread(each.test_accuracy for each in self.runs)
+        return mean_and_spread(each.test_score for each in self.runs)
 
 
 def finalized_by_trial(finals: Iterable[Record]) -> dict[int, Finalized]:

@@ -1,5 +1,6 @@
 """A run folder: where things go in it, and who may write to it."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +10,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from polynas.errors import InputError
-from polynas.files import make_folder
+from polynas.files import make_folder, remove_leftovers, write_text
+from polynas.seals import is_intact, sealed
 from workers.storage import bundle_name
 
-_LOCK = ".lock"
+_LOCK, _OWNER = ".lock", ".search.json"
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,10 @@ class RunFolder:
 
     @classmethod
     def choose(cls, out: str | Path | None, name: str) -> "RunFolder":
-        plain_name = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100] or "search"
+        plain_name = (
+            re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100].encode()[:250].decode(errors="ignore")
+            or "search"
+        )
         return cls.at(out or Path("runs") / plain_name)
 
     @property
@@ -53,6 +58,14 @@ class RunFolder:
         """The front for a paper, as png, pdf or tex."""
         return self.path / f"front.{suffix}"
 
+    def summary(self, suffix: str) -> Path:
+        """A row for each setting, as csv or tex."""
+        return self.path / f"summary.{suffix}"
+
+    @property
+    def effects(self) -> Path:
+        return self.path / "effects.csv"
+
     @property
     def log(self) -> Path:
         return self.path / "search.log"
@@ -70,6 +83,25 @@ class RunFolder:
     def holds_a_search(self) -> bool:
         return self.database.exists() or self.database_note.exists()
 
+    @property
+    def has_results(self) -> bool:
+        return self.owner is not None or self.table.exists() or (self.path / "models").exists()
+
+    @property
+    def owner(self) -> str | None:
+        """The first id of the search whose files these are, if that is noted and readable."""
+        try:
+            note = json.loads((self.path / _OWNER).read_bytes())
+        except (OSError, ValueError):
+            return None
+        return str(note["id"]) if is_intact(note) else None
+
+    def note_owner(self, first_id: str) -> None:
+        if self.owner is None:
+            write_text(
+                self.path / _OWNER, json.dumps(sealed({"format_version": 1, "id": first_id}))
+            )
+
     def bundle(self, number: int) -> Path:
         return self.path / bundle_name(number)
 
@@ -77,12 +109,18 @@ class RunFolder:
         """A search overwrites and deletes in its folder, so it must not adopt someone's files."""
         if self.holds_a_search:
             return
-        files = (self.space, self.table, self.report, *map(self.front, ("png", "pdf", "tex")))
+        files: tuple[Path, ...] = (
+            self.space,
+            self.table,
+            self.report,
+            *map(self.front, ("png", "pdf", "tex")),
+        )
+        files += (*map(self.summary, ("csv", "tex")), self.effects)
         for name in (*(each.name for each in files), "models", "checkpoints"):
             if (self.path / name).exists():
                 raise InputError(
-                    f"{self.path} is not a run folder, and a search would replace its {name}. "
-                    "Choose another with --out."
+                    f"{self.path} is not a run folder (it has no {self.database.name}), and a "
+                    f"search would replace its {name}. Choose another with --out."
                 )
 
     @contextmanager
@@ -96,4 +134,7 @@ class RunFolder:
                 "Wait for it, or choose another --out."
             ) from None
         with held:
+            for pattern in ("models/*/", "checkpoints/*/", "final/models/*/"):
+                for each in self.path.glob(pattern):
+                    remove_leftovers(each)
             yield

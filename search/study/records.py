@@ -3,13 +3,15 @@
 import dataclasses
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import cast
 
 import moocore
 
 from polynas.errors import InputError
+from search.output.text import mean_and_spread
 from search.space.candidate import Candidate
-from search.space.goals import ACCURACY, Goals, Metrics
+from search.space.goals import ACCURACY, SCORES, Goals, Metrics
 from search.strategy.curves import Curve, State
 from workers.results import Epoch, Report, Status
 
@@ -31,8 +33,10 @@ class Record:
     status: Status = "running"
     history: tuple[Epoch, ...] = ()
     error: str | None = None
-    test_accuracy: float | None = None  # only of a final training
+    tested: Metrics = field(default_factory=dict)  # only of a final training, such as test_f1
     is_paused: bool = False  # stopped, but with a checkpoint from which it may go on
+    lead: str = ACCURACY  # the score by which its search judges it
+    seeds: tuple["Record", ...] = ()  # if it stands for a setting: all the trials of that
 
     @property
     def is_unfinished(self) -> bool:
@@ -47,17 +51,42 @@ class Record:
         return sum(epoch["seconds"] for epoch in self.history)
 
     @property
-    def accuracy(self) -> float | None:
-        """The latest. A trial that broke has none, whatever it reached before."""
-        if self.status not in ("running", "complete", "stopped"):
-            return None
-        measured = (epoch["val_accuracy"] for epoch in reversed(self.history))
-        return next((each for each in measured if each is not None), None)
+    def readings(self) -> list[tuple[int, float]]:
+        """Each epoch that was validated, and its score."""
+        scores = ((x["epoch"], cast(float | None, x.get(self.lead))) for x in self.history)
+        return [(epoch, score) for epoch, score in scores if score is not None]
+
+    @property
+    def score(self) -> float | None:
+        return self._latest.get(self.lead)
+
+    @property
+    def runs(self) -> list["Record"]:
+        """The complete trials that it stands for."""
+        return [each for each in self.seeds or [self] if each.status == "complete"]
+
+    @property
+    def spread(self) -> float | None:
+        """The standard deviation of the score over seeds."""
+        return mean_and_spread(each.score for each in self.runs)[1] if self.seeds else None
+
+    @property
+    def test_score(self) -> float | None:
+        return self.tested.get(self.lead.replace("val_", "test_"))
+
+    @property
+    def _latest(self) -> Metrics:
+        """A trial that broke has no scores, whatever it reached before."""
+        if self.seeds and (runs := self.runs):
+            return {x: mean_and_spread(run._latest.get(x) for run in runs)[0] for x in SCORES}
+        is_sound = self.status in ("running", "complete", "stopped")
+        validated = (x for x in reversed(self.history) if x["val_accuracy"] is not None)
+        return cast(Metrics, next(validated, {})) if is_sound else {}
 
     @property
     def metrics(self) -> dict[str, float | None]:
-        tested = {} if self.test_accuracy is None else {"test_accuracy": self.test_accuracy}
-        return {ACCURACY: self.accuracy, **tested, **self.candidate.cost_metrics}
+        scores = dict(zip(SCORES, map(self._latest.get, SCORES), strict=True))
+        return {**scores, **self.tested, **self.candidate.cost_metrics}
 
     def reported(self, report: Report) -> "Record":
         return dataclasses.replace(
@@ -65,14 +94,13 @@ class Record:
             status=report["status"],
             history=tuple(report["history"]),
             error=report["error"],
-            test_accuracy=report.get("test_accuracy"),
+            tested={k: cast(float, x) for k, x in report.items() if k.startswith("test_")},
             is_paused=report.get("paused", report["error"] == _FORMAT_1_PAUSE),
         )
 
     def curve(self, goals: Goals | None = None, rungs: Sequence[int] = ()) -> Curve:
         """As the sampler and the stopping rule see it. Without `goals`, it has no costs."""
-        train, done = self.candidate.config.train, len(self.history)
-        validated = [(x["epoch"], a) for x in self.history if (a := x["val_accuracy"]) is not None]
+        train, done, validated = self.candidate.config.train, len(self.history), self.readings
 
         def work(epochs: int) -> float:
             return epochs - (1 - _WORK_OF_A_SMALL_EPOCH) * min(epochs, train.small_epochs)
@@ -100,18 +128,37 @@ def log_costs(metrics: Metrics, goals: Goals) -> tuple[float, ...]:
     return tuple(x if name == "log2_degree" else math.log(x + 1e-3) for name, x in costs.items())
 
 
+def settings_of(records: Iterable[Record]) -> list[Record]:
+    """Trials that differ only in their seed become one, under the first that is complete."""
+    groups: dict[str | int, list[Record]] = {}
+    for record in records:
+        for each in record.seeds or [record]:
+            groups.setdefault(each.candidate.setting or each.number, []).append(each)
+    settings = []
+    for group in groups.values():
+        group.sort(key=lambda each: each.number)
+        first = next((each for each in group if each.status == "complete"), group[0])
+        settings.append(dataclasses.replace(first, seeds=tuple(group)) if group[1:] else first)
+    return settings
+
+
+def trial_numbers(settings: Iterable[Record]) -> set[int]:
+    return {run.number for each in settings for run in each.runs}
+
+
 def eligible_among(records: Iterable[Record], goals: Goals) -> list[Record]:
-    """The complete trials within the constraints, most accurate first."""
-    found = (x for x in records if x.status == "complete" and not goals.objection(x.metrics))
-    return sorted(found, key=lambda each: (-(each.accuracy or 0), each.number))
+    """The complete settings within the constraints, the best first."""
+    complete = (each for each in settings_of(records) if each.status == "complete")
+    found = (each for each in complete if not goals.objection(each.metrics))
+    return sorted(found, key=lambda each: (-(each.score or 0), each.number))
 
 
 def pareto_front(records: Iterable[Record], goals: Goals) -> list[Record]:
-    """The eligible trials that no other beats, most accurate first."""
+    """The eligible settings that no other beats, the best first."""
     if not (eligible := eligible_among(records, goals)):
         return []
     points = [[each.metrics[name] for name in goals.objectives] for each in eligible]
-    maximise = [name == ACCURACY for name in goals.objectives]
+    maximise = [name in SCORES for name in goals.objectives]
     # moocore wants two objectives or more, and repeating one changes nothing.
     on_front = moocore.is_nondominated(
         [[*point, point[0]] for point in points],

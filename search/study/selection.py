@@ -1,9 +1,9 @@
-"""Chooses one model from a run folder. Only validation accuracy takes part."""
+"""Chooses one model from a run folder. Only validation takes part."""
 
 from pathlib import Path
 from typing import NamedTuple
 
-from polynas.bundle import is_bundle
+from polynas.bundle import Bundle, is_bundle
 from polynas.config.document import to_yaml
 from polynas.errors import InputError
 from polynas.files import write_text
@@ -29,12 +29,26 @@ def choose(folder: RunFolder, run: StoredRun, rule: Rule, *, search_weights: boo
     ranked = _ranked(run, rule) if rule.trial is None else [numbered(run.records, rule.trial)]
     for record in ranked:
         # The first seed, since taking the best would let the test split choose.
-        for final in finalized[record.number].tested if record.number in finalized else ():
-            if is_bundle(bundle := folder.final.bundle(final.number)):
-                return Chosen(record, bundle, final, ranked[0])
-        if record.status == "complete" and is_bundle(bundle := folder.bundle(record.number)):
-            return Chosen(record, bundle, record, ranked[0])
+        finals = [
+            y
+            for x in record.seeds or [record]
+            if x.number in finalized
+            for y in finalized[x.number].tested
+        ]
+        for home, trainings in ((folder.final, finals), (folder, record.runs)):
+            for training in trainings:
+                if is_bundle(bundle := home.bundle(training.number)):
+                    _require_from(training, bundle)
+                    return Chosen(record, bundle, training, ranked[0])
     raise InputError(_how_to_recreate(ranked[0], folder))
+
+
+def _require_from(training: Record, folder: Path) -> None:
+    bundle = Bundle.read(folder, trust_builder=True)  # which imports nothing yet
+    scores = {x: training.metrics.get(x) for x in ("val_accuracy", "test_accuracy")}
+    is_same = bundle.config.identity == training.candidate.config.identity
+    if not is_same or any(bundle.metrics.get(name) != x for name, x in scores.items()):
+        raise InputError(f"{folder} is not the model that this search trained there. Remove it.")
 
 
 def _meets(record: Record, rule: Rule) -> bool:
@@ -42,7 +56,7 @@ def _meets(record: Record, rule: Rule) -> bool:
     return (
         (rule.max_params is None or costs.params <= rule.max_params)
         and (rule.max_flops is None or costs.flops <= rule.max_flops)
-        and (record.accuracy or 0) >= (rule.min_accuracy or 0)
+        and (record.score or 0) >= (rule.min_accuracy or 0)
         and (not rule.he or bool(costs.he_runnable))
     )
 
@@ -56,7 +70,7 @@ def _ranked(run: StoredRun, rule: Rule) -> list[Record]:
 
     def order(record: Record) -> tuple[float, ...]:
         costs = [record.metrics[name] or 0 for name in (*goals.costs, "params")]
-        accuracy = -(record.accuracy or 0)
+        accuracy = -(record.score or 0)
         return (accuracy, *costs) if rule.min_accuracy is None else (*costs, accuracy)
 
     return sorted(allowed, key=order)
@@ -69,8 +83,8 @@ def _what_there_is(complete: list[Record], rule: Rule) -> str:
     costs = [each.candidate.costs for each in pool]
     return (
         f"The fewest parameters are {compact(min(each.params for each in costs))}, the fewest "
-        f"FLOPs {compact(min(each.flops for each in costs))}, and the best validation accuracy "
-        f"is {percent(max(each.accuracy or 0 for each in pool))}."
+        f"FLOPs {compact(min(each.flops for each in costs))}, and the best {pool[0].lead} "
+        f"is {percent(max(each.score or 0 for each in pool))}."
     )
 
 

@@ -8,30 +8,38 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
+from polynas.config.datasets import LAYOUT_KEYS
 from polynas.config.document import leaves
 from polynas.cost.latency import latency_device
 from polynas.errors import InputError
+from polynas.seals import SEAL, sealed
 from search.space.candidate import Candidate
 from search.space.distributions import distributions_of
 from search.space.space import Space
 from search.study.database import Database
+from search.study.folder import RunFolder
 from search.study.optuna_internals import add_trial
 from search.study.records import Record
 from search.study.stored import (
+    DESCRIPTION,
     FINAL_STUDY,
     FORMAT_VERSION,
-    SPLIT_SIZES,
+    SIZES,
     STUDY,
+    Sizes,
+    checksum_of,
     description_of,
     he_costs_of,
+    lack_of_a_study,
     read_records,
     read_trials,
 )
 from workers.results import Report
 
 _OPTUNA_STATES = {"complete": TrialState.COMPLETE, "stopped": TrialState.PRUNED}
-# A search may be renamed, extended, given another sampler, or have its data moved.
-_FREE_TO_CHANGE = ("name", "search.", "data.path")
+# A search may be renamed, extended, given another sampler, or have its data moved. The
+# data's digest shows whether other keys for finding it have changed what is found.
+_FREE_TO_CHANGE = ("name", "search.", "data.path", *(f"data.{key}" for key in LAYOUT_KEYS))
 
 
 class Store:
@@ -40,6 +48,7 @@ class Store:
     def __init__(
         self,
         database: Database,
+        folder: RunFolder,
         space: Space,
         data_digest: str,
         *,
@@ -48,24 +57,37 @@ class Store:
         started: float | None = None,
     ) -> None:
         """`started` is when this launch began, by `time.monotonic()`."""
-        self._database = database
+        self._database, self._folder = database, folder
         self._space = space
         self.data_digest = data_digest
         self.is_final = is_final
         self._distributions = distributions_of(space.template)
-        self._storage = database.open()
-        self._search = self._study = self._load(STUDY, space.goals.directions)
-        with database.writing():
-            described = self._claim(data_digest, artifacts)
+        if folder.has_results:
+            self._storage = database.open(create=False)
+            with database.reading():
+                if database.prefix + STUDY not in optuna.get_all_study_names(self._storage):
+                    raise lack_of_a_study(folder, database)
+        else:
+            self._storage = database.open()
+        with database.reading():
+            self._search = self._study = self._load(STUDY, space.goals.directions)
+            stored = description_of(self._study, database, folder)
+            trials = read_trials(self._storage, self._study, space.goals.lead)
+            self.sizes = Sizes.of(self._study)
+        if stored is None and (trials or folder.has_results):
+            raise lack_of_a_study(folder, database)
+        described = self._claim(stored, data_digest, artifacts)
+        folder.note_owner(described["first_id"])
         self.search_id = str(described["id"])
         self.artifacts: str | None = described["artifacts"]
         if is_final:
             self._study = self._load(FINAL_STUDY, ["maximize"])
             self.search_id += "-final"
+            with database.reading():
+                trials = read_trials(self._storage, self._study, space.goals.lead)
         self._seconds: float = self._study.user_attrs.get("seconds", 0.0)
         self.origin = (time.monotonic() if started is None else started) - self._seconds
         """Of a clock that runs on from earlier launches, as the count of trials does."""
-        trials = read_trials(self._storage, self._study)
         self._trial_ids = [each.trial_id for each in trials]
         self.records = [each.record for each in trials]
         for trial in trials:
@@ -78,30 +100,30 @@ class Store:
                 self._study.set_user_attr("seconds", now - self.origin)
             self._seconds = now - self.origin
 
-    def note_split_sizes(self, sizes: dict[str, int]) -> None:
+    def note_sizes(self, sizes: Sizes) -> None:
         with self._database.writing():
-            self._search.set_user_attr(SPLIT_SIZES, sizes)
-
-    @property
-    def split_sizes(self) -> dict[str, int]:
-        return dict(self._search.user_attrs.get(SPLIT_SIZES, {}))
+            self._search.set_user_attr(SIZES, sealed(sizes._asdict()))
+        self.sizes = sizes
 
     def add(self, candidate: Candidate, sampler_state: dict[str, int]) -> Record:
-        record = Record(len(self.records), candidate, time.time(), sampler_state)
+        record = Record(
+            len(self.records), candidate, time.time(), sampler_state, lead=self._space.goals.lead
+        )
+        attributes = {
+            "config": candidate.config.to_tree(),
+            "costs": dataclasses.asdict(candidate.costs),
+            "latency_ms": candidate.latency_ms,
+            "searched": candidate.searched,
+            "baseline": candidate.baseline,
+            "started": record.started,
+            "sampler_state": sampler_state,
+        }
         # One transaction, so a crash leaves the whole trial or nothing.
         trial = optuna.create_trial(
             state=TrialState.RUNNING,
             params=dict(candidate.point),
             distributions={name: self._distributions[name] for name in candidate.point},
-            user_attrs={
-                "config": candidate.config.to_tree(),
-                "costs": dataclasses.asdict(candidate.costs),
-                "latency_ms": candidate.latency_ms,
-                "searched": candidate.searched,
-                "baseline": candidate.baseline,
-                "started": record.started,
-                "sampler_state": sampler_state,
-            },
+            user_attrs=attributes | {SEAL: checksum_of(candidate.point, attributes)},
         )
         with self._database.writing():
             self._trial_ids.append(add_trial(self._study, trial))
@@ -111,7 +133,7 @@ class Store:
     def update(self, number: int, report: Report) -> Record:
         record = self.records[number].reported(report)
         with self._database.writing():
-            self._storage.set_trial_user_attr(self._trial_ids[number], "report", dict(report))
+            self._storage.set_trial_user_attr(self._trial_ids[number], "report", sealed(report))
             self._settle(record)
         self.records[number] = record
         return record
@@ -119,7 +141,8 @@ class Store:
     def read_other_half(self) -> list[Record]:
         """A search's final trainings, or the search that final trainings came from."""
         name = STUDY if self.is_final else FINAL_STUDY
-        return read_records(self._storage, self._database.prefix + name)
+        with self._database.reading():
+            return read_records(self._storage, self._database.prefix + name, self._space.goals.lead)
 
     def close(self) -> None:
         self._storage.remove_session()
@@ -137,20 +160,21 @@ class Store:
         if record.is_unfinished:
             return
         state = _OPTUNA_STATES.get(record.status, TrialState.FAIL)
-        names = ("test_accuracy",) if self.is_final else self._space.goals.objectives
-        values = [record.metrics.get(name) for name in names]
+        objectives = map(record.metrics.get, self._space.goals.objectives)
+        values = [record.test_score] if self.is_final else list(objectives)
         # Only a baseline can lack an objective, as a ReLU network lacks a degree.
         known = [float("inf") if value is None else float(value) for value in values]
         self._storage.set_trial_state_values(
             self._trial_ids[record.number], state, known if state == TrialState.COMPLETE else None
         )
 
-    def _claim(self, data_digest: str, artifacts: str | None) -> dict[str, Any]:
+    def _claim(
+        self, stored: dict[str, Any] | None, data_digest: str, artifacts: str | None
+    ) -> dict[str, Any]:
         """Mark a new database as this search's, or make sure that an old one is."""
         tree, database = self._space.to_tree(), self._database
         # On a server, it is the name that tells one search from another.
         another = "another name" if database.prefix else "--out"
-        stored = description_of(self._study, database)
         if stored is None:
             stored = {"id": uuid.uuid4().hex, "data": data_digest}
             stored["he_costs"] = dataclasses.asdict(self._space.he_costs)
@@ -160,11 +184,15 @@ class Store:
                 "To continue it, undo the change or give --space the space.yaml in its run folder. "
                 f"Or start another with {another}."
             )
-        elif stored["data"] != data_digest:
+        elif change := data_change(stored["data"], data_digest):
             raise InputError(
-                f"{database} holds a search on other data than is now in {self._space.task.label}. "
-                f"Start another with {another}."
+                f"{database} holds a search on other data than is now in {self._space.task.label}: "
+                f"{change}. Undo that, or start another with {another}."
             )
+        stored["data"] = data_digest
+        stored.setdefault("first_id", stored["id"])
+        if not database.prefix:
+            _part_from_original(stored, self._folder)
         if self._space.measures_latency and not self.is_final:
             device = stored.setdefault("latency_device", latency_device())
             if device != latency_device():
@@ -180,8 +208,29 @@ class Store:
         home = str(self._space.document.folder)  # where a user's builder may be
         stored |= {"space": tree, "home": home, "classes": self._space.task.facts.classes}
         stored["format_version"] = FORMAT_VERSION  # so that an older release leaves it alone
-        self._study.set_user_attr("polynas", stored)
+        with database.writing():
+            self._study.set_user_attr(DESCRIPTION, sealed(stored))
         return stored
+
+
+def data_change(before: str, now: str) -> str | None:
+    """Between two digests. Format 1's has only the part before the dot."""
+    if before in (now, now.partition(".")[0]):
+        return None
+    is_same = before.partition(".")[0] == now.partition(".")[0]
+    return "its class names or groups differ" if is_same else "its samples or labels differ"
+
+
+def _part_from_original(stored: dict[str, Any], folder: RunFolder) -> None:
+    """A copy gets an id of its own, and with that its own runs in MLflow and its own artifacts.
+
+    A folder that was renamed keeps its inode, and one that was restored keeps its path.
+    """
+    place = {"path": str(folder.path), "inode": folder.path.stat().st_ino}
+    before = stored.get("place", place)
+    if before["path"] != place["path"] and before["inode"] != place["inode"]:
+        stored["id"] = uuid.uuid4().hex
+    stored["place"] = place
 
 
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:

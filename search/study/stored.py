@@ -1,7 +1,7 @@
 """Reads a search back from its database. It does not need the data."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import optuna
 from optuna.storages import RDBStorage
@@ -11,16 +11,44 @@ from polynas.config.resolve import Config
 from polynas.cost.figures import Costs
 from polynas.errors import InputError, require_known_version
 from polynas.he.timing import OperationCosts, operation_costs
+from polynas.seals import SEAL, is_intact, sha256_of
 from search.space.candidate import Candidate
 from search.space.dimensions import Point
+from search.space.goals import Goals
 from search.study.database import Database
 from search.study.folder import RunFolder
 from search.study.optuna_internals import trial_rows
 from search.study.records import Record
+from workers.results import Report
 
-FORMAT_VERSION = 2  # it says whether a trial is paused, and how he_seconds is estimated
+# It has checksums, and says whether a trial is paused and how he_seconds is estimated.
+FORMAT_VERSION = 2
 STUDY, FINAL_STUDY = "search", "final"
-SPLIT_SIZES = "split_sizes"
+DESCRIPTION, SIZES = "polynas", "sizes"
+FIXED_ATTRIBUTES = (
+    "config",
+    "costs",
+    "latency_ms",
+    "searched",
+    "baseline",
+    "started",
+    "sampler_state",
+)
+
+
+class Sizes(NamedTuple):
+    """Of the data, as far as they were noted."""
+
+    splits: dict[str, int] = {}  # noqa: RUF012 (it is never changed)
+    validated: tuple[int, ...] = ()  # for each class
+    largest: int = 0  # the class with the most training samples
+
+    @classmethod
+    def of(cls, study: optuna.Study) -> "Sizes":
+        if (noted := study.user_attrs.get(SIZES)) is None:
+            return cls(study.user_attrs.get("split_sizes", {}))  # of format 1
+        noted = _checked(noted)
+        return cls(noted["splits"], tuple(noted["validated"]), noted["largest"])
 
 
 class StoredRun(NamedTuple):
@@ -29,8 +57,10 @@ class StoredRun(NamedTuple):
     classes: int
     records: list[Record]
     finals: list[Record]  # what `finalize` has trained
-    split_sizes: dict[str, int]
+    sizes: Sizes
     he_costs: OperationCosts
+    data_digest: str
+    artifacts: str | None
 
 
 class StoredTrial(NamedTuple):
@@ -40,29 +70,48 @@ class StoredTrial(NamedTuple):
 
 
 def read_run(folder: RunFolder, study_db: str | None = None) -> StoredRun:
-    not_a_run = InputError(f"{folder.path} is not a run folder.")
     if (database := Database.of(folder, study_db)).is_missing:
-        raise not_a_run
-    storage = database.open()
+        raise lack_of_a_study(folder, database)
+    storage = database.open(create=False)
     try:
-        study = _existing(storage, database.prefix + STUDY)
-        if study is None or (stored := description_of(study, database)) is None:
-            raise not_a_run
-        records, finals = (read_records(storage, database.prefix + x) for x in (STUDY, FINAL_STUDY))
-        split_sizes = study.user_attrs.get(SPLIT_SIZES, {})
+        with database.reading():
+            study = _existing(storage, database.prefix + STUDY)
+            if study is None or (stored := description_of(study, database, folder)) is None:
+                raise lack_of_a_study(folder, database)
+            names, lead = (STUDY, FINAL_STUDY), Goals.parse(stored["space"]).lead
+            records, finals = (read_records(storage, database.prefix + x, lead) for x in names)
+            document = Document.of(stored["space"], f"the search in {folder.path}")
+            document.folder = Path(stored["home"])
+            return StoredRun(
+                stored["id"],
+                document,
+                stored["classes"],
+                records,
+                finals,
+                Sizes.of(study),
+                he_costs_of(stored),
+                stored["data"],
+                stored.get("artifacts"),
+            )
     finally:
         storage.engine.dispose()
-    document = Document.of(stored["space"], str(folder.space))
-    document.folder = Path(stored["home"])
-    return StoredRun(
-        stored["id"], document, stored["classes"], records, finals, split_sizes, he_costs_of(stored)
-    )
 
 
-def description_of(study: optuna.Study, database: Database) -> dict[str, Any] | None:
-    stored: dict[str, Any] | None = study.user_attrs.get("polynas")
-    if stored is not None:
-        require_known_version(stored["format_version"], FORMAT_VERSION, database)
+def lack_of_a_study(folder: RunFolder, database: Database) -> InputError:
+    if not folder.has_results:
+        return InputError(f"{folder.path} is not a run folder.")
+    return database.damaged(f"it does not hold the search whose results are in {folder.path}")
+
+
+def description_of(
+    study: optuna.Study, database: Database, folder: RunFolder
+) -> dict[str, Any] | None:
+    if DESCRIPTION not in study.user_attrs:
+        return None
+    stored = _checked(study.user_attrs[DESCRIPTION])
+    require_known_version(stored["format_version"], FORMAT_VERSION, database)
+    if folder.owner not in (None, stored.get("first_id", stored["id"])):
+        raise database.damaged(f"it holds another search than the one in {folder.path}")
     return stored
 
 
@@ -72,16 +121,32 @@ def he_costs_of(description: dict[str, Any]) -> OperationCosts:
     return operation_costs("seal") if stored is None else OperationCosts(**stored)
 
 
-def read_records(storage: RDBStorage, study_name: str) -> list[Record]:
+def read_records(storage: RDBStorage, study_name: str, lead: str) -> list[Record]:
     study = _existing(storage, study_name)
-    return [] if study is None else [each.record for each in read_trials(storage, study)]
+    return [] if study is None else [each.record for each in read_trials(storage, study, lead)]
 
 
-def read_trials(storage: RDBStorage, study: optuna.Study) -> list[StoredTrial]:
-    return [
-        StoredTrial(at, state.is_finished(), _record(number, point, attributes))
-        for at, number, state, point, attributes in trial_rows(storage, study)
-    ]
+def read_trials(storage: RDBStorage, study: optuna.Study, lead: str) -> list[StoredTrial]:
+    trials: list[StoredTrial] = []
+    for at, number, state, point, attributes in trial_rows(storage, study):
+        record = _record(number, point, attributes, lead)
+        if number != len(trials) or (state.is_finished() and "report" not in attributes):
+            raise ValueError(f"a part of trial {len(trials)} is missing")
+        trials.append(StoredTrial(at, state.is_finished(), record))
+    return trials
+
+
+def checksum_of(point: Point, attributes: dict[str, Any]) -> str:
+    """Of what never changes in a trial. Optuna keeps a number as a float, and may round it."""
+    rounded = {k: x if isinstance(x, str) else f"{x:.9g}" for k, x in point.items()}
+    return sha256_of([rounded, *(attributes[name] for name in FIXED_ATTRIBUTES)])
+
+
+def _checked(tree: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has no checksums."""
+    if SEAL in tree and not is_intact(tree):
+        raise ValueError("a record does not match its checksum")
+    return {key: value for key, value in tree.items() if key != SEAL}
 
 
 def _existing(storage: RDBStorage, name: str) -> optuna.Study | None:
@@ -91,7 +156,9 @@ def _existing(storage: RDBStorage, name: str) -> optuna.Study | None:
         return None
 
 
-def _record(number: int, point: Point, stored: dict[str, Any]) -> Record:
+def _record(number: int, point: Point, stored: dict[str, Any], lead: str) -> Record:
+    if SEAL in stored and stored[SEAL] != checksum_of(point, stored):
+        raise ValueError(f"trial {number} does not match its checksum")
     candidate = Candidate(
         Config.from_tree(stored["config"]),
         Costs(**stored["costs"]),
@@ -100,5 +167,7 @@ def _record(number: int, point: Point, stored: dict[str, Any]) -> Record:
         stored["baseline"],
         stored["latency_ms"],
     )
-    record = Record(number, candidate, stored["started"], stored["sampler_state"])
-    return record.reported(stored["report"]) if "report" in stored else record
+    record = Record(number, candidate, stored["started"], stored["sampler_state"], lead=lead)
+    return (
+        record.reported(cast(Report, _checked(stored["report"]))) if "report" in stored else record
+    )

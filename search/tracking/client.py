@@ -10,6 +10,7 @@ from filelock import FileLock
 from polynas.errors import InputError, cause_of
 from polynas.files import atomically, cache_root, make_folder
 from search.output.text import without_password
+from search.study.sqlite import sqlite_fault
 
 # MLflow reads these on import. The first two stop it calling out.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -20,6 +21,7 @@ os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # it would print 
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Experiment
 
 DEFAULT_URI = "sqlite:///mlflow.db"
 SEARCH_TAG = "polynas.search"
@@ -47,6 +49,19 @@ def sqlite_file(uri: str) -> Path | None:
     return Path(uri.removeprefix("sqlite:///")) if is_plain else None
 
 
+def damage_of(uri: str) -> str | None:
+    if (
+        (file := sqlite_file(uri)) is None
+        or not file.is_file()
+        or not (fault := sqlite_fault(file))
+    ):
+        return None
+    return (
+        f"{file} is damaged ({fault}). Move it away, and repeat each search's command, which "
+        "rebuilds its runs from its own record."
+    )
+
+
 def connect(uri: str) -> "MlflowClient":
     from mlflow import MlflowClient
 
@@ -61,13 +76,15 @@ def connect(uri: str) -> "MlflowClient":
                     MlflowClient(f"sqlite:///{scratch}")
             return MlflowClient(uri)
     except Exception as error:
+        if (damage := damage_of(uri)) is not None:
+            raise InputError(damage) from None
         raise InputError(without_password(f"MLflow cannot use {uri}: {cause_of(error)}.")) from None
 
 
-def latest_experiment(client: "MlflowClient", search_id: str | None) -> str | None:
-    """The id of that search's experiment, or else of the newest search's."""
+def latest_experiment(client: "MlflowClient", search_id: str | None) -> "Experiment | None":
+    """That search's, or else the newest search's."""
     for experiment in client.search_experiments(order_by=["creation_time DESC"]):
         tag = experiment.tags.get(SEARCH_TAG)
         if tag is not None and search_id in (tag, None) and not tag.endswith("-final"):
-            return str(experiment.experiment_id)
+            return experiment
     return None

@@ -6,6 +6,7 @@ so it catches up after a crash or an outage.
 
 import itertools
 import json
+import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -14,16 +15,18 @@ from typing import Any, NamedTuple
 from polynas.config.baselines import PaperResult, paper_results
 from polynas.config.document import leaves
 from polynas.cost.latency import latency_device
-from search.study.records import Record
+from search.space.goals import SCORES
+from search.study.records import Record, settings_of
 from search.tracking.client import SEARCH_TAG, Subject, connect
+from search.tracking.front_view import ROLES, VIEW_TAG, axis_of, view_of
 
 # isort: split
 from mlflow.entities import Metric, Param, Run, RunTag
 
 _ACCURACY = "accuracy"  # one name for finished trials and published figures, so one chart has both
-_CURVES = ("train_loss", "val_accuracy", "lr")
+_CURVES = ("train_loss", "lr", *SCORES)
 _RUN_STATES = {"running": "RUNNING", "complete": "FINISHED", "stopped": "KILLED"}
-_MAX_PARAM_LENGTH = 6000
+_MAX_PARAM_LENGTH, _MAX_NAME_LENGTH, _MAX_RUN_NAME_LENGTH = 6000, 500, 250
 
 
 class _Shown(NamedTuple):
@@ -33,6 +36,7 @@ class _Shown(NamedTuple):
     epochs: int
     on_front: bool
     attempt: str  # when its first epoch ended, which changes if it has to start again
+    pooled: str  # the seeds and the mean of its setting, once it is complete
 
 
 class Mirror:
@@ -45,8 +49,13 @@ class Mirror:
         self._parent = self._find_runs()
 
     def show(self, records: Sequence[Record], front: Collection[int]) -> None:
-        for record in records:
-            self._sync(record, record.number in front, self._parent)
+        for setting in settings_of(records):
+            for record in setting.seeds or [setting]:
+                self._sync(record, setting, record.number in front)
+
+    @property
+    def experiment(self) -> str:
+        return str(self._parent.info.experiment_id)
 
     def attach(self, file: Path) -> None:
         self._client.log_artifact(self._parent.info.run_id, str(file))
@@ -57,6 +66,7 @@ class Mirror:
     def _find_runs(self) -> Run:
         """Learn what MLflow already has of this search, and return its parent run."""
         experiment = self._find_experiment()
+        self._client.set_experiment_tag(experiment, VIEW_TAG, view_of(self._space))
         parent, papers = None, {}
         for run in self._runs_in(experiment):
             tags = run.data.tags
@@ -70,10 +80,12 @@ class Mirror:
             self._run_ids[number] = run.info.run_id
             if "epochs" in tags:
                 epochs, is_on_front = int(tags["epochs"]), tags.get("on_front") == "true"
-                attempt = tags.get("attempt", "")
-                self._shown[number] = _Shown(tags.get("status"), epochs, is_on_front, attempt)
+                rest = tags.get("attempt", ""), tags.get("pooled", "never")
+                self._shown[number] = _Shown(tags.get("status"), epochs, is_on_front, *rest)
         tags = {SEARCH_TAG: self._search_id}
-        parent = parent or self._client.create_run(experiment, tags=tags, run_name=self._name)
+        parent = parent or self._client.create_run(
+            experiment, tags=tags, run_name=self._name[:_MAX_RUN_NAME_LENGTH]
+        )
         self._client.update_run(parent.info.run_id, "RUNNING")
         # Tags, because a param can never change and a search's budget can.
         self._send(parent.info.run_id, tags=[RunTag(*each) for each in _as_text(self._space)])
@@ -100,7 +112,8 @@ class Mirror:
 
     def _find_experiment(self) -> str:
         for attempt in itertools.count(1):
-            name = self._name if attempt == 1 else f"{self._name}-{attempt}"
+            ending = "" if attempt == 1 else f"-{attempt}"
+            name = self._name[: _MAX_NAME_LENGTH - len(ending)] + ending
             found = self._client.get_experiment_by_name(name)
             if found is None:
                 break
@@ -117,9 +130,11 @@ class Mirror:
             if not (token := page.token):
                 return
 
-    def _sync(self, record: Record, on_front: bool, parent: Run) -> None:
+    def _sync(self, record: Record, setting: Record, on_front: bool) -> None:
         attempt = str(record.history[0]["time"]) if record.history else ""
-        wanted = _Shown(record.status, len(record.history), on_front, attempt)
+        is_complete = record.status == "complete"
+        pooled = f"{len(setting.runs)} {setting.score}" if is_complete else ""
+        wanted = _Shown(record.status, len(record.history), on_front, attempt, pooled)
         shown = self._shown.get(record.number)
         if shown == wanted:
             return
@@ -127,7 +142,7 @@ class Mirror:
             self._client.delete_run(self._run_ids.pop(record.number))  # points cannot be taken back
             shown = None
         if record.number not in self._run_ids:
-            self._run_ids[record.number] = self._create_child(record, parent)
+            self._run_ids[record.number] = self._create_child(record, self._parent)
         run_id = self._run_ids[record.number]
         if shown is None:
             self._send_config(run_id, record)
@@ -139,10 +154,8 @@ class Mirror:
             if name in _CURVES and isinstance(value, float)
         ]
         ended = record.history[-1]["time"] if record.history else record.started
-        if record.status == "complete":
-            outcome = record.accuracy if record.test_accuracy is None else record.test_accuracy
-            figures = {_ACCURACY: outcome, "test_accuracy": record.test_accuracy}.items()
-            curves += [Metric(k, x, int(ended * 1000), 0) for k, x in figures if x is not None]
+        if is_complete and (shown is None or shown.pooled != pooled):
+            curves += _results(record, setting, int(ended * 1000))
         self._send(run_id, metrics=curves)
         if record.status == "running" and shown is not None and shown.status != "running":
             self._client.update_run(run_id, "RUNNING")  # it was paused
@@ -150,7 +163,13 @@ class Mirror:
             state = _RUN_STATES.get(record.status, "FAILED")
             self._client.set_terminated(run_id, state, int(ended * 1000))
         # Last, since these are what the next launch trusts.
-        tags = {**wanted._asdict(), "error": record.error or ""}
+        role = "baseline" if record.is_baseline else "front" if on_front else "other"
+        tags = {
+            **wanted._asdict(),
+            "error": record.error or "",
+            "role": role,
+            "mlflow.runColor": ROLES[role],
+        }
         self._send(run_id, tags=[RunTag(*each) for each in _as_text(tags)])
         self._shown[record.number] = wanted
 
@@ -181,6 +200,21 @@ class Mirror:
 
     def _send(self, run_id: str, **entities: Any) -> None:
         self._client.log_batch(run_id, synchronous=True, **entities)  # splits long batches
+
+
+def _results(record: Record, setting: Record, milliseconds: int) -> list[Metric]:
+    metrics = record.metrics
+    figures = {_ACCURACY: metrics.get("test_accuracy", metrics["val_accuracy"]), **record.tested}
+    figures |= {axis_of(x): math.log10(metrics[x] or 1) for x in ("params", "flops")}
+    pooled = {"mean": setting.score, "sd": setting.spread, "seeds": len(setting.runs)}
+    # MLflow shows the highest step, which is then the mean of the most seeds.
+    steps = ((figures, 0), (pooled, len(setting.runs)))
+    return [
+        Metric(k, x, milliseconds, step)
+        for some, step in steps
+        for k, x in some.items()
+        if x is not None
+    ]
 
 
 def _as_text(tree: dict[str, Any]) -> list[tuple[str, str]]:

@@ -1,14 +1,21 @@
 """A model in MLflow's own format, and its place in MLflow's registry."""
 
+import errno
+import re
+import shutil
+import sys
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import nn
 
+import polynas
 from polynas.bundle import CONFIG_FILE, Bundle
 from polynas.errors import InputError, RunError, cause_of
 from polynas.export import Loaded, example_inputs
+from polynas.files import write_text
+from polynas.seals import sha256_of
 from search.output.text import without_password
 from search.tracking.client import connect
 
@@ -16,16 +23,24 @@ from search.tracking.client import connect
 import mlflow.pytorch
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
-from mlflow.models import ModelSignature
+from mlflow.models import Model, ModelSignature
 from mlflow.types import Schema, TensorSpec
 
 _EXPERIMENT = "polynas-models"
+_OUR_IMPORT = re.compile(r"from polynas\.([\w.]+) import")
+_NEEDS = {
+    "all": ("pillow", "pydantic"),
+    "image": ("imagecodecs", "pi-heif", "tifffile"),
+    "audio": ("scipy", "soundfile"),
+}
 
 
 def write_mlflow(bundle: Bundle, network: nn.Module, folder: Path) -> Loaded:
     def any_batch_of(*shape: int) -> Schema:
         return Schema([TensorSpec(np.dtype(np.float32), (-1, *shape))])
 
+    _require_room(network, folder.parent)
+    needs = ["torch", *_NEEDS["all"], *_NEEDS[bundle.preprocessing.medium]]
     mlflow.pytorch.save_model(
         network,
         str(folder),
@@ -34,12 +49,46 @@ def write_mlflow(bundle: Bundle, network: nn.Module, folder: Path) -> Loaded:
         signature=ModelSignature(
             any_batch_of(*bundle.input_shape), any_batch_of(len(bundle.classes))
         ),
-        pip_requirements=[f"torch=={torch.__version__.partition('+')[0]}"],
+        pip_requirements=[f"{x}=={metadata.version(x).partition('+')[0]}" for x in needs],
         metadata=bundle.to_tree(),
     )
     (folder / CONFIG_FILE).write_text(bundle.to_json())
-    loaded = mlflow.pyfunc.load_model(str(folder), model_config={"device": "cpu"})
+    model = Model.load(folder)
+    model.signature = None  # it could allow files or arrays, but not both
+    model.flavors["python_function"] |= {
+        "code": "code",
+        "loader_module": _copy_code(folder / "code"),
+    }
+    model.save(str(folder / "MLmodel"))
+    search_path, sys.dont_write_bytecode, before = list(sys.path), True, sys.dont_write_bytecode
+    try:
+        loaded = mlflow.pyfunc.load_model(str(folder), model_config={"device": "cpu"})
+    finally:
+        sys.path[:], sys.dont_write_bytecode = search_path, before
     return lambda images: loaded.predict(images.numpy())
+
+
+def _require_room(network: nn.Module, folder: Path) -> None:
+    """torch aborts the whole process if the disk fills while it writes."""
+    needed = 2 * sum(each.nbytes for each in network.state_dict().values()) + 2**23
+    if shutil.disk_usage(folder).free < needed:
+        raise OSError(errno.ENOSPC, "the disk is full")
+
+
+def _copy_code(folder: Path) -> str:
+    """Into a package whose name no other version has. Return the module that MLflow loads."""
+    root, sources = Path(polynas.__file__).parent, dict[str, str]()
+    wanted = ["served"]
+    for module in wanted:
+        home = Path(__file__).parent if module == "served" else root
+        sources[module] = (home / f"{module.replace('.', '/')}.py").read_text("utf-8")
+        wanted += set(_OUR_IMPORT.findall(sources[module])).difference(wanted)
+    package = f"polynas_{sha256_of(sources)[:12]}"
+    for module, source in sources.items():
+        file = folder / package / f"{module.replace('.', '/')}.py"
+        write_text(file, _OUR_IMPORT.sub(rf"from {package}.\1 import", source))
+        file.with_name("__init__.py").touch()
+    return f"{package}.served"
 
 
 def registry_for(name: str, uri: str) -> MlflowClient:

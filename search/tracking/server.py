@@ -3,6 +3,7 @@
 `mlflow ui` starts four web workers and a job runner, which take a minute and gigabytes.
 """
 
+import asyncio
 import os
 import socket
 import sys
@@ -11,10 +12,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 import uvicorn
-from starlette.responses import JSONResponse
-from starlette.types import Receive, Scope, Send
+from starlette.responses import (
+    HTMLResponse,
+    JSONResponse,
+    PlainTextResponse,
+    RedirectResponse,
+    Response,
+)
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from search.tracking.client import anchored
+from search.tracking.client import anchored, connect, latest_experiment
+from search.tracking.front_view import PAGE, VIEW_TAG, address_of, landing_page
 
 _WHO_IS_LOGGED_IN = "/ajax-api/2.0/mlflow/users/current"  # its pages log an error for a 404
 
@@ -32,9 +40,21 @@ def serve(uri: str, listener: socket.socket, on_ready: Callable[[], None]) -> No
         from mlflow.server.fastapi_app import app  # reads those variables
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
-        responder = JSONResponse({}) if scope.get("path") == _WHO_IS_LOGGED_IN else app
+        responder: ASGIApp = app
+        if (path := scope.get("path", "")) == _WHO_IS_LOGGED_IN:
+            responder = JSONResponse({})
+        elif path.startswith(PAGE):
+            responder = await asyncio.to_thread(_front_of, uri, path.removeprefix(PAGE))
         await responder(scope, receive, send)
 
     on_ready()  # the socket is listening already, so an early visitor only waits
     config = uvicorn.Config(answer, log_level="error", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])
+
+
+def _front_of(uri: str, search_id: str) -> Response:
+    if (experiment := latest_experiment(connect(uri), search_id)) is None:
+        return PlainTextResponse("This MLflow does not have that search.", 404)
+    if VIEW_TAG not in experiment.tags:  # release 1 made it
+        return RedirectResponse(f"/{address_of(experiment.experiment_id, shared=False)}")
+    return HTMLResponse(landing_page(experiment.experiment_id, experiment.tags[VIEW_TAG]))

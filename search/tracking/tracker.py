@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from polynas.errors import cause_of
 from search import late_imports
 from search.output.terminal import Terminal
-from search.output.text import short_path, without_password
+from search.output.text import command, short_path, without_password
 from search.study.folder import RunFolder
 from search.study.records import Record
-from search.tracking.client import DEFAULT_URI, Subject, anchored, connect
+from search.tracking.client import DEFAULT_URI, Subject, anchored, connect, damage_of
+from search.tracking.front_view import PAGE, address_of
 
 if TYPE_CHECKING:
     from search.tracking.mirror import Mirror
@@ -29,6 +31,7 @@ class Tracker:
     def __init__(self, uri: str, subject: Subject) -> None:
         if uri != DEFAULT_URI:
             connect(uri)  # a mistake in it is refused now, before any work
+        self._given_uri, self._fault = uri, ""
         self._uri, self._subject = anchored(uri), subject
         self._attachments: Sequence[Path] = ()
         self._attached: Sequence[Path] = ()
@@ -60,11 +63,26 @@ class Tracker:
             raise
         finally:
             if not self.close(state):
-                terminal.say(
-                    f"MLflow is behind; see {short_path(folder.log)}. "
-                    "The same command brings it up to date.",
-                    "yellow",
-                )
+                terminal.warn(self._advice(folder))
+
+    def browsing(self, folder: RunFolder) -> str:
+        """How to see the front in MLflow."""
+        uri = without_password(self._given_uri)
+        if uri.startswith("http"):
+            page = address_of(self._mirror.experiment, shared=True) if self._mirror else ""
+            return f"{uri.rstrip('/')}/{page}"
+        serve = command("polynas", "ui", folder.path, *["--mlflow", uri] * (uri != DEFAULT_URI))
+        return f"{serve}    # http://127.0.0.1:5000{PAGE}{self._subject.search_id}"
+
+    def _advice(self, folder: RunFolder) -> str:
+        if (damage := damage_of(self._uri)) is not None:
+            return f"MLflow has none of this: {damage}"
+        if not self._fault:
+            return "MLflow is behind. The same command brings it up to date."
+        return (
+            f"MLflow is behind: {self._fault}; see {short_path(folder.log)}. "
+            "Once that is put right, the same command brings it up to date."
+        )
 
     def close(self, state: str) -> bool:
         """End the parent run in MLflow's `state`. Return whether MLflow has everything."""
@@ -95,7 +113,7 @@ class Tracker:
         except Exception as error:
             if not self._is_behind:  # an outage of days must not fill the log
                 _log.warning("MLflow is behind: %s", without_password(str(error)))
-            self._is_behind = True
+            self._is_behind, self._fault = True, without_password(cause_of(error))[:200]
             self._mirror = None  # a write may have half arrived, so look again
             return False
         self._is_behind = False

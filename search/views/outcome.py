@@ -9,20 +9,21 @@ from rich.table import Table
 from polynas.cost.latency import latency_device
 from search.output.terminal import Terminal, make_table
 from search.output.text import (
+    as_written,
     command,
     compact,
     counted,
-    mean_and_spread,
     percent,
     short_path,
     with_spread,
-    without_password,
 )
+from search.report.data import ReportData
+from search.report.summary import against_guessing, summarise
 from search.space.goals import COSTS
 from search.study.folder import RunFolder
-from search.study.records import Record
+from search.study.records import Record, settings_of
 
-_SEED_KEY = "train.seed"
+_MOST_KEYS_SHOWN = 4
 
 
 def front_table(records: Sequence[Record]) -> Table:
@@ -30,37 +31,48 @@ def front_table(records: Sequence[Record]) -> Table:
         is_known = [each.metrics[name] is not None for each in records]
         return all(is_known) if name.startswith("he_") else any(is_known)
 
+    def title(record: Record) -> str:
+        """With its keys, where that alone tells it from another."""
+        own = record.candidate
+        twins = [x.candidate.choices for x in records if x.candidate.title == own.title]
+        differing = [k for k, value in own.choices.items() if any(x.get(k) != value for x in twins)]
+        keys = (f"{key}={as_written(own.choices[key])}" for key in differing[:_MOST_KEYS_SHOWN])
+        return ", ".join([own.title, *keys])
+
     costs = list(filter(is_shown, COSTS))
     rows = [
         (
             str(each.number),
-            percent(each.accuracy) if each.status == "complete" else each.status,
+            percent(each.score, each.spread) if each.status == "complete" else each.status,
             *(compact(each.metrics[name]) for name in costs),
-            each.candidate.title,
+            title(each),
         )
         for each in records
     ]
-    return make_table(("trial", "val_accuracy", *costs, "model"), rows, text=("model",))
+    return make_table(("trial", records[0].lead, *costs, "model"), rows, text=("model",))
 
 
 def seed_means_table(records: Sequence[Record]) -> Table | None:
     """For a search that trains the same settings with several seeds."""
-    groups: dict[tuple[tuple[str, str], ...], list[float | None]] = {}
-    for record in records:
-        searched = record.candidate.searched
-        if _SEED_KEY in searched and record.status != "running":
-            accuracy = record.accuracy if record.status == "complete" else None
-            settings = tuple((key, str(x)) for key, x in searched.items() if key != _SEED_KEY)
-            groups.setdefault(settings, []).append(accuracy)
-    if all(len(seeds) < 2 for seeds in groups.values()):
+    settings = [each for each in settings_of(records) if each.candidate.setting]
+    if not any(each.seeds for each in settings):
         return None
-    keys = list(dict.fromkeys(key for settings in groups for key, _ in settings))
-    rows = []
-    for settings, seeds in groups.items():
-        values = (dict(settings).get(key, "") for key in keys)
-        complete = f"{len(seeds) - seeds.count(None)} of {len(seeds)}"
-        rows.append((*values, with_spread(*mean_and_spread(seeds)), complete))
-    return make_table((*keys, "val_accuracy", "seeds complete"), rows, text=keys)
+    keys = list(dict.fromkeys(key for each in settings for key in each.candidate.choices))
+    rows = [
+        (
+            *(as_written(each.candidate.choices.get(key, "")) for key in keys),
+            with_spread(each.score, each.spread) if each.runs else "",
+            f"{len(each.runs)} of {len(each.seeds) or 1}",
+        )
+        for each in settings
+    ]
+    return make_table((*keys, settings[0].lead, "seeds complete"), rows, text=keys)
+
+
+def show_answer(terminal: Terminal, data: ReportData) -> None:
+    terminal.say(" ".join(first := summarise(data)[0]), "bold")
+    if (guessing := against_guessing(data)) not in (None, first):
+        terminal.say(" ".join(guessing or ()))
 
 
 def show_outcome(
@@ -82,25 +94,26 @@ def show_outcome(
     if (means := seed_means_table(records)) is not None:
         terminal.say("\nMean ± standard deviation over seeds", "bold")
         terminal.print(means)
-    terminal.say(f"\nEvery trial is in {short_path(folder.table)}.")
+    terminal.say(
+        f"\nEvery trial is in {short_path(folder.table)}, and every setting in summary.csv."
+    )
 
 
 def show_next_steps(
     terminal: Terminal,
     front: Sequence[Record],
     folder: RunFolder,
-    mlflow: str | None,
+    browse: str,
     more: str | None,
 ) -> None:
-    browse = without_password(mlflow or "polynas ui")
-    if mlflow and not browse.startswith("http"):
-        browse = command("polynas", "ui", "--mlflow", browse)
     steps = {"Read the report": short_path(folder.report), "Browse the runs": browse}
     if front:
         best = folder.bundle(front[0].number)
         trust = front[0].candidate.trust_flags
         steps[f"Inspect trial {front[0].number}"] = command("polynas", "describe", best, *trust)
         steps["Retrain and test"] = command("polynas", "finalize", folder.path)
+        if front[0].candidate.choices:
+            steps["Try each key"] = command("polynas", "ablate", folder.path)
         export: tuple[str | Path, ...] = ("polynas", "export", folder.path, "--out", "model.onnx")
         steps[f"Export trial {front[0].number}"] = command(*export, *trust)
     if more is not None:

@@ -71,12 +71,12 @@ def trial_line(record: Record) -> str:
     name += f" ({candidate.baseline})" if candidate.baseline else ""
     epochs = f"epoch {len(record.history)}/{candidate.config.train.epochs}"
     if record.status == "running":
-        return f"{name}: {epochs}  {percent(record.accuracy)}"
-    if record.is_paused and record.accuracy is None:
+        return f"{name}: {epochs}  {percent(record.score)}"
+    if record.is_paused and record.score is None:
         return f"{name}: paused after {epochs}"
     if record.error is not None:
         return f"{name}: {record.status}: {record.error.splitlines()[0]}"
-    outcome = percent(record.accuracy) or f"test {percent(record.test_accuracy)}"
+    outcome = percent(record.score) or f"test {percent(record.test_score)}"
     if record.status == "stopped":
         outcome = f"{'paused' if record.is_paused else 'stopped'} after {epochs} at {outcome}"
     costs = f"{compact(candidate.costs.params)} params, {compact(candidate.costs.flops)} flops"

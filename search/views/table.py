@@ -6,10 +6,13 @@ from typing import Any
 
 from polynas.files import write_text
 from search.output.spreadsheet import csv_line
-from search.space.goals import METRICS
+from search.space.goals import ACCURACY, COSTS, RUNNABLE, SCORES
 from search.study.records import Record
 
-_FIXED_COLUMNS = ("trial", "status", "baseline", "epochs", "seconds", "on_front", *METRICS)
+_FIXED_COLUMNS = (
+    *("trial", "status", "baseline", "epochs", "seconds", "on_front"),
+    *(ACCURACY, *COSTS, RUNNABLE, *SCORES[1:]),
+)
 
 
 class TrialTable:

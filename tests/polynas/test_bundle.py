@@ -17,13 +17,14 @@ def bundle():
 def edit(bundle, change):
     description = json.loads((bundle / "config.json").read_text())
     change(description)
+    del description["sha256"]
     (bundle / "config.json").write_text(json.dumps(description))
 
 
 def test_a_bundle_says_all_that_is_needed_to_use_it(bundle):
     assert sorted(file.name for file in bundle.iterdir()) == ["config.json", "model.safetensors"]
     description = json.loads((bundle / "config.json").read_text())
-    assert description["format_version"] == 1
+    assert description["format_version"] == 2
     assert description["input_shape"] == [1, 8, 8]
     assert description["class_names"] == list("0123456789")
     assert description["config"]["model"]["phi"] == ["ibn", "batch"]
@@ -37,9 +38,12 @@ def test_a_bundle_says_all_that_is_needed_to_use_it(bundle):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda b: edit(b, lambda d: d.update(format_version=2)), "newer polynas"),
+        (lambda b: edit(b, lambda d: d.update(format_version=3)), "newer polynas"),
         (lambda b: edit(b, lambda d: d.pop("class_names")), "'class_names' is missing"),
         (lambda b: edit(b, lambda d: d["config"]["model"].update(blocks=2)), "does not fit"),
+        (lambda b: edit(b, lambda d: d.update(input_shape=[1, 8, 1e999])), "is damaged"),
+        (lambda b: edit(b, lambda d: d["preprocessing"].update(resize=1e6)), "resize: .* 2048"),
+        (lambda b: edit(b, lambda d: d["preprocessing"].update(value_range=[1, 1])), "is damaged"),
         (lambda b: (b / "config.json").write_text("{"), "config.json is damaged"),
         (lambda b: (b / "config.json").unlink(), "is not a bundle"),
         (lambda b: (b / "model.safetensors").write_bytes(b"short"), "missing or damaged"),

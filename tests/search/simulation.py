@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from pathlib import Path
 from types import SimpleNamespace
 
 from search.scheduling.searching import SearchScheduler
@@ -10,6 +9,7 @@ from search.session.executor import Cores, InProcessExecutor
 from search.session.loop import Session
 from search.space.space import Space
 from search.study.database import Database
+from search.study.folder import RunFolder
 from search.study.store import Store
 
 MODEL = {
@@ -37,7 +37,7 @@ class Simulation:
     def __init__(self, sampler="random", trials=100, digest="digest", earlier=(), **tree):
         tree = {"data": "digits", "model": MODEL, "search": {"sampler": sampler}, **tree}
         self.space = Space.load(tree, trials=trials)
-        self.store = Store(Database.in_file(Path("study.db").resolve()), self.space, digest)
+        self.store = Store(Database.of(RunFolder.at(".")), RunFolder.at("."), self.space, digest)
         self.records = self.store.records
         deadline = self.store.origin + (self.space.settings.time or math.inf)
         self.scheduler = SearchScheduler(self.space, self.records, deadline, earlier)

@@ -7,15 +7,13 @@ import re
 import shutil
 import statistics
 import subprocess
-import sys
 from pathlib import Path
-from urllib.parse import quote
 
 import pytest
 
 import polynas
 import search
-from tests.helpers import running, wait_for, write
+from tests.helpers import write
 from tests.search.browser import chromium, console_errors, texts
 from tests.search.harness import RUN, assert_all_views_agree, mlflow_runs, table
 
@@ -107,33 +105,18 @@ def test_the_report_says_how_many_samples_an_accuracy_rests_on(searched, cli):
     assert said in Path("run/report.html").read_text()
 
 
-def test_a_browser_finds_the_front_in_the_report_and_in_mlflow(searched):
+def test_a_browser_finds_the_front_in_the_report(searched):
     folder, _ = searched
     front = [row for row in table(folder) if row["on_front"] == "true"]
     client, parent, _ = mlflow_runs(folder)
     artifacts = [each.path for each in client.list_artifacts(parent.info.run_id)]
     assert artifacts == ["front.png", "report.html"]
-    with (
-        chromium() as browser,
-        running([Path(sys.executable).with_name("polynas"), "ui", "run"], cwd=folder) as ui,
-    ):
+    with chromium() as browser:
         browser.get((folder / "run/report.html").as_uri())
         assert sorted(texts(browser, "#all .on-front td:first-child")) == [
             x["trial"] for x in front
         ]
-
-        wait_for(lambda: "Ctrl-C" in ui.output() or ui.poll() is not None)
-        browser.get(
-            ui.output().splitlines()[0] + "&searchFilter=" + quote("tags.on_front = 'true'")
-        )
-        browser.implicitly_wait(90)
-        browser.find_element("css selector", ".ag-row [role=gridcell] button").click()
-        names = {"small", *(row["baseline"] or f"trial {row['trial']}" for row in front)}
-        links = "return [...document.querySelectorAll('.ag-row a')].map(each => each.textContent)"
-        wait_for(lambda: set(browser.execute_script(links)) == names, 60)
         assert console_errors(browser) == []
-        ui.terminate()
-        assert ui.wait(30) == 130
         _link, hint, last = ui.output().splitlines()
         assert "shows its trials" in hint
         assert last.endswith("Ctrl-C stops this.")

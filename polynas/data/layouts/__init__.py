@@ -1,13 +1,20 @@
 """Recognises how the data at a path is laid out."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from polynas.config.datasets import DataConfig
 from polynas.data.layouts import arrays, listed, npz
-from polynas.data.layouts.folders import open_class_folders, split_named, subfolders
+from polynas.data.layouts.columns import are_one_to_one
+from polynas.data.layouts.folders import NoClassFoldersError, open_class_folders
+from polynas.data.layouts.labelled import open_tables, tables_in
+from polynas.data.layouts.tables import TABLE_SUFFIXES
+from polynas.data.layouts.tree import Tree, split_named
 from polynas.data.source import Source
-from polynas.errors import InputError
+from polynas.errors import InputError, cause_of
+from polynas.text import first_few
 
 
 class Layout(NamedTuple):
@@ -37,33 +44,101 @@ _OFFICIAL = (
 )
 
 
-def open_path(path: Path, name: str | None) -> Source:
-    """Open the data at `path`. If it holds several data sets, `name` picks one."""
+def open_path(path: Path, data: DataConfig) -> Source:
+    """Open what is at `path`. If it holds several data sets, `data.name` picks one."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     try:
-        if path.is_file():
-            return npz.open_npz(path)
-        return _open_folder(path, name)
+        if path.is_dir():
+            return _open_folder(Tree(path), data)
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            return _by_table(Tree(path.parent), data.changed(labels=path))
+        if data.asks_for_a_table:
+            raise InputError(f"{path} has its own labels, so it takes no table.")
+        return npz.open_npz(path)
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror or error}.") from None
 
 
-def _open_folder(folder: Path, name: str | None) -> Source:
-    found = list(_official_layouts(folder))
+def _open_folder(root: Tree, data: DataConfig) -> Source:
+    if data.asks_for_a_table:
+        return _by_table(root, data)
+    inner = root
+    while not (found := list(_official_layouts(inner.path))) and len(inner.folders) == 1:
+        inner = inner.folders[0]
     if found:
-        layout, root = min(found, key=lambda each: each[0].name != name)
+        layout, folder = min(found, key=lambda each: each[0].name != data.name)
         try:
-            return layout.open(root)
+            source = layout.open(folder)
         except InputError:
             raise
         except (ValueError, LookupError) as error:
-            raise InputError(f"{root} looks like {layout.name}, but is damaged: {error}.") from None
-    inside = subfolders(folder)
+            raise InputError(
+                f"{folder} looks like {layout.name}, but is damaged: {error}."
+            ) from None
+        return replace(
+            source, layout=f"the official files of {source.name}" if source.name else source.layout
+        )
+    return _by_folders_or_table(root, data)
+
+
+def _by_table(root: Tree, data: DataConfig) -> Source:
+    if not (tables := tables_in(root, data.labels)):
+        raise InputError(f"{root.path} has no table of labels. Name one with data.labels.")
+    if (source := open_tables(root, tables, data)) is None:
+        raise InputError(
+            f"{first_few(tables)} has no column that names files in {root.path}, or none of "
+            "labels. Name them with data.file_column and data.label_column."
+        )
+    return source
+
+
+def _by_folders_or_table(root: Tree, data: DataConfig) -> Source:
+    """Folders that can be classes are the classes, whatever lies beside them."""
+    inner = root
     # Unpacking an archive often adds a level.
-    if len(inside) == 1 and not split_named(inside[0].name) and subfolders(inside[0]):
-        return _open_folder(inside[0], name)
-    return open_class_folders(folder)
+    while (
+        len(inside := inner.folders) == 1 and not split_named(inside[0].name) and inside[0].folders
+    ):
+        inner = inside[0]
+    tables = [] if data.class_level else tables_in(root, None)
+    try:
+        source = open_class_folders(inner, data.class_level)
+    except InputError as error:
+        if tables and (labelled := open_tables(root, tables, data)) is not None:
+            return labelled
+        if tables and isinstance(error, NoClassFoldersError):
+            return _by_table(root, data)
+        raise
+    if not tables or (doubt := _disagreement(source, root, tables, data)) is None:
+        return source
+    advice = (
+        f"The classes are the folders, but {doubt}. To use the table, --set "
+        f"data.labels={tables[0].relative_to(root.path)}. To ignore it, --set data.class_level=1."
+    )
+    return replace(source, remarks=[*source.remarks, advice])
+
+
+def _disagreement(source: Source, root: Tree, tables: list[Path], data: DataConfig) -> str | None:
+    try:
+        labelled = open_tables(root, tables, data)
+    except InputError as error:
+        return f"a table may have others ({cause_of(error)})"
+    if labelled is None:
+        return None
+    ours, theirs = (
+        {
+            str(x): (split, str(label))
+            for split, own in each.read().items()
+            for x, label in zip(own.items, own.labels, strict=True)
+        }
+        for each in (source, labelled)
+    )
+    shared = [each for each in ours if each in theirs]
+    if not are_one_to_one([ours[x][1] for x in shared], [theirs[x][1] for x in shared]):
+        return f"a table labels the files otherwise, as {first_few(labelled.classes)}"
+    is_split_otherwise = any(ours[x][0] != theirs[x][0] != "train" for x in shared)
+    return "a table has splits, which are not used" if is_split_otherwise else None
 
 
 def _official_layouts(folder: Path) -> Iterator[tuple[Layout, Path]]:

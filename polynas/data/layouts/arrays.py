@@ -2,7 +2,9 @@
 
 import gzip
 import pickle
+import re
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,13 @@ from polynas.data.source import Pixels, Samples, Source
 from polynas.errors import InputError
 
 _DIGITS = tuple("0123456789")
+# Other data sets use MNIST's file names. Their folders or their first labels give them away.
+_MNIST_LOOKALIKE = re.compile(r"kuzushiji|(\b[a-z]|not)[-_]?mnist")
+_MNIST_START, _FASHION_START = (5, 0, 4, 1, 9, 2, 1, 3, 1, 4), (9, 0, 0, 3, 0, 2, 7, 2, 5, 5)
+_FASHION = (
+    *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
+    *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
+)
 _BOTH = ("train", "test")
 _ARRAY_BUILDERS = (
     "numpy.ndarray",
@@ -81,7 +90,18 @@ def open_mnist(root: Path) -> Source:
             for split, (images, labels) in files.items()
         }
 
-    return Source(_DIGITS, [str(file) for pair in files.values() for file in pair], read, "mnist")
+    all_files, labels = (
+        [str(x) for pair in files.values() for x in pair],
+        _read_idx(files["train"][1]),
+    )
+    place, start = "/".join(root.resolve().parts[-2:]).lower(), tuple(labels[:10].tolist())
+    if start == _FASHION_START or "fashion" in place:
+        classes: Sequence[str] = _FASHION
+    elif _MNIST_LOOKALIKE.search(place) or (len(labels) == 60_000 and start != _MNIST_START):
+        classes = [str(label) for label in range(int(labels.max(initial=1)) + 1)]
+    else:
+        return Source(_DIGITS, all_files, read, "mnist")
+    return Source(classes, all_files, read, shape=(1, 28), layout="files in MNIST's format")
 
 
 def _cifar(name: str, meta: Path, batches: dict[str, list[Path]], label_key: str) -> Source:

@@ -5,12 +5,8 @@ import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
-from polynas.data.layouts.folders import (
-    files_by_class,
-    labelled_samples,
-    open_class_folders,
-    subfolders,
-)
+from polynas.data.layouts.folders import files_by_class, labelled_samples, open_class_folders
+from polynas.data.layouts.tree import Tree
 from polynas.data.source import Source, samples_of
 
 
@@ -59,7 +55,7 @@ def open_flowers102(root: Path) -> Source:
 
 
 def open_speech_commands(root: Path) -> Source:
-    whole = open_class_folders(root)
+    whole = open_class_folders(Tree(root), level=1)
     split_of = {
         str(root / line.replace("\\", "/")): split
         for split, name in (("val", "validation_list.txt"), ("test", "testing_list.txt"))
@@ -67,17 +63,17 @@ def open_speech_commands(root: Path) -> Source:
         for line in _lines(root / name)
     }
     labelled: dict[str, list[tuple[str, int]]] = {"train": [], "val": [], "test": []}
-    for file, label in zip(*whole.read()["train"], strict=True):
+    for file, label in zip(whole.files, whole.read()["train"].labels, strict=True):
         labelled[split_of.get(file, "train")].append((file, label))
     splits = {split: samples_of(pairs) for split, pairs in labelled.items()}
     name = "speech-commands" if whole.medium == "audio" else None
-    return Source.of_files(whole.classes, splits, name, whole.medium)
+    return Source.of_files(whole.classes, splits, name, whole.medium, remarks=whole.remarks)
 
 
 def _with_listed_val(name: str, root: Path, labelled: Iterable[tuple[Path, str]]) -> Source:
-    if any(each.name != "images" for each in subfolders(root / "val")):
+    if any(each.name != "images" for each in Tree(root / "val").folders):
         # Someone has already sorted the validation images into class folders.
-        return dataclasses.replace(open_class_folders(root), name=name)
+        return dataclasses.replace(open_class_folders(Tree(root), level=1), name=name)
     train = files_by_class(root / "train")
     classes = sorted(train)
     labels = {wnid: label for label, wnid in enumerate(classes)}

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
+from polynas.data.depth import extent, shared_range
 from polynas.data.source import Pixels, Samples, Source
 from polynas.errors import InputError
 
@@ -41,12 +42,15 @@ def open_npz(file: Path) -> Source:
         }
 
     _, height, width, channels = pairs["train"][0].shape
-    return Source(classes, [str(file)], read, shape=(min(channels, 3), min(height, width)))
+    shape = min(channels, 3), min(height, width)
+    return Source(classes, [str(file)], read, shape=shape, layout="arrays in an .npz file")
 
 
 def _load(file: Path) -> dict[str, Array]:
     if file.suffix.lower() != ".npz":
-        raise InputError(f"{file} is neither a folder nor an .npz file. Unpack an archive first.")
+        raise InputError(
+            f"{file} is not a folder, a table or an .npz file. Unpack an archive first."
+        )
     try:
         with file.open("rb") as stream, NpzFile(stream, allow_pickle=False) as archive:
             # Any other array may be one that needs unpickling, so it is left unread.
@@ -109,8 +113,13 @@ def _class_names(values: Array, names: Array | None) -> list[str]:
 
 
 def _value_range(images: Array) -> tuple[float, float]:
+    if images.dtype == np.uint8:
+        return 0, 255
     low, high = float(images.min()), float(images.max())
-    if images.dtype == np.uint8 or (low >= 0 and 1 < high <= 255):
+    black, white = shared_range(map(extent, images))
+    if white <= 1 < high or high - low > 4 * (white - black):
+        return black, white  # or a few hot pixels would turn the rest black
+    if low >= 0 and 1 < high <= 255:
         return 0, 255
     return (0, 1) if low >= 0 and high <= 1 else (low, max(high, low + 1e-9))
 

@@ -3,14 +3,10 @@
 import asyncio
 import re
 import secrets
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
-from starlette.requests import ClientDisconnect
 
 from polynas.errors import InputError
 from polynas.he.client import key_file
@@ -18,64 +14,19 @@ from polynas.he.envelope import Envelope
 from polynas.he.host import Host
 from polynas.he.runtime.engine import Key
 from polynas.he.service.key_store import FullError, KeyStore
+from polynas.web import TRY_AGAIN, Line
 
 UPLOADS = 4  # of keys at once, each of which is tens of megabytes
-SECONDS_FOR_A_BODY, SLOWEST_BYTES_A_SECOND = 20, 100_000
 
 _KEY_ID = re.compile("[0-9a-f]{32}")
-_TRY_AGAIN = {"Retry-After": "1"}
-
-
-@dataclass
-class _Line:
-    """Requests of one kind, of which one is worked on at a time."""
-
-    what: str
-    room: int
-    largest_body: int
-
-    def __post_init__(self) -> None:
-        self.length, self.turn = 0, asyncio.Lock()
-
-    @asynccontextmanager
-    async def joined(self, request: Request) -> AsyncIterator[bytes]:
-        """Yield the request's body once its turn has come."""
-        if (declared := int(request.headers.get("content-length", 0))) > self.largest_body:
-            raise self._too_large()
-        if self.length >= self.room:
-            raise HTTPException(503, f"too many {self.what}s are waiting.", _TRY_AGAIN)
-        self.length += 1
-        try:
-            patience = (declared or self.largest_body) / SLOWEST_BYTES_A_SECOND
-            async with asyncio.timeout(SECONDS_FOR_A_BODY + patience):
-                body = await self._read(request)
-            async with self.turn:
-                if await request.is_disconnected():
-                    raise ClientDisconnect
-                yield body
-        except (ClientDisconnect, TimeoutError):
-            raise HTTPException(408, f"the {self.what} did not arrive whole in time.") from None
-        finally:
-            self.length -= 1
-
-    async def _read(self, request: Request) -> bytes:
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > self.largest_body:
-                raise self._too_large()
-        return bytes(body)
-
-    def _too_large(self) -> HTTPException:
-        return HTTPException(413, f"the {self.what} is over {self.largest_body:,} bytes.")
 
 
 def make_app(
     host: Host, *, clients: int, queue: int, workers: int | None, token: str | None
 ) -> FastAPI:
     store = KeyStore(host.key_steps, clients)
-    uploads = _Line("key", UPLOADS, host.largest_key_file)
-    inputs = _Line("input", queue, host.largest_input_file)
+    uploads = Line("key", UPLOADS, host.largest_key_file)
+    inputs = Line("input", queue, host.largest_input_file)
     steps = {key_file(step): step for step in host.key_steps}
 
     async def require_token(authorization: Annotated[str, Header()] = "") -> None:
@@ -145,6 +96,6 @@ def make_app(
             if isinstance(error, FullError)
             else "is short of memory"
         )
-        return JSONResponse({"detail": f"the server {cause}."}, 503, _TRY_AGAIN)
+        return JSONResponse({"detail": f"the server {cause}."}, 503, TRY_AGAIN)
 
     return app

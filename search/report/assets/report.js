@@ -37,7 +37,11 @@ function showKind(box) {
   for (const chart of box.closest("section").querySelectorAll(".chart")) {
     const index = chart.data.findIndex((trace) => trace.meta === box.value);
     const refit = { "xaxis.autorange": true, "yaxis.autorange": true };
-    if (index >= 0) Plotly.update(chart, { visible: box.checked }, refit, [index]);
+    if (index < 0) continue;
+    if (chart.data[index].marker.symbol === "star") {
+      chart.layout.annotations.forEach((_, n) => (refit[`annotations[${n}].visible`] = box.checked));
+    }
+    Plotly.update(chart, { visible: box.checked }, refit, [index]);
   }
 }
 

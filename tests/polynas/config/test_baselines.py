@@ -17,13 +17,14 @@ EXACT = {
     "rpolynet34": (22_547_162, 1_226_511_360),
     "dpolynet34": (13_490_533, 1_169_888_256),
     "pinet18": (11_874_130, 588_977_152),
-    "pdc": (5_881_297, None),
-    "dpolynet152": (54_196_649, None),
-    "squeezenet": (146_570, None),
-    "hemet-f34": (937_034, None),
-    "inceptionnet": (5_879_066, None),
-    "hemet-i789": (20_376_010, None),
+    "pdc": (5_881_297,),
+    "dpolynet152": (54_196_649,),
+    "squeezenet": (146_570,),
+    "hemet-f34": (937_034,),
+    "inceptionnet": (5_879_066,),
+    "hemet-i789": (20_376_010,),
     "polynas-small": (432_132, 19_737_856),
+    "polynas-he": (660_848, 24_077_568),
     "polynas-tiny": (18_319, 972_096),
 }
 # Unpublished layouts that miss the paper's figure. docs/baselines.md shows both numbers.
@@ -38,14 +39,19 @@ MISSES = {
 }
 
 
+def test_every_baseline_has_a_count_to_be_held_to():
+    assert EXACT.keys() <= set(baseline_names())
+    for baseline in map(find_baseline, set(baseline_names()) - EXACT.keys()):
+        assert baseline.counted or any(row.params for row in baseline.published), baseline.name
+
+
 @pytest.mark.parametrize("name", baseline_names())
 def test_counts_match_the_papers(name, monkeypatch):
     monkeypatch.setattr("polynas.api.costs_of", functools.partial(costs_of, encrypted=False))
     baseline, costs = find_baseline(name), open_model(name).costs
     assert baseline.name == name
-    params, flops = EXACT.get(name, (None, None))
-    assert params in (None, costs.params)
-    assert flops in (None, costs.flops)
+    if name in EXACT:
+        assert (costs.params, costs.flops)[: len(EXACT[name])] == EXACT[name]
     for data, counts in baseline.counted.items():
         ours = open_model(name, data).costs
         assert counts == {"params": ours.params, "flops": ours.flops}

@@ -28,6 +28,19 @@ def test_a_file_reads_the_same_however_it_was_saved(raw):
     assert document.where(("train", "lr")) == "a.yaml:3"
 
 
+@pytest.mark.parametrize(("name", "encoding"), [("猫狗分类", "gbk"), ("кошки и собаки", "cp1251")])
+def test_another_script_is_read_and_the_guess_is_said(name, encoding, caplog):
+    Path("a.yaml").write_text(f"name: {name}\ntrain: {{lr: 0.1}}\n", encoding)
+    assert Document.read(Path("a.yaml")).tree["name"] == name
+    assert "which is a guess" in caplog.text
+
+
+@pytest.mark.parametrize("tag", ["!!pairs [a: 1]", "!!omap [a: 1]", "!!set {a}", "!!binary aGk="])
+def test_a_tag_is_a_wrong_value_like_any_other(cli, tag):
+    code, _, error = cli("check", write("a.yaml", f"data: digits\nmodel: {{blocks: {tag}}}"))
+    assert (code, error[:15]) == (2, "Error: a.yaml:2")
+
+
 def test_anchors_and_merges_are_copies():
     document = Document.read(write("a.yaml", "a: &x {k: 1}\nb: *x\nc: {<<: *x, j: 2}\n"))
     document.assign_all(["a.k=5"])

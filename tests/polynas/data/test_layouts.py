@@ -200,8 +200,10 @@ def test_the_imagenets_keep_their_official_val_for_testing(layout):
     dataset = load_data("data")
     pixels, names = held_out(dataset)
     is_tiny = layout is tiny_imagenet
-    assert recognised("data") == ("tiny-imagenet" if is_tiny else "imagenet")
-    assert dataset.decoded.shape[0] == (64 if is_tiny else 256)
+    # Two WordNet folders alone are no sign of ImageNet.
+    name = None if layout is sorted_imagenet else "imagenet"
+    assert recognised("data") == ("tiny-imagenet" if is_tiny else name)
+    assert dataset.decoded.shape[0] == (64 if is_tiny else 256 if name else 8)
     assert dict(zip(names, pixels[:, 0, 0, 0].tolist(), strict=True)) == {A: 0, B: 255}
     assert list(map(len, dataset.splits)) == [4, 2, 2]
 

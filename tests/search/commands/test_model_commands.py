@@ -182,7 +182,7 @@ def run_folder(cli):
     folder = RunFolder.at("run")
     folder.path.mkdir()
     trials = [(4, "batch", 0.5), (8, "instance", 0.8), (16, "instance", 0.9), (12, "batch", 0.4)]
-    with closing(Store(Database.of(folder), space, "digest")) as store:
+    with closing(Store(Database.of(folder), folder, space, "digest")) as store:
         for number, (width, phi, accuracy) in enumerate(trials):
             point = {"model.widths.0": str(width), "model.phi": phi}
             store.add(space.completed(space.candidate_at(point)), {})
@@ -191,7 +191,7 @@ def run_folder(cli):
             if number < 3:
                 shutil.copytree("model", folder.bundle(number))
         first = store.records[0].candidate
-    with closing(Store(Database.of(folder), space, "digest", is_final=True)) as store:
+    with closing(Store(Database.of(folder), folder, space, "digest", is_final=True)) as store:
         for seed, accuracy in enumerate((0.6, 0.99)):
             config = type(first.config)(
                 first.config.data, first.config.model, first.config.train.changed(seed=seed)

@@ -9,11 +9,14 @@ import pytest
 from selenium.webdriver import ActionChains
 
 from benchmarks.pretend import feasible_draw, pretend_search
-from search.report import keys, writer
+from search.report import writer
 from search.report.data import ReportData
-from search.report.latex import escaped, front_table
+from search.report.divergence import where_trials_diverge
+from search.report.effects import effects_of
+from search.report.latex import escaped
 from search.report.progress import hypervolume_by_compute
 from search.report.summary import summarise
+from search.report.tables import front_table
 from search.space.space import Space
 from search.study.finalized import SOURCE, finalized_by_trial
 from search.study.folder import RunFolder
@@ -56,7 +59,7 @@ def final(number, source, accuracy, seed, epochs=9):
     candidate = dataclasses.replace(
         source.candidate, config=config, searched={SOURCE: source.number}
     )
-    return Record(number, candidate, 0, {}, "complete", test_accuracy=accuracy)
+    return Record(number, candidate, 0, {}, "complete", tested={"test_accuracy": accuracy})
 
 
 @pytest.fixture
@@ -103,7 +106,7 @@ def test_test_accuracy_is_quoted_and_chooses_nothing(story):
     runs = [(baseline, 0.92), (baseline, 0.94), (match, 0.8), (match, 0.82), (near_miss, 0.99)]
     finals = [final(n, source, x, seed=n % 2) for n, (source, x) in enumerate(runs)]
     finals.append(final(5, match, 0.1, seed=0, epochs=1))  # a later, shorter trial run
-    assert finalized_by_trial(finals)[1].accuracy[0] == pytest.approx(0.81)
+    assert finalized_by_trial(finals)[1].score[0] == pytest.approx(0.81)
     sentence, evidence = summarise(dataclasses.replace(story, finals=finals))[0]
     assert sentence == "Finalized, trial 1 tests at 81.0 ± 1.4% and paper at 93.0 ± 1.4%."
     assert evidence.startswith("It has 3.1× fewer parameters and 2.0× fewer FLOPs.")
@@ -130,16 +133,13 @@ def test_the_key_that_matters_and_the_cause_of_divergence_are_found(space):
         trained(n, x, 0.6 + 0.2 * (x.searched["model.phi"] == "batch") + rng.gauss(0, 0.01))
         for n, x in enumerate(draws)
     ]
-    found = keys.importance(records)
-    assert next(iter(found.losses)) == "model.phi"
-    assert found.explained > 0.5
-    noise = [trained(n, x, rng.random()) for n, x in enumerate(draws)]
-    assert keys.importance(noise).explained < 0.1
+    [found] = [x for x in effects_of(records, space.goals) if x.verdict != "within the noise"]
+    assert (found.key, abs(found.size)) == ("model.phi", pytest.approx(0.2, abs=0.01))
     records = [
         dataclasses.replace(x, status="diverged") if x.candidate.config.train.lr > 0.2 else x
         for x in records
     ]
-    first = keys.where_trials_diverge(records)[0]
+    first = where_trials_diverge(records)[0]
     assert first.text.startswith("train.lr ≥ 0.2")
     assert first.diverged == first.trials > 10
 
@@ -153,21 +153,24 @@ def test_a_familys_own_key_is_judged_among_its_trials():
         keys_drawn = (draw := feasible_draw(space, rng)).searched
         accuracy = 0.2 + 0.1 * keys_drawn.get("model.mlp_ratio", 6) + rng.gauss(0, 0.01)
         records.append(trained(number, draw, accuracy))
-    losses = keys.importance(records).losses
-    assert list(losses) == ["model.family", "model.mlp_ratio", "model.alpha"]
-    assert losses["model.mlp_ratio"] > 3 * losses["model.alpha"]
+    found = {each.key: each for each in effects_of(records, space.goals)}
+    assert list(found) == ["model.family", "model.mlp_ratio", "model.alpha"]
+    ratio = found["model.mlp_ratio"]
+    assert ratio.low < 0.1 * (float(ratio.end) - float(ratio.start)) < ratio.high
+    assert ratio.trials + found["model.alpha"].trials == 80
+    assert found["model.alpha"].verdict == "within the noise"
     records = [
         dataclasses.replace(x, status="diverged") if "model.alpha" in x.candidate.searched else x
         for x in records
     ]
-    assert [x.text for x in keys.where_trials_diverge(records)] == ["model.family = polynet"]
+    assert [x.text for x in where_trials_diverge(records)] == ["model.family = polynet"]
 
 
 def test_names_stay_text_in_latex(story):
     assert escaped(r"50%_a&b \input{x}") == r"50\%\_a\&b \textbackslash{}input\{x\}"
     table = front_table(story)
     assert r"\textless{}/script\textgreater{} 50\%\_a\&b, and" in table
-    assert r"0 & paper & 90.0\% & 3.1k & 8k \\" in table
+    assert r"& 90.0\% & 3.1k & 8k \\" in table.partition("0 & paper &")[2]
 
 
 def test_a_running_search_keeps_its_report_current(story, monkeypatch):

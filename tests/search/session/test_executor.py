@@ -63,7 +63,7 @@ def counter():
 
 def job(executor, number, make_runner=None, rungs=(), **train):
     opened = open_model({"data": "digits", "model": TINY, "train": train})
-    digests = load(opened.task).decoded.digest, code_digest()
+    digests = load(opened.task).digest, code_digest()
     where = executor.storage, UsersCode(), executor.devices.bundles(1)
     return Job(
         number,

@@ -7,6 +7,7 @@ from polynas import InputError
 from polynas.config.baselines import paper_results
 from search.space.space import Space
 from search.study.database import Database
+from search.study.folder import RunFolder
 from search.study.store import Store
 from search.tracking.client import DEFAULT_URI, Subject, connect, latest_experiment
 from search.tracking.tracker import Tracker
@@ -37,7 +38,9 @@ def test_mlflow_catches_up_without_repeating_itself_and_keeps_searches_apart():
         tracker.show(store.records, front)
         assert tracker.close("FINISHED")
 
-    with closing(Store(Database.in_file(Path("study.db").resolve()), space, "digest")) as store:
+    with closing(
+        Store(Database.of(RunFolder.at(".")), RunFolder.at("."), space, "digest")
+    ) as store:
         store.add(space.candidate_at({}), {})
         store.update(0, {"status": "running", "history": epochs(2), "error": None})
         launch("first", set())
@@ -68,7 +71,7 @@ def test_the_papers_figures_are_runs_of_their_own_made_once():
     for _ in range(2):
         assert Tracker(DEFAULT_URI, Subject("id", "a", {}, ("cifar10", 10))).close("FINISHED")
     client = connect(DEFAULT_URI)
-    experiment = latest_experiment(client, "id")
+    experiment = latest_experiment(client, "id").experiment_id
     runs = client.search_runs([experiment], "tags.published = 'true'")
     figures = {run.info.run_name: run.data.metrics for run in runs}
     assert len(runs) == len(figures) == len(published)

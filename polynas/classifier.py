@@ -1,0 +1,31 @@
+"""A model that takes files."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polynas.data.preprocessing import Preprocessing
+from polynas.data.source import File
+
+
+@dataclass(frozen=True)
+class Classifier:
+    network: Callable[[NDArray[np.float32]], Any]
+    preprocessing: Preprocessing
+    classes: Sequence[str]
+
+    def classify(self, file: File) -> dict[str, Any]:
+        """The class is None if the polynomial overflowed."""
+        inputs = self.preprocessing.read(file)[None].astype(np.float32)
+        logits = np.asarray(self.network(inputs), float)[0]
+        if not np.isfinite(logits).all():
+            return {"class": None, "probabilities": {}}
+        weights = np.exp(logits - logits.max())
+        shares = (weights / weights.sum()).round(6).tolist()
+        return {
+            "class": self.classes[int(logits.argmax())],
+            "probabilities": dict(zip(self.classes, shares, strict=True)),
+        }

@@ -1,0 +1,148 @@
+"""Which of a table's columns hold the files, the labels and the splits."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from polynas.config.datasets import DataConfig
+from polynas.data.layouts.file_index import FileIndex
+from polynas.data.layouts.masks import is_for_masks
+from polynas.data.layouts.tables import Table
+from polynas.data.layouts.tree import MEDIA_SUFFIXES, split_named
+from polynas.errors import ConfigError, all_of, suggest
+from polynas.text import first_few
+
+_FILE = re.compile(r"file|image|img|path|audio|wav|clip|fname|^id$|name$")
+_LABEL = re.compile(r"(class|label|category|target)(e?s)?(name|id|idx|index|text)?|y|dx|diagnosis")
+_SPLIT = re.compile(r"(data)?(split|set|subset|partition|usage|phase|stage|mode)|dataset")
+_FLAGS = {"isvalid": "val", "isval": "val", "istest": "test"}
+_GROUP = re.compile(r"(patient|subject|speaker|lesion|client|user|person|group|k?fold)(id)?")
+_ON, _OFF = ("1", "true", "yes"), ("0", "false", "no", "")
+_ROWS_TO_JUDGE_BY = 200
+
+
+def named(table: Table, name: str, key: str) -> str:
+    names = [*table.columns, *table.embedded]
+    if found := next(
+        (x for x in (*[name] * (name in names), *names) if _word(x) == _word(name)), None
+    ):
+        return found
+    raise ConfigError(("data", key), f"{table.file} has no column '{name}'. {suggest(name, names)}")
+
+
+def file_column(table: Table, index: FileIndex, data: DataConfig) -> str | None:
+    """None for a table that is about something else."""
+    if data.file_column:
+        return named(table, data.file_column, "file_column")
+    if table.embedded:
+        return _one_of(table.embedded, table)
+    found: dict[str, list[tuple[str, ...]]] = {}
+    for name, values in table.columns.items():
+        cells = values[:: 1 + len(values) // _ROWS_TO_JUDGE_BY]
+        files = [tuple(index.find(cell, table.file.parent)[:2]) for cell in cells]
+        if any(files) and 2 * len(set(filter(None, files))) >= len(set(cells) - {""}):
+            found[name] = files
+    most = max((len(set(each)) for each in found.values()), default=0)
+    # Labels such as 0 and 1 can pass for 0.png and 1.png.
+    found = {name: each for name, each in found.items() if 2 * len(set(each)) > most}
+    with_endings = [x for x in found if table.columns[x][0].lower().endswith(MEDIA_SUFFIXES)]
+    different = {tuple(found[name]): name for name in with_endings or found}
+    return _one_of(different.values(), table) if found else None
+
+
+def labels_in(
+    table: Table, taken: Collection[str | None], data: DataConfig
+) -> tuple[str, list[str]] | None:
+    """The column's name and each row's label, unless the table has none."""
+    if data.label_column:
+        asked = [data.label_column] if isinstance(data.label_column, str) else data.label_column
+        names = [named(table, each, "label_column") for each in asked]
+        if not set(names) <= table.columns.keys():
+            raise ConfigError(("data", "label_column"), "names a column of files.")
+        return _one_hot(table, names) if names[1:] else (names[0], table.columns[names[0]])
+    columns = {
+        name: values
+        for name, values in table.columns.items()
+        if name not in taken and any(values) and not _GROUP.fullmatch(_word(name))
+    }
+    likely = [name for name in columns if _LABEL.fullmatch(_word(name))]
+    # What differs in every row is an id or a caption.
+    names = likely or [x for x, values in columns.items() if len(set(values)) < len(values)]
+    flags = [x for x in names if all(value.lower() in _ON + _OFF for value in columns[x])]
+    if not likely and len(flags) == len(names) > 1:
+        return _one_hot(table, flags)
+    if not likely:
+        names = [name for name in names if len(set(columns[name])) > 1] or names
+    if not names:
+        return None
+    if not all(are_one_to_one(columns[names[0]], columns[each]) for each in names):
+        raise ConfigError(
+            ("data", "label_column"),
+            f"it is unclear which column of {table.file} has the labels: {first_few(names, 30)}. "
+            f"Choose with --set data.label_column={names[0]}, or give a list of one-hot columns.",
+        )
+    # Of numbers and names for the same classes, the names.
+    name = min(
+        names, key=lambda each: all(x.lstrip("-").isdecimal() or not x for x in columns[each])
+    )
+    return name, columns[name]
+
+
+def splits_in(table: Table) -> tuple[str, list[str | None]] | None:
+    """The column that gives each row's split, if there is one."""
+    for name, values in table.columns.items():
+        if (flagged := _FLAGS.get(_word(name))) is not None:
+            return name, [flagged if each.lower() in _ON else "train" for each in values]
+        if not _SPLIT.fullmatch(_word(name)):
+            continue
+        known = {x: split_named(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", x)) for x in set(values)}
+        if any(known.values()):
+            return name, [known[each] for each in values]
+    return None
+
+
+def unused_groups(table: Table) -> list[str]:
+    """Columns that seem to say which samples belong together."""
+    return [
+        name
+        for name, values in table.columns.items()
+        if (_GROUP.fullmatch(_word(name)) or _word(name) in ("split", "partition"))
+        and 1 < len(set(values)) < len(values)
+    ]
+
+
+def are_one_to_one(first: list[str], second: list[str]) -> bool:
+    return len(set(first)) == len(set(second)) == len(set(zip(first, second, strict=True)))
+
+
+def _word(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _one_of(candidates: Iterable[str], table: Table) -> str:
+    names = list(candidates)
+    names = [x for x in names if not any(map(is_for_masks, re.split(r"[\W_]", x)))] or names
+    names = [each for each in names if _FILE.search(_word(each))] or names
+    if names[1:]:
+        raise ConfigError(
+            ("data", "file_column"),
+            f"it is unclear which column of {table.file} has the files: {first_few(names, 30)}. "
+            f"Choose with --set data.file_column={names[0]}.",
+        )
+    return names[0]
+
+
+def _one_hot(table: Table, names: list[str]) -> tuple[str, list[str]]:
+    labels, faults = [], []
+    for row, cells in enumerate(zip(*(table.columns[each] for each in names), strict=True)):
+        on = [name for name, cell in zip(names, cells, strict=True) if cell.lower() in _ON]
+        if on[1:] or not all(cell.lower() in _ON + _OFF for cell in cells):
+            faults.append(f"{table.where(row)} has {first_few(on) or 'neither 0 nor 1'}.")
+        labels.append("".join(on))
+    if faults:
+        raise ConfigError(
+            ("data", "label_column"),
+            f"each file needs one class, so the columns {first_few(names)} must be one-hot. "
+            f"Or choose one with --set data.label_column={names[0]}. "
+            f"{all_of(faults[:5], 'rows, at least, are not')}",
+        )
+    return first_few(names), labels

@@ -1,0 +1,63 @@
+"""A bundle behind HTTP. It classifies one file at a time, and the others wait."""
+
+import asyncio
+from typing import Any
+
+import numpy as np
+import torch
+from fastapi import FastAPI, HTTPException, Request
+from numpy.typing import NDArray
+from starlette.datastructures import UploadFile
+from starlette.types import Message
+from torch import nn
+
+from polynas.bundle import Bundle
+from polynas.classifier import Classifier
+from polynas.data.source import InMemory
+from polynas.errors import InputError
+from polynas.web import Line
+
+LARGEST_UPLOAD = 32 * 2**20
+_WAITING = 32
+
+
+def make_app(bundle: Bundle, network: nn.Module) -> FastAPI:
+    @torch.no_grad()
+    def logits(inputs: NDArray[np.float32]) -> Any:
+        return network(torch.from_numpy(inputs)).numpy()
+
+    model = Classifier(logits, bundle.preprocessing, bundle.classes)
+    app, line = FastAPI(openapi_url=None), Line("upload", _WAITING, LARGEST_UPLOAD)
+
+    @app.get("/health")
+    async def health() -> dict[str, Any]:
+        return {"status": "ok", "classes": bundle.classes, "waiting": line.length}
+
+    @app.post("/predict")
+    async def predict(request: Request) -> dict[str, Any]:
+        async with line.joined(request) as body:
+            file = InMemory(await _file_in(request, body), "the upload")
+            try:
+                answer = await asyncio.to_thread(model.classify, file)
+            except InputError as error:
+                raise HTTPException(400, str(error)) from None
+        if answer["class"] is None:
+            raise HTTPException(422, "the logits overflowed: this is unlike the training data.")
+        return answer
+
+    return app
+
+
+async def _file_in(request: Request, body: bytes) -> bytes:
+    async def replay() -> Message:
+        return {"type": "http.request", "body": body}
+
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        return body
+    try:
+        async with Request(request.scope, replay).form(max_files=1) as form:
+            if isinstance(upload := form.get("file"), UploadFile):
+                return await upload.read()
+    except ValueError:
+        raise HTTPException(400, "the form is broken.") from None
+    raise HTTPException(400, "the form needs a file in its field 'file'.")

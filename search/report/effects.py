@@ -1,0 +1,203 @@
+"""What each choice is worth at equal cost: a regression on the keys and the log costs."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from search.output.text import as_written
+from search.space.goals import Goals
+from search.study.records import Record, log_costs
+
+Floats = NDArray[np.float64]
+
+NOT_ENOUGH = "not enough trials"
+_FEWEST_OF_A_VALUE, _FEWEST_SPARE = 3, 4  # trials, the latter beyond one for each unknown
+_MOST_LEVELS = 4  # of a number, before it counts as a range
+_WORTH_ADJUSTING = 0.1  # a range of log costs
+_ENTANGLED = 50  # how many times the costs may inflate an effect's variance
+
+
+class Effect(NamedTuple):
+    key: str
+    start: str
+    end: str
+    trials: int  # complete ones that have the key
+    size: float | None = None  # of going from `start` to `end`
+    low: float | None = None  # and `high`: its 95% interval
+    high: float | None = None
+    at_equal_cost: bool | None = None  # false where the key and the cost go together
+    verdict: str = NOT_ENOUGH
+
+
+class _Contrast(NamedTuple):
+    effect: Effect
+    weights: Floats  # of the columns
+    is_supported: bool
+
+
+class _Fit:
+    """Least squares. A variance is the larger of the usual one and HC2's, for uneven noise."""
+
+    def __init__(self, x: Floats, y: Floats) -> None:
+        self._x, self._inverse = x, np.linalg.pinv(x, rcond=1e-9)
+        self.coefficients = self._inverse @ y
+        leverages = np.einsum("ij,ji->i", x, self._inverse)
+        squares, self.spare = (y - x @ self.coefficients) ** 2, len(y) - round(leverages.sum())
+        self._even, self._uneven = (
+            squares.sum() / max(self.spare, 1),
+            squares / np.maximum(1 - leverages, 1e-6),
+        )
+
+    def reach(self, weights: Floats) -> float:
+        """The variance for noise of 1. It is infinite if the trials cannot tell."""
+        rows = weights @ self._inverse
+        return float(rows @ rows) if np.allclose(rows @ self._x, weights, atol=1e-6) else np.inf
+
+    def variance(self, weights: Floats) -> float:
+        squares = (weights @ self._inverse) ** 2
+        return float(max(squares.sum() * self._even, squares @ self._uneven))
+
+
+class _Model:
+    """Trials are stopped by their early readings, so the complete ones are no fair sample.
+
+    Where some were, an effect is that on the first reading, which all have, times what a reading
+    is worth at the end, plus the effect on the end among trials with equal readings.
+    """
+
+    def __init__(self, x: Floats, trials: Sequence[Record]) -> None:
+        done = np.array([each.status == "complete" for each in trials])
+        scores = np.array([each.score for each in trials], float)[done]
+        readings = np.array([each.readings[0][1] for each in trials])
+        self._early = None if done.all() else _Fit(x, readings)
+        self._late = _Fit(np.c_[x, readings * (not done.all())][done], scores)
+        self.spare, self._columns = self._late.spare, x.shape[1]
+
+    def reach(self, weights: Floats) -> float:
+        return self._late.reach(np.pad(weights, (0, self._columns + 1 - len(weights))))
+
+    def estimate(self, weights: Floats) -> tuple[float, float]:
+        """With its standard error."""
+        weights, early, late = (
+            np.pad(weights, (0, self._columns - len(weights))),
+            self._early,
+            self._late,
+        )
+        whole = np.r_[weights, 0 if early is None else weights @ early.coefficients]
+        variance = late.variance(whole)
+        variance += 0 if early is None else late.coefficients[-1] ** 2 * early.variance(weights)
+        return float(whole @ late.coefficients), float(np.sqrt(variance))
+
+
+def effects_of(records: Sequence[Record], goals: Goals) -> list[Effect]:
+    """The clearest keys first. A verdict allows for the number of comparisons."""
+    from scipy.special import stdtrit
+
+    trials = [
+        x
+        for x in records
+        if x.status in ("complete", "stopped") and x.readings and not x.is_baseline
+    ]
+    x, contrasts = _design(trials)
+    if not contrasts or not any(each.status == "complete" for each in trials):
+        return [each.effect for each in contrasts]
+    plain, adjusted = _Model(x, trials), _Model(np.c_[x, _cost_columns(trials, goals)], trials)
+    found = []
+    for effect, weights, is_supported in contrasts:
+        at_equal_cost = adjusted.reach(weights) <= _ENTANGLED * plain.reach(weights)
+        model = adjusted if at_equal_cost else plain
+        if is_supported and model.spare >= _FEWEST_SPARE and np.isfinite(model.reach(weights)):
+            size, error = model.estimate(weights)
+            margin, strict = error * stdtrit(model.spare, [0.975, 1 - 0.025 / len(contrasts)])
+            clear = "better" if size > 0 else "worse"
+            verdict = clear if abs(size) > max(strict, 1e-9) else "within the noise"
+            effect = Effect(*effect[:4], size, size - margin, size + margin, at_equal_cost, verdict)
+        found.append(effect)
+    order: dict[str, float] = {}
+    for each in found:
+        clarity = (
+            -1 if each.size is None else abs(each.size) + (each.verdict in ("better", "worse"))
+        )
+        order[each.key] = max(order.get(each.key, -1), clarity)
+    return sorted(found, key=lambda each: (-order[each.key], each.key))
+
+
+def _design(trials: Sequence[Record]) -> tuple[Floats, list[_Contrast]]:
+    """A key that only some trials have, such as one family's, is centred among those."""
+    blocks, contrasts, width = [np.ones((len(trials), 1))], [], 1
+    choices = [each.candidate.choices for each in trials]
+    done = np.array([each.status == "complete" for each in trials], bool)
+    for key in dict.fromkeys(key for each in choices for key in each):
+        has = np.array([key in each for each in choices])
+        values = [each[key] for each in choices if key in each]
+        if len(set(map(repr, values))) < 2:
+            continue
+        is_range = all(type(x) in (int, float) for x in values) and len(set(values)) > _MOST_LEVELS
+        own, steps = (_curve if is_range else _levels)(values, done[has])
+        block = np.zeros((len(trials), own.shape[1]))
+        block[has] = own - own.mean(axis=0)
+        for start, end, weights, is_supported in steps:
+            effect = Effect(key, start, end, int(done[has].sum()))
+            contrasts.append(_Contrast(effect, np.r_[np.zeros(width), weights], is_supported))
+        blocks.append(block)
+        width += block.shape[1]
+    return np.hstack(blocks), contrasts
+
+
+_Steps = list[tuple[str, str, Floats, bool]]
+
+
+def _levels(values: list[Any], done: NDArray[np.bool_]) -> tuple[Floats, _Steps]:
+    """Each value against the first that has enough trials."""
+    names = np.array(list(map(repr, values)))
+    counts, levels = Counter(names[done].tolist()), dict(zip(names.tolist(), values, strict=True))
+    if all(type(each) in (int, float) for each in values):
+        levels = dict(sorted(levels.items(), key=lambda each: each[1]))
+    start = max(levels, key=lambda name: min(counts[name], _FEWEST_OF_A_VALUE))
+    others = [name for name in levels if name != start]
+    steps = [
+        (
+            as_written(levels[start]),
+            as_written(levels[name]),
+            weights,
+            min(counts[name], counts[start]) >= _FEWEST_OF_A_VALUE,
+        )
+        for name, weights in zip(others, np.eye(len(others)), strict=True)
+    ]
+    return (names[:, None] == others).astype(float), steps
+
+
+def _curve(values: list[Any], done: NDArray[np.bool_]) -> tuple[Floats, _Steps]:
+    """A middle and a high value against a low one, on a parabola: the best is seldom an end."""
+    numbers = np.array(values, float)
+    scaled = np.log(numbers) if 0 < 5 * numbers.min() < numbers.max() else numbers
+    scaled = (scaled - scaled.mean()) / scaled.std()
+    columns, order = np.c_[scaled, scaled**2], np.argsort(numbers)
+    low, *others = {
+        values[x]: x
+        for x in order[np.rint(np.array([0.1, 0.5, 0.9]) * (len(order) - 1)).astype(int)]
+    }.values()
+    is_supported = bool(done.sum() >= 3 * _FEWEST_OF_A_VALUE)
+    return columns, [
+        (
+            as_written(values[low]),
+            as_written(values[each]),
+            columns[each] - columns[low],
+            is_supported,
+        )
+        for each in others or [order[-1] if numbers[order[-1]] > numbers[low] else order[0]]
+    ]
+
+
+def _cost_columns(trials: Sequence[Record], goals: Goals) -> Floats:
+    def columns() -> Iterator[Floats]:
+        sized = goals if goals.costs else Goals(("params", "flops"), {})
+        for costs in np.array([log_costs(each.metrics, sized) for each in trials]).T:
+            if np.ptp(costs) > _WORTH_ADJUSTING:
+                centred = costs - costs.mean()
+                yield from (centred, centred**2) if np.ptp(costs) > 1 else (centred,)
+
+    return np.array(list(columns())).reshape(-1, len(trials)).T

@@ -1,0 +1,102 @@
+"""The front, every setting and the keys' effects, as CSV and LaTeX. Seeds are pooled."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from search.output.spreadsheet import as_csv
+from search.output.text import as_written, compact, percent
+from search.report import latex
+from search.report.data import ReportData
+from search.report.effects import Effect
+from search.report.words import COST_NAMES
+from search.space.goals import COSTS
+from search.study.records import Record
+
+_MOST_KEY_COLUMNS = 4  # more share one
+_LETTERS_IN_A_LINE, _LINES_ON_A_PAGE = 40, 44
+
+
+def front_table(data: ReportData) -> str:
+    searched = [each for each in data.front if not each.is_baseline]
+    caption = f"The Pareto front of {data.name}"
+    caption += ", and below it the baselines, trained alongside." if data.baselines else "."
+    return _table(caption, searched, data)
+
+
+def summary_table(data: ReportData) -> str:
+    searched = [x for x in data.settings if not x.is_baseline and (x.runs or x.candidate.setting)]
+    return _table(f"Every setting of {data.name} that was trained in full.", searched, data)
+
+
+def summary_csv(data: ReportData) -> str:
+    on_front = {each.number for each in data.front}
+
+    def row(setting: Record) -> dict[str, Any]:
+        return {
+            "trial": setting.number,
+            "trials": " ".join(str(each.number) for each in setting.seeds or [setting]),
+            "baseline": setting.candidate.baseline,
+            **setting.candidate.choices,
+            "metric": data.goals.lead,
+            "seeds": len(setting.runs),
+            "mean": setting.score if setting.runs else None,
+            "sd": setting.spread,
+            "on_front": setting.number in on_front,
+            **setting.candidate.cost_metrics,
+        }
+
+    columns = (
+        "trial",
+        "trials",
+        "baseline",
+        *data.keys,
+        "metric",
+        "seeds",
+        "mean",
+        "sd",
+        "on_front",
+    )
+    return as_csv((*columns, *COSTS), map(row, data.settings))
+
+
+def effects_csv(effects: Sequence[Effect]) -> str:
+    return as_csv(Effect._fields, (each._asdict() for each in effects))
+
+
+def choices_in_words(record: Record) -> str:
+    pairs = record.candidate.choices.items()
+    return ", ".join(f"{_short(key)}={as_written(value)}" for key, value in pairs)
+
+
+def _table(caption: str, searched: Sequence[Record], data: ReportData) -> str:
+    costs = list(dict.fromkeys(("params", "flops", *data.costs)))
+    has_seeds, are_few = any(x.seeds for x in data.settings), len(data.keys) <= _MOST_KEY_COLUMNS
+
+    def cells(record: Record) -> list[str]:
+        choices, final = record.candidate.choices, data.finalized.get(record.number)
+        keys = [as_written(choices.get(key, "")) for key in data.keys]
+        return [
+            str(record.number),
+            record.candidate.title,
+            *(keys if are_few else [choices_in_words(record)]),
+            *[str(len(record.runs))] * has_seeds,
+            percent(record.score, record.spread) if record.runs else record.status,
+            *[percent(*final.score) if final else ""] * bool(data.finalized),
+            *(compact(record.metrics[name]) for name in costs),
+        ]
+
+    keys = list(map(_short, data.keys)) if are_few else ["Searched keys"]
+    label, names = data.goals.label, (COST_NAMES[each] for each in costs)
+    figures = [*["Seeds"] * has_seeds, f"Val. {label}", *[f"Test {label}"] * bool(data.finalized)]
+    figures += [each[0].upper() + each[1:] for each in names]
+    columns = "rl" + ("l" * len(keys) if are_few else "p{5.5cm}") + "r" * len(figures)
+    caption += " Figures are mean ± standard deviation over seeds." * has_seeds
+    longest = 1 if are_few else max(map(len, map(choices_in_words, searched)), default=1)
+    rows = max(_LINES_ON_A_PAGE // math.ceil(max(longest, 1) / _LETTERS_IN_A_LINE), 1)
+    groups = [list(map(cells, group)) for group in (searched, data.baselines)]
+    return latex.table(caption, ["Trial", "Network", *keys, *figures], columns, groups, rows)
+
+
+def _short(key: str) -> str:
+    return key.partition(".")[2] or key

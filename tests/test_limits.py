@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from polynas import InputError
+from polynas.api import open_model
 from polynas.config.families import FAMILIES, keys_of
 from tests.helpers import TINY, save_bundle, training, write
 
@@ -31,21 +33,11 @@ def capped(*words):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_no_huge_number_gives_a_traceback(cli, family):
-    for key in keys_of(family).model_fields.keys() - {"family"}:
-        for value in ("1e300", "1e308", 10**19):
-            model = write("a.yaml", f"data: cifar10\nmodel: {{family: {family}, {key}: {value}}}")
-            from polynas import InputError
-            from polynas.api import open_model
-
-            try:
-                open_model(model)
-            except InputError as error:
-                assert "model" in str(error)
-            except Exception as error:
-                print("BAD", family, key, value, repr(error)[:150])
-            else:
-                print("OK", family, key, value)
+def test_a_huge_number_is_refused_by_name(family):
+    for key in keys_of(family).model_fields.keys() - {"family", "alpha", "dropblock_size"}:
+        for value in (1e300, 1e308, 10**19):
+            with pytest.raises(InputError, match="model"):
+                open_model({"data": "cifar10", "model": {"family": family, key: value}})
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ _SIGNS = {
     },
     "Π": r"$\Pi$",
 }
-_ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]|[ßæÆøØœŒłŁ–—]")
+_ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]|[ßæÆøØœŒłŁ]")
 _LONGEST_CELL = 1000
 
 Rows = Sequence[Sequence[str]]
@@ -61,7 +61,8 @@ def _escaped(letter: str) -> str:
         return _SIGNS[letter]
     if not letter.isprintable():
         return " "
-    if letter.isascii() or _ACCENTED.fullmatch(unicodedata.normalize("NFD", letter)):
+    is_known = letter < "\u0180" and _ACCENTED.fullmatch(unicodedata.normalize("NFD", letter))
+    if letter.isascii() or is_known or letter in "–—":
         return letter
     # pdfTeX stops at a letter that it has no font for. XeTeX and LuaTeX take any.
     return rf"\ifdefined\Umathcode {letter}\else(U+{ord(letter):04X})\fi{{}}"

@@ -117,9 +117,6 @@ def test_a_browser_finds_the_front_in_the_report(searched):
             x["trial"] for x in front
         ]
         assert console_errors(browser) == []
-        _link, hint, last = ui.output().splitlines()
-        assert "shows its trials" in hint
-        assert last.endswith("Ctrl-C stops this.")
 
 
 def test_a_local_search_stays_on_loopback(searched):

@@ -47,9 +47,9 @@ def assert_compiles(*files):
 
 
 @pytest.mark.slow
-def test_every_view_pools_seeds(cli, capfd, in_process):
+def test_every_view_pools_seeds(cli, capsys, in_process):
     result = search.run_search(SPACE, out="run", gpus=0)
-    said, scores = capfd.readouterr().out, defaultdict(list)
+    said, scores = capsys.readouterr().out, defaultdict(list)
     for row in table():
         scores[row["model.phi"]].append(float(row["val_f1"]))
     by_hand = {phi: (statistics.mean(x), statistics.stdev(x)) for phi, x in scores.items()}

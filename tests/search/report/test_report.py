@@ -14,6 +14,7 @@ from search.report.data import ReportData
 from search.report.divergence import where_trials_diverge
 from search.report.effects import effects_of
 from search.report.latex import escaped
+from search.report.picture import front_figure
 from search.report.progress import hypervolume_by_compute
 from search.report.summary import summarise
 from search.report.tables import front_table
@@ -21,7 +22,7 @@ from search.space.space import Space
 from search.study.finalized import SOURCE, finalized_by_trial
 from search.study.folder import RunFolder
 from search.study.records import Record
-from search.study.stored import read_run
+from search.study.stored import Sizes, read_run
 from tests.helpers import wait_for
 from tests.search.browser import chromium, console_errors, texts
 
@@ -244,8 +245,8 @@ class TestInABrowser:
         [
             ({"baselines": []}, 0, "No trial is complete yet.", 0),
             ({"baselines": [], "train": {"lr": 1}}, 3, "No trial is complete yet.", 0),
-            ({"baselines": [], "train": {"epochs": 1}}, 1, "Trial 0 is the most accurate", 4),
-            ({"objectives": ["val_accuracy"]}, 5, "<b>=1+1</b>", 4),
+            ({"baselines": [], "train": {"epochs": 1}}, 1, "Trial 0 is the most accurate", 6),
+            ({"objectives": ["val_accuracy"]}, 5, "<b>=1+1</b>", 6),
             ({"objectives": ["val_accuracy", "log2_degree"]}, 5, "<b>=1+1</b>", 3),
         ],
         ids=["no trials", "none complete", "one trial", "one objective", "degree"],
@@ -255,3 +256,25 @@ class TestInABrowser:
         assert headline in texts(browser, "h1")[0]
         assert len(browser.find_elements("css selector", ".js-plotly-plot")) == charts
         assert console_errors(browser) == []
+
+
+def test_published_points_are_named_set_apart_and_can_be_dropped(story):
+    def names(data):
+        return [[x.get_text() for x in axes.texts] for axes in front_figure(data).axes]
+
+    own, _, by_params, _ = names(story)
+    assert own == [] and "R-PolyNets-18" in by_params
+    assert front_figure(story).axes[0].get_xlim()[1] < 10_000
+    assert names(dataclasses.replace(story, shows_published=False)) == [[], []]
+
+
+def test_a_lead_within_the_noise_and_a_winner_no_better_than_guessing_are_called_that(story):
+    def said(*validated):
+        sizes = Sizes({"val": sum(validated)}, validated, 0)
+        return [" ".join(each) for each in summarise(dataclasses.replace(story, sizes=sizes))]
+
+    assert "lead over paper is within the noise" in said(50, 50)[1]
+    assert "noise" not in said(5000, 5000)[1]
+    assert said(50, 50)[2].startswith("Always guessing the largest class scores 50.0%")
+    [only] = said(94, 6)
+    assert only.startswith("The best model is no better than always guessing")

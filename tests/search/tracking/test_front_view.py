@@ -25,7 +25,8 @@ TREE = {
 }
 POINTS = """
     const traces = document.querySelector(".js-plotly-plot")?.data ?? [];
-    return traces.flatMap((t) => t.x.map((x, n) => [x, t.y[n], [t.marker.color].flat().at(n) ?? t.marker.color]));
+    const colour = ({ marker: { color } }, n) => (Array.isArray(color) ? color[n] : color);
+    return traces.flatMap((each) => each.x.map((x, n) => [x, each.y[n], colour(each, n)]));
 """
 
 
@@ -64,3 +65,4 @@ def test_the_printed_link_shows_the_whole_front_before_and_after_a_reload():
         assert console_errors(browser) == []
         ui.terminate()
         assert ui.wait(30) == 130
+        assert ui.output().endswith("Ctrl-C stops this.\n")

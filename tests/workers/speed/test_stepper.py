@@ -5,7 +5,6 @@ import pytest
 import torch
 from torch import nn
 
-import polynas
 from polynas.models.norms import IterNorm
 from tests.helpers import TINY, finish, training
 from workers.speed.stepper import Stepper, compiling_pays
@@ -14,11 +13,10 @@ MODEL = TINY | {"dense": "all", "init": "torch", "dropblock": 0}
 ENGINES = pytest.mark.parametrize("engine", ["torch", "deepspeed"])
 
 
-def test_compiling_must_pay_for_itself_and_costs_more_for_a_deeper_network():
-    shallow, deep = map(polynas.build_model, ({"model": TINY}, "rpolynet34"))
-    assert not compiling_pays(shallow, 60)
-    assert compiling_pays(shallow, 600) and not compiling_pays(deep, 600)
-    assert compiling_pays(deep, 3600)
+@pytest.mark.parametrize(("convolutions", "seconds"), [(0, 240), (1, 256), (40, 880)])
+def test_compiling_starts_where_a_quarter_of_the_time_is_twice_its_price(convolutions, seconds):
+    network = nn.Sequential(nn.Linear(1, 1), *(nn.Conv2d(1, 1, 1) for _ in range(convolutions)))
+    assert [compiling_pays(network, seconds + x) for x in (-1, 1)] == [False, True]
 
 
 def test_a_failure_to_compile_leaves_the_network_as_it_was(caplog):

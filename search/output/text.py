@@ -51,7 +51,7 @@ def as_written(value: object) -> str:
 
 
 def signed_points(difference: float) -> str:
-    return f"{100 * difference:+.1f}".replace("-", "−")
+    return f"{100 * difference:+z.1f}".replace("-", "−")
 
 
 def duration(seconds: float) -> str:

@@ -4,7 +4,13 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import (
+    FuncFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullFormatter,
+    PercentFormatter,
+)
 
 from search.output.text import compact
 from search.report import words
@@ -26,6 +32,7 @@ _MARKERS = {  # shape and size. Stopped trials are left out.
     words.FINALIZED: ("s", 5),
     words.PUBLISHED: ("*", 8),
 }
+_NARROW_RANGE = 5
 _LETTER = 6  # in points
 _WIDE_RANGE = 100  # of costs, over which powers of ten are ticks enough
 
@@ -97,9 +104,8 @@ def _draw(axes: Axes, cost: str, kinds: dict[str, list[Dot]]) -> None:
     if kinds and is_logarithmic(cost):
         axes.set_xscale("log")
         low, high = axes.get_xlim()
-        axes.xaxis.set_major_locator(
-            LogLocator(subs=[1] if high > _WIDE_RANGE * low else [1, 2, 5])
-        )
+        powers = LogLocator(subs=[1] if high > _WIDE_RANGE * low else [1, 2, 5])
+        axes.xaxis.set_major_locator(powers if high > _NARROW_RANGE * low else MaxNLocator(4))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
         axes.xaxis.set_minor_formatter(NullFormatter())
     axes.set_xlabel(words.COST_NAMES[cost])

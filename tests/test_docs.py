@@ -1,6 +1,7 @@
 """The manual's commands, code and links."""
 
 import csv
+import functools
 import re
 import runpy
 import shlex
@@ -66,10 +67,11 @@ def test_the_readmes_tour_and_the_onnx_example(cli, capsys, in_process):
     with ExitStack() as servers:
         port = str(free_port())
         for words in commands("".join(tour).replace("8765", port)):
-            if words[:2] == ["he", "serve"]:
-                command = [Path(sys.executable).with_name("polynas"), *words, "--port", port]
+            if "serve" in words[:2]:
+                own = port if words[0] == "he" else str(free_port())
+                command = [Path(sys.executable).with_name("polynas"), *words, "--port", own]
                 servers.enter_context(running(command))
-                wait_for(lambda: answers("127.0.0.1", int(port)))
+                wait_for(functools.partial(answers, "127.0.0.1", int(own)))
             elif words[0] != "ui":  # it serves until it is stopped
                 done = cli(*words)
                 assert done.code == 0, words

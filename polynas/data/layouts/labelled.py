@@ -13,14 +13,14 @@ from polynas.data.decoding import of_each_readable
 from polynas.data.images import width_and_height
 from polynas.data.layouts import columns
 from polynas.data.layouts.file_index import FileIndex
-from polynas.data.layouts.tables import TABLE_SUFFIXES, Table, read_table
+from polynas.data.layouts.tables import TABLE_SUFFIXES, Table, read_text_table
 from polynas.data.layouts.tree import SPLITS, Tree, ending_in, main_medium, split_named
 from polynas.data.source import Item, Samples, Source
 from polynas.errors import ConfigError, InputError, all_of
 from polynas.text import counted, first_few
 
 _NOT_LABELS = re.compile(r"submission|^trials\.csv$", re.IGNORECASE)
-_NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "-1", "?"}
+_NO_VALUE = {"na", "n/a", "#n/a", "nan", "inf", "null", "-1", "?"}
 _MOST_TABLES_OF_TEXT = 50  # more are one for each sample
 
 
@@ -55,7 +55,9 @@ def tables_in(root: Tree, labels: Path | None) -> list[Path]:
 def open_tables(root: Tree, files: list[Path], data: DataConfig) -> Source | None:
     """None if none of them is about the files here."""
     index, remarks = FileIndex(root.path, root.media), list[str]()
-    tables = list(map(read_table, files))
+    tables = list(map(_read_table, files))
+    if data.labels and not any(each.lines for each in tables):
+        raise InputError(f"{first_few(files)} has no rows of files and their labels.")
     if data.labels is None:
         tables = _with_asked_columns(tables, data)
     about = [found for each in tables if (found := _with_file_column(each, index, data))]
@@ -82,7 +84,7 @@ def open_tables(root: Tree, files: list[Path], data: DataConfig) -> Source | Non
                 f"Samples with the same '{name}' may fall in different splits. "
                 f"To keep them together, --set data.group_column={name}."
             )
-    names = first_few((each.table.file.name for each in readings), 3)
+    names = first_few(dict.fromkeys(each.table.file.name for each in readings), 3)
     layout = f"labels in a table ({names}): {first.how}"
     source = Source.of_files(classes, _samples(rows, classes), None, _medium(rows), layout, remarks)
     return dataclasses.replace(
@@ -90,6 +92,14 @@ def open_tables(root: Tree, files: list[Path], data: DataConfig) -> Source | Non
         files=[*source.files, *(str(each.table.file) for each in readings)],
         listing=source.listing + first.how,
     )
+
+
+def _read_table(file: Path) -> Table:
+    if file.suffix.lower() != ".parquet":
+        return read_text_table(file)
+    from polynas.data.layouts.parquet import read_parquet  # late, since pyarrow is slow to load
+
+    return read_parquet(file)
 
 
 def _with_asked_columns(tables: list[Table], data: DataConfig) -> list[Table]:
@@ -133,13 +143,13 @@ def _read(
     count, own_split = len(table.lines), _split_of(table, index)
     split_column, splits = columns.splits_in(table) or (None, [own_split] * count)
     group_column = data.group_column and columns.named(table, data.group_column, "group_column")
-    groups = table.columns.get(group_column or "", [""] * count)
+    groups = list(map(_as_it_looks, table.columns.get(group_column or "", [""] * count)))
     found = columns.labels_in(table, (column, split_column, group_column), data)
     if found is None and not group_column:
         remarks.append(f"Left out {table.file}, which has no labels.")
         return _Reading(table, [], "", [])
     label_column = found and found[0]
-    labels: Sequence[str | None] = found[1] if found else [None] * count
+    labels: Sequence[str | None] = list(map(_as_it_looks, found[1])) if found else [None] * count
     rows: dict[Item, _Row] = {}
     faults, skipped = [], Counter[str]()
     for number, (label, split, group) in enumerate(zip(labels, splits, groups, strict=True)):
@@ -168,6 +178,11 @@ def _read(
     }
     how = ", ".join(f"{role} from '{name}'" for role, name in roles.items() if name)
     return _Reading(table, list(rows.values()), how, table.class_names.get(label_column or "", []))
+
+
+def _as_it_looks(cell: str) -> str:
+    """Without what would make two names of one: colour codes, NULs, and other kinds of space."""
+    return " ".join(re.sub(r"\x1b\[[\d;]*m|[\0\u200b]", "", cell).split())
 
 
 def _split_by_folder(item: Item, label: str, index: FileIndex) -> str | None:

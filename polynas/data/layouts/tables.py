@@ -1,4 +1,4 @@
-"""Reads a table, in any of the usual formats, as columns of text."""
+"""A table as columns of text, and the readers of CSV and JSON lines."""
 
 import csv
 import io
@@ -42,11 +42,7 @@ class Table:
         return f"{self.file}, row {self.lines[row]}"
 
 
-def read_table(file: Path) -> Table:
-    if file.suffix.lower() == ".parquet":
-        from polynas.data.layouts.parquet import read_parquet
-
-        return read_parquet(file)
+def read_text_table(file: Path) -> Table:
     if file.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"{file} is a workbook. Save its sheet as CSV.")
     if file.stat().st_size > _MAX_BYTES:

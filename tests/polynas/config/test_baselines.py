@@ -19,6 +19,7 @@ EXACT = {
     "pinet18": (11_874_130, 588_977_152),
     "pdc": (5_881_297,),
     "dpolynet152": (54_196_649,),
+    "alexnet": (8_576_906,),
     "squeezenet": (146_570,),
     "hemet-f34": (937_034,),
     "inceptionnet": (5_879_066,),
@@ -42,7 +43,8 @@ MISSES = {
 def test_every_baseline_has_a_count_to_be_held_to():
     assert EXACT.keys() <= set(baseline_names())
     for baseline in map(find_baseline, set(baseline_names()) - EXACT.keys()):
-        assert baseline.counted or any(row.params for row in baseline.published), baseline.name
+        figures = [row.params or row.flops for row in baseline.published]
+        assert baseline.counted or any(figures), baseline.name
 
 
 @pytest.mark.parametrize("name", baseline_names())

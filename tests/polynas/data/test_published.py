@@ -116,6 +116,16 @@ def test_a_tables_encoding_and_order_change_nothing(encoding):
     assert (load_data("data").classes, load_data("data").digest) == (("café", "thé"), clean.digest)
 
 
+def test_labels_that_look_the_same_are_one_class_and_an_empty_table_is_named(read):
+    pictures("a/{stem}.png")
+    spellings = ["a {}", "a\xa0{}", "a  {}", "a {}\0", "\x1b[32ma {}\x1b[0m"]
+    rows = [f"{stem},{spellings[n % 5].format(name)}" for n, (name, stem) in enumerate(FILES)]
+    write("data/a.csv", "\n".join(["file,label", *rows]))
+    assert read()["classes"] == ["a dark", "a light"]
+    write("data/a.csv", "file,label\n")
+    assert "a.csv has no rows" in read("data.labels=a.csv", code=2)
+
+
 def test_split_folders_with_a_table_in_each(read):
     for split in ("train", "val", "test"):
         pictures(split + "/{stem}.png")

@@ -65,7 +65,7 @@ def test_describe_needs_no_download_and_marks_the_papers_figures(cli):
         8,
     ]
     out = cli("describe", "dpdc", "--data", "cifar100").out
-    assert "The paper's Table 16: test accuracy 0.762 ± 0.001" in out
+    assert "In the paper's Table 16: test accuracy 0.762 ± 0.001" in out
 
 
 def test_baselines_lists_ours_beside_the_papers(cli):

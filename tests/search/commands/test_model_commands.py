@@ -24,7 +24,17 @@ from search.study.finalized import SOURCE
 from search.study.folder import RunFolder
 from search.study.store import Store
 from search.tracking.client import DEFAULT_URI
-from tests.helpers import TINY, finish, running, save_bundle, save_image, training, wait_for, write
+from tests.helpers import (
+    TINY,
+    finish,
+    load_data,
+    running,
+    save_bundle,
+    save_image,
+    training,
+    wait_for,
+    write,
+)
 from tests.search.harness import answers, free_port
 
 COLOURS = {"50%_a&b $x$": (220, 20, 20), "<script>": (20, 220, 20), "=1+1": (20, 20, 220)}
@@ -106,10 +116,9 @@ def test_evaluate_matches_new_data_by_class_name(cli):
     found = json.loads(cli("evaluate", "model", "--data", "new", "--json", "--out", "out").out)
     assert (found["split"], found["accuracy"]) == ("all", 0.75)
     assert found["confusion"] == [[0, 0, 0], [0, 0, 1], [0, 0, 3]]
-    assert Path("out/classes.csv").read_text().splitlines()[1:] == [
-        "'=1+1,3,1.0,",
-        "<script>,1,0.0,'=1+1",
-    ]
+    first, second = (x.split(",") for x in Path("out/classes.csv").read_text().splitlines()[1:])
+    assert first[:6] == ["'=1+1", "3", "1.0", "", "0.75", str(6 / 7)]
+    assert second[:4] == ["<script>", "1", "0.0", "'=1+1"]
     assert Image.open("out/confusion.png").width > 500
     assert "Accuracy 75.0% on all 4 samples" in cli("evaluate", "model", "--data", "new").out
     colour_folder("new", {"owl": (0, 0, 0)}, count=1)
@@ -141,7 +150,7 @@ def test_a_damaged_or_newer_bundle_gets_one_message(cli, words):
     assert "model.safetensors is missing or damaged" in complaint()
     config.write_text(json.dumps(described | {"input_shape": [1, 8, 8]}))
     assert "config.json is damaged" in complaint()
-    config.write_text(json.dumps(described | {"format_version": 2}))
+    config.write_text(json.dumps(described | {"format_version": 3}))
     assert "newer polynas" in complaint()
 
 
@@ -181,6 +190,14 @@ def run_folder(cli):
     space = Space.load({"data": "digits", "model": model, "train": {"epochs": 1}})
     folder = RunFolder.at("run")
     folder.path.mkdir()
+
+    def save(home, record):
+        config, digits = record.candidate.config, space.task.input_shape
+        steps = load_data(name="digits").preprocessing
+        bundle = Bundle(config, digits, steps, tuple("0123456789"), record.metrics)
+        (place := home.bundle(record.number)).mkdir(parents=True)
+        bundle.save(place, config.model.build(digits, 10))
+
     trials = [(4, "batch", 0.5), (8, "instance", 0.8), (16, "instance", 0.9), (12, "batch", 0.4)]
     with closing(Store(Database.of(folder), folder, space, "digest")) as store:
         for number, (width, phi, accuracy) in enumerate(trials):
@@ -189,7 +206,7 @@ def run_folder(cli):
             history = [{"epoch": 1, "val_accuracy": accuracy, "seconds": 1, "time": 1}]
             store.update(number, {"status": "complete", "history": history, "error": None})
             if number < 3:
-                shutil.copytree("model", folder.bundle(number))
+                save(folder, store.records[number])
         first = store.records[0].candidate
     with closing(Store(Database.of(folder), folder, space, "digest", is_final=True)) as store:
         for seed, accuracy in enumerate((0.6, 0.99)):
@@ -199,7 +216,7 @@ def run_folder(cli):
             store.add(type(first)(config, first.costs, searched={SOURCE: 0}), {})
             report = {"status": "complete", "history": [], "error": None}
             store.update(seed, report | {"test_accuracy": accuracy})
-            shutil.copytree("model", folder.final.bundle(seed))
+            save(folder.final, store.records[seed])
 
 
 @pytest.mark.usefixtures("run_folder")

@@ -64,6 +64,7 @@ def test_a_warm_start_guides_the_first_trials_of_a_changed_space_and_adds_no_row
     earlier = Simulation(trials=20, **RATES)
     rates(earlier, 0.5)
     Path("study.db").rename("earlier.db")
+    Path(".search.json").unlink()
     wider = {"model": MODEL, "train": {"lr": {"min": 0.01, "max": 1.5}}}
     search = Simulation("auto", 3, earlier=earlier.records, **wider)
     assert rates(search, 0.9) == pytest.approx([0.3] * 3, abs=0.2)
@@ -78,6 +79,7 @@ def test_latency_is_a_cost_like_any_other_and_its_device_is_recorded():
     assert study.trials[1].values[1] == large
     assert study.user_attrs["polynas"]["latency_device"].startswith("one core of ")
     Path("study.db").rename("earlier.db")
+    Path(".search.json").unlink()
     limited = Simulation("grid", model=model, constraints={"latency_ms": {"max": 1e-6}})
     assert limited.run().records == []
 

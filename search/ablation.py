@@ -46,7 +46,9 @@ def ablate(
     space = space_of(stored, data)
     source = _chosen(stored.records, space.goals, trial)
     variants = _variants(source, space, keys)
-    planned = [_with_seed(each, 1 + seed) for seed in range(seeds) for each in variants]
+    # Not the search's own, which were lucky enough to be chosen.
+    first = 1 + max(each.candidate.config.train.seed for each in stored.records)
+    planned = [_with_seed(each, first + seed) for seed in range(seeds) for each in variants]
     dataset = load_showing_progress(space.task, Terminal(), warns=False)
     if change := data_change(stored.data_digest, dataset.digest):
         raise InputError(f"{space.task.label} is not the data of that search: {change}.")
@@ -133,9 +135,8 @@ def _is_under(name: str, key: str) -> bool:
     return f"{name}.".startswith(f"{key}.")
 
 
-def _with_seed(candidate: Candidate, offset: int) -> Candidate:
-    """Not the trial's own, which was lucky enough to be chosen."""
-    train = candidate.config.train.changed(seed=candidate.config.train.seed + offset)
+def _with_seed(candidate: Candidate, seed: int) -> Candidate:
+    train = candidate.config.train.changed(seed=seed)
     config, searched = (
         replace(candidate.config, train=train),
         candidate.searched | {SEED: train.seed},

@@ -29,7 +29,7 @@ from search.space.candidate import Candidate
 from search.space.goals import Goals
 from search.space.space import Space
 from search.study.database import Database
-from search.study.finalized import SOURCE, Finalized
+from search.study.finalized import SOURCE, Finalized, finalized_by_trial
 from search.study.folder import RunFolder
 from search.study.records import Record
 from search.study.store import Store
@@ -122,8 +122,9 @@ def _summarise(
     by_source: dict[int, list[Record]] = {}
     for candidate in planned:
         by_source.setdefault(candidate.searched[SOURCE], []).append(latest[candidate.key])
+    earlier = {k: x.runs for k, x in finalized_by_trial(records).items() if k not in by_source}
     rows, shown, name = list[dict[str, Any]](), [], f"test_{goals.quality}"
-    for source, runs in by_source.items():
+    for source, runs in (by_source | earlier).items():
         final = Finalized(runs)
         model, tested, (mean, spread) = final.candidate, final.tested, final.score
         bundles = (folder.final.bundle(each.number).relative_to(folder.path) for each in tested)
@@ -138,6 +139,8 @@ def _summarise(
                 "bundles": " ".join(map(str, bundles)),
             }
         )
+        if source in earlier:
+            continue  # it keeps its row in the file
         sizes = (compact(model.costs.params), compact(model.costs.flops))
         accuracy = percent(mean, spread) or runs[0].status
         shown.append((str(source), accuracy, f"{len(tested)} of {len(runs)}", *sizes, model.title))
@@ -147,7 +150,7 @@ def _summarise(
     )
     headers = ("trial", name, "seeds", "params", "flops", "model")
     terminal.print(make_table(headers, shown, text=("model",)))
-    means = [row[name] for row in rows if row[name] is not None]
+    means = [row[name] for row in rows[: len(shown)] if row[name] is not None]
     say_what_guessing_scores(terminal, guess, name, max(means, default=None))
     terminal.say(f"\n{short_path(folder.final_table)} has these figures and each seed's bundle.")
     terminal.say(f"{short_path(folder.report)} now shows them, and `polynas export` takes them.")

@@ -49,6 +49,11 @@ def test_a_copy_is_a_search_of_its_own_and_a_moved_folder_is_not(cli, searched):
     client = connect(DEFAULT_URI)
     ours = [x.experiment_id for x in client.search_experiments() if x.name != "Default"]
     assert [len(client.search_runs([each])) for each in ours] == [3, 3]
+    Path("moved").rename("old")
+    shutil.copytree("old", "moved")
+    for folder in ("moved", "old"):
+        assert cli(*RUN, folder, "--trials", 2).code == 0
+    assert id_of("moved") == first != id_of("old")
 
 
 @pytest.mark.slow

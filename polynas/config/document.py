@@ -70,7 +70,9 @@ class Document:
             key, equals, text = assignment.partition("=")
             if not equals or "" in _key_path(key):
                 raise InputError(f"{origin}: expected KEY=VALUE, such as train.epochs=5.")
-            self.assign(_key_path(key), _load(text, origin, lines=False), origin)
+            # A pattern of files, which YAML would take for an alias.
+            value = text if text.startswith("*") else _load(text, origin, lines=False)
+            self.assign(_key_path(key), value, origin)
 
     def where(self, path: KeyPath) -> str:
         known = (path[:length] for length in range(len(path), 0, -1))

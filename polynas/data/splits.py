@@ -103,7 +103,10 @@ def make_folds(splits: Splits, known: Rows, count: int) -> list[Splits]:
         fold_of[bundle] = fold = np.lexsort((filled.sum(axis=1), crowding))[0]
         filled[fold, list(contents[bundle])] += list(contents[bundle].values())
     if not filled.any(axis=1).all():
-        raise InputError(f"data.folds is {count}, but there are only {len(contents)} groups.")
+        raise InputError(
+            f"data.folds is {count}, but there are only {len(contents)} groups outside the test "
+            "split. Choose no more folds than that."
+        )
     folds = fold_of[bundles[pool]]
     return [Splits(pool[folds != k], np.sort(pool[folds == k]), splits.test) for k in range(count)]
 

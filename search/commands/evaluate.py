@@ -45,7 +45,12 @@ def evaluate_bundle(
     if out is not None:
         make_folder(out)
     dataset = decode_showing_progress(task, terminal)
-    split = split or _unseen_split(bundle, dataset, is_its_own=task.data == bundle.config.data)
+    is_its_own = task.label == str(bundle.config.data.path or bundle.config.data.name)
+    chosen, split = split, split or _unseen_split(bundle, dataset, is_its_own=is_its_own)
+    if seen := _why_seen(bundle, dataset, split, is_its_own=is_its_own):
+        if chosen is None:
+            raise InputError(f"{seen} Give unseen samples with --data, or insist with --split.")
+        terminal.warn(seen)
     if not len(rows := _rows_of(dataset, split)):
         raise InputError(f"{task.label} has too few samples for a {split} split. Choose a --split.")
     for line in (*dataset.source.remarks, *(leaks(dataset) if split != "all" else ())):
@@ -70,6 +75,25 @@ def evaluate_bundle(
 def _unseen_split(bundle: Bundle, dataset: Dataset, *, is_its_own: bool) -> Split:
     has_learned_from_it = is_its_own or dataset.decoded.digest == bundle.data_digest
     return "test" if has_learned_from_it or len(dataset.decoded.splits) > 1 else "all"
+
+
+def _why_seen(bundle: Bundle, dataset: Dataset, split: Split, *, is_its_own: bool) -> str | None:
+    """Why a split that passes for unseen may hold samples that the model learned from."""
+    given, is_same = dataset.decoded.splits, dataset.decoded.digest == bundle.data_digest
+    is_given = "test" in given and split in given if split == "val" else len(given) > 1
+    if split in ("train", "all") or not (is_its_own or is_same):
+        return None
+    if split == "val" and bundle.metrics.get("val_accuracy") is None:
+        return "This model was finalized, so it has trained on the val split too."
+    if is_given:
+        return None
+    if not is_same and bundle.data_digest is not None:
+        cause = f"{dataset.task.label} has changed since this model was trained"
+    elif dataset.task.data.group_column != bundle.config.data.group_column:
+        cause = "the data is grouped otherwise than when this model was trained"
+    else:
+        return None
+    return f"The {split} split may now hold its training samples, since {cause}."
 
 
 def _rows_of(dataset: Dataset, split: Split) -> Indices:

@@ -90,9 +90,11 @@ def _bundle_in(source: Path, rule: Rule, search_weights: bool, terminal: Termina
     folder = RunFolder.at(source)
     if not folder.holds_a_search:
         raise InputError(f"{source} is neither a bundle nor a run folder.")
-    record, bundle, training, first = choose(
+    record, bundle, training, first, lost = choose(
         folder, read_run(folder), rule, search_weights=search_weights
     )
+    for each in lost:
+        terminal.warn(f"{short_path(each)} is missing or damaged, so it is passed over.")
     if first is not record:
         terminal.warn(
             f"Trial {first.number} fits better, but has no weights. See --trial {first.number}."

@@ -107,6 +107,10 @@ class Comparison:
             "Their data differs, so their scores do not compare.": differ(
                 each.data_digest.partition(".")[0] for each in runs
             ),
+            "Their class names or groups differ, and so may their splits.": differ(
+                filter(None, (each.data_digest.partition(".")[2] for each in runs))
+            )
+            and not differ(each.data_digest.partition(".")[0] for each in runs),
             "Their validation splits differ in size.": differ(
                 x.sizes.splits.get("val") for x in runs
             ),

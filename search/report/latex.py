@@ -27,6 +27,10 @@ _SIGNS = {
 }
 _ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]|[ßæÆøØœŒłŁ]")
 _LONGEST_CELL = 1000
+_FITTED = (
+    r"\ifdefined\resizebox\ifdim\wd0>\linewidth"
+    r"\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0"
+)
 
 Rows = Sequence[Sequence[str]]
 
@@ -44,15 +48,15 @@ def table(
 ) -> str:
     """A rule parts the `groups`. A long table goes on in further ones, a page each."""
     rows = [(_line(row), place == 0) for group in groups for place, row in enumerate(group)]
-    parts = [r"% Needs \usepackage{booktabs}."]
+    parts = [r"% Needs \usepackage{booktabs}. With graphicx too, a wide table shrinks to fit."]
     for start in range(0, len(rows) or 1, rows_on_a_page):
         parts += [r"\clearpage"] if start else []
         parts += [r"\begin{table}", r"\centering\small"]
         parts.append(rf"\caption{{{escaped(caption)}{' Continued.' if start else ''}}}")
-        parts += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", _line(headers)]
+        parts += [r"\sbox0{%", rf"\begin{{tabular}}{{{columns}}}", r"\toprule", _line(headers)]
         for place, (line, opens) in enumerate(rows[start : start + rows_on_a_page]):
             parts += [r"\midrule", line] if opens or not place else [line]
-        parts += [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+        parts += [r"\bottomrule", r"\end{tabular}}", _FITTED, r"\end{table}"]
     return "\n".join(parts) + "\n"
 
 

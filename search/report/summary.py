@@ -79,6 +79,8 @@ def _best(data: ReportData) -> Claim:
         f"That is on validation, with {compact(costs.params)} parameters and "
         f"{compact(costs.flops)} FLOPs."
     )
+    if best.broken:
+        evidence += f" It leaves out {counted(best.broken, 'seed')} that diverged or failed."
     floor = (best.score or 0) - _NEARLY
     near = (x for x in data.eligible if (x.score or 0) >= floor and _are_alike(x, best))
     if (rival := _cheapest(near, best, data)) and (saved := _savings(rival, best, data)):

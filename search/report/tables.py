@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from search.output.spreadsheet import as_csv
-from search.output.text import as_written, compact, percent
+from search.output.text import as_written, compact, counted, percent
 from search.report import latex
 from search.report.data import ReportData
 from search.report.effects import Effect
 from search.report.words import COST_NAMES
 from search.space.goals import COSTS
+from search.study.finalized import Finalized
 from search.study.records import Record
 
 _MOST_KEY_COLUMNS = 4  # more share one
@@ -40,6 +41,7 @@ def summary_csv(data: ReportData) -> str:
             **setting.candidate.choices,
             "metric": data.goals.lead,
             "seeds": len(setting.runs),
+            "broken_seeds": setting.broken,
             "mean": setting.score if setting.runs else None,
             "sd": setting.spread,
             "on_front": setting.number in on_front,
@@ -55,6 +57,7 @@ def summary_csv(data: ReportData) -> str:
         "seeds",
         "mean",
         "sd",
+        "broken_seeds",
         "on_front",
     )
     return as_csv((*columns, *COSTS), map(row, data.settings))
@@ -72,6 +75,7 @@ def choices_in_words(record: Record) -> str:
 def _table(caption: str, searched: Sequence[Record], data: ReportData) -> str:
     costs = list(dict.fromkeys(("params", "flops", *data.costs)))
     has_seeds, are_few = any(x.seeds for x in data.settings), len(data.keys) <= _MOST_KEY_COLUMNS
+    efforts = set(map(_effort, data.finalized.values()))
 
     def cells(record: Record) -> list[str]:
         choices, final = record.candidate.choices, data.finalized.get(record.number)
@@ -80,9 +84,9 @@ def _table(caption: str, searched: Sequence[Record], data: ReportData) -> str:
             str(record.number),
             record.candidate.title,
             *(keys if are_few else [choices_in_words(record)]),
-            *[str(len(record.runs))] * has_seeds,
+            *[_seeds(record)] * has_seeds,
             percent(record.score, record.spread) if record.runs else record.status,
-            *[percent(*final.score) if final else ""] * bool(data.finalized),
+            *[_tested(final, says_how=len(efforts) > 1) if final else ""] * bool(data.finalized),
             *(compact(record.metrics[name]) for name in costs),
         ]
 
@@ -92,10 +96,25 @@ def _table(caption: str, searched: Sequence[Record], data: ReportData) -> str:
     figures += [each[0].upper() + each[1:] for each in names]
     columns = "rl" + ("l" * len(keys) if are_few else "p{5.5cm}") + "r" * len(figures)
     caption += " Figures are mean ± standard deviation over seeds." * has_seeds
+    caption += f" Test figures are of {min(efforts)}." if len(efforts) == 1 else ""
     longest = 1 if are_few else max(map(len, map(choices_in_words, searched)), default=1)
     rows = max(_LINES_ON_A_PAGE // math.ceil(max(longest, 1) / _LETTERS_IN_A_LINE), 1)
     groups = [list(map(cells, group)) for group in (searched, data.baselines)]
     return latex.table(caption, ["Trial", "Network", *keys, *figures], columns, groups, rows)
+
+
+def _seeds(record: Record) -> str:
+    done, tried = len(record.runs), len(record.seeds) or 1
+    return str(done) if done == tried else f"{done} of {tried}"
+
+
+def _effort(final: Finalized) -> str:
+    epochs = final.candidate.config.train.epochs
+    return f"{counted(len(final.tested), 'seed')} of {counted(epochs, 'epoch')}"
+
+
+def _tested(final: Finalized, *, says_how: bool) -> str:
+    return percent(*final.score) + f" ({_effort(final)})" * says_how
 
 
 def _short(key: str) -> str:

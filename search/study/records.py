@@ -66,6 +66,11 @@ class Record:
         return [each for each in self.seeds or [self] if each.status == "complete"]
 
     @property
+    def broken(self) -> int:
+        """How many of the trials that it stands for diverged or failed."""
+        return sum(each.status not in _CURVE_STATES for each in self.seeds or [self])
+
+    @property
     def spread(self) -> float | None:
         """The standard deviation of the score over seeds."""
         return mean_and_spread(each.score for each in self.runs)[1] if self.seeds else None

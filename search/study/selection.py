@@ -1,5 +1,6 @@
 """Chooses one model from a run folder. Only validation takes part."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from search.output.text import command, compact, percent
 from search.space.goals import Goals
 from search.study.finalized import finalized_by_trial
 from search.study.folder import RunFolder
-from search.study.records import Record, eligible_among, numbered
+from search.study.records import Record, eligible_among, numbered, settings_of
 from search.study.rule import Rule
 from search.study.stored import StoredRun
 
@@ -21,12 +22,13 @@ class Chosen(NamedTuple):
     bundle: Path
     training: Record  # whose weights these are: the trial's own, or a final one
     first_choice: Record  # another than `record` if its weights are gone
+    lost: list[Path]  # final bundles that would have come first
 
 
 def choose(folder: RunFolder, run: StoredRun, rule: Rule, *, search_weights: bool) -> Chosen:
     """The most accurate trial that `rule` allows or, given a least accuracy, the cheapest."""
     finalized = {} if search_weights else finalized_by_trial(run.finals)
-    ranked = _ranked(run, rule) if rule.trial is None else [numbered(run.records, rule.trial)]
+    ranked = _ranked(run, rule) if rule.trial is None else [_setting_of(run, rule.trial)]
     for record in ranked:
         # The first seed, since taking the best would let the test split choose.
         finals = [
@@ -35,12 +37,21 @@ def choose(folder: RunFolder, run: StoredRun, rule: Rule, *, search_weights: boo
             if x.number in finalized
             for y in finalized[x.number].tested
         ]
-        for home, trainings in ((folder.final, finals), (folder, record.runs)):
+        own, lost = [x for x in record.runs if rule.trial in (None, x.number)], list[Path]()
+        for home, trainings in ((folder.final, finals), (folder, own)):
             for training in trainings:
                 if is_bundle(bundle := home.bundle(training.number)):
                     _require_from(training, bundle)
-                    return Chosen(record, bundle, training, ranked[0])
+                    return Chosen(record, bundle, training, ranked[0], lost)
+                lost += [bundle] * bool(training.tested)
     raise InputError(_how_to_recreate(ranked[0], folder))
+
+
+def _setting_of(run: StoredRun, trial: int) -> Record:
+    """That trial, with the others that differ from it only in their seed."""
+    record = numbered(run.records, trial)
+    groups = (each.seeds for each in settings_of(run.records))
+    return replace(record, seeds=next((x for x in groups if trial in [y.number for y in x]), ()))
 
 
 def _require_from(training: Record, folder: Path) -> None:

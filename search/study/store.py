@@ -224,11 +224,13 @@ def data_change(before: str, now: str) -> str | None:
 def _part_from_original(stored: dict[str, Any], folder: RunFolder) -> None:
     """A copy gets an id of its own, and with that its own runs in MLflow and its own artifacts.
 
-    A folder that was renamed keeps its inode, and one that was restored keeps its path.
+    A folder that was renamed keeps its inode, and one that was restored keeps its path. Where
+    there are both, the restored one keeps the id.
     """
     place = {"path": str(folder.path), "inode": folder.path.stat().st_ino}
     before = stored.get("place", place)
-    if before["path"] != place["path"] and before["inode"] != place["inode"]:
+    is_replaced = folder.owner is not None and RunFolder.at(before["path"]).owner == folder.owner
+    if before["path"] != place["path"] and (before["inode"] != place["inode"] or is_replaced):
         stored["id"] = uuid.uuid4().hex
     stored["place"] = place
 

@@ -13,6 +13,11 @@ import pytest
 
 import search
 from search.report import latex
+from search.report.data import ReportData
+from search.report.summary import summarise
+from search.report.tables import front_table, summary_csv
+from search.space.space import Space
+from search.study.records import Record
 from tests.helpers import write
 from tests.search.harness import mlflow_runs, table
 
@@ -35,15 +40,16 @@ def assert_compiles(*files):
     if not shutil.which("pdflatex"):
         pytest.skip("needs pdflatex")
     inputs = "".join(rf"\input{{{each}}}" for each in files)
-    write(
-        "all.tex",
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{inputs}\listoftables\end{{document}}",
-    )
-    for _ in range(2):  # the second reads the captions back
+    for packages in ("booktabs", "booktabs,graphicx"):  # the second also reads the captions back
+        write(
+            "all.tex",
+            rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}{inputs}\listoftables\end{{document}}",
+        )
         done = subprocess.run(
             ["pdflatex", "-halt-on-error", "all.tex"], capture_output=True, stdin=subprocess.DEVNULL
         )
         assert done.returncode == 0, done.stdout[-1500:]
+    return done.stdout.decode(errors="replace")
 
 
 @pytest.mark.slow
@@ -82,6 +88,15 @@ def test_every_view_pools_seeds(cli, capsys, in_process):
     [final] = rows_of("run/final.csv")
     assert final["seeds"] == "2" and 0 < float(final["test_f1"]) < 1
 
+    out = cli("export", "run", "--trial", twin, "--out", "twin").out
+    assert shown[best] in out and "Weights: from finalize" in out
+    Path("run/final/models/0/config.json").unlink()
+    assert "models/0 is missing or damaged" in cli("export", "run", "--out", "second").out
+    other = next(x["trial"] for x in table() if x["model.phi"] != best)
+    assert cli("finalize", "run", "--trial", other, "--epochs", 2, "--seeds", 1).code == 0
+    assert rows_of("run/final.csv")[1:] == [final]
+    assert "(2 seeds of 1 epoch)" in Path("run/summary.tex").read_text()
+
     code, out, _ = cli("ablate", "run", "--seeds", 2)
     changes, trials = (
         rows_of(next(Path("run").glob(f"ablation-*/{x}.csv"))) for x in ("ablation", "trials")
@@ -100,6 +115,7 @@ def test_every_view_pools_seeds(cli, capsys, in_process):
             float(row["mean"]) - float(changes[0]["mean"])
         )
     assert "Did you mean 'model.phi'" in cli("ablate", "run", "--key", "model.fi").err
+    assert {x["train.seed"] for x in trials} == {"3", "4"}
     assert_compiles(*Path("run").rglob("*.tex"))
 
 
@@ -108,3 +124,22 @@ def test_any_letters_and_any_length_compile():
     rows = [[f"[{letters[start : start + 9]}", "*"] for start in range(0, len(letters), 9)]
     write("a.tex", latex.table(NAME, ["*", "[b]"], "ll", [rows * 25]))
     assert_compiles("a.tex")
+
+
+def test_a_wide_table_shrinks_to_the_page():
+    write("a.tex", latex.table("Wide", ["heading"] * 20, "l" * 20, [[["cell"] * 20]]))
+    assert "Overfull" not in assert_compiles("a.tex")
+
+
+def test_seeds_that_diverged_are_counted_beside_the_mean():
+    space = Space.load(SPACE | {"objectives": ["val_accuracy"]})
+    history = ({"epoch": 1, "val_accuracy": 0.9, "seconds": 1, "time": 1},)
+    records = [
+        Record(n, space.completed(space.candidate_at(point)), 0, {}, status, history)
+        for n, status in enumerate(("diverged", "complete", "diverged"))
+        for point in [space.lowest_point({"train.seed": str(n)})]
+    ]
+    data = ReportData(space.document.tree, 10, records)
+    assert "& 1 of 3 &" in front_table(data)
+    assert next(csv.DictReader(summary_csv(data).splitlines()))["broken_seeds"] == "2"
+    assert "2 seeds that diverged" in summarise(data)[0].evidence

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from polynas.config.datasets import DataConfig
 from polynas.data.layouts import arrays, listed, npz
-from polynas.data.layouts.columns import are_one_to_one
+from polynas.data.layouts.columns import are_one_to_one, setting
 from polynas.data.layouts.folders import NoClassFoldersError, open_class_folders
-from polynas.data.layouts.labelled import open_tables, tables_in
+from polynas.data.layouts.labelled import advice_on_groups, open_tables, tables_in
 from polynas.data.layouts.tables import TABLE_SUFFIXES
 from polynas.data.layouts.tree import Tree, split_named
-from polynas.data.source import Source
+from polynas.data.source import Item, Source
 from polynas.errors import InputError, cause_of
-from polynas.text import first_few
+from polynas.text import counted, first_few
 
 
 class Layout(NamedTuple):
@@ -61,8 +61,10 @@ def open_path(path: Path, data: DataConfig) -> Source:
 
 
 def _open_folder(root: Tree, data: DataConfig) -> Source:
-    if data.asks_for_a_table:
+    if data.changed(group_column=None).asks_for_a_table:
         return _by_table(root, data)
+    if data.group_column:
+        return _by_folders_or_table(root, data)
     inner = root
     while not (found := list(_official_layouts(inner.path))) and len(inner.folders) == 1:
         inner = inner.folders[0]
@@ -82,10 +84,10 @@ def _open_folder(root: Tree, data: DataConfig) -> Source:
     return _by_folders_or_table(root, data)
 
 
-def _by_table(root: Tree, data: DataConfig) -> Source:
+def _by_table(root: Tree, data: DataConfig, by_folder: dict[Item, str] | None = None) -> Source:
     if not (tables := tables_in(root, data.labels)):
         raise InputError(f"{root.path} has no table of labels. Name one with data.labels.")
-    if (source := open_tables(root, tables, data)) is None:
+    if (source := open_tables(root, tables, data, by_folder)) is None:
         raise InputError(
             f"{first_few(tables)} has no column that names files in {root.path}, or none of "
             "labels. Name them with data.file_column and data.label_column."
@@ -107,16 +109,29 @@ def _by_folders_or_table(root: Tree, data: DataConfig) -> Source:
     except InputError as error:
         if tables and (labelled := open_tables(root, tables, data)) is not None:
             return labelled
-        if tables and isinstance(error, NoClassFoldersError):
+        if data.group_column or (tables and isinstance(error, NoClassFoldersError)):
             return _by_table(root, data)
         raise
-    if not tables or (doubt := _disagreement(source, root, tables, data)) is None:
-        return source
-    advice = (
-        f"The classes are the folders, but {doubt}. To use the table, --set "
-        f"data.labels={tables[0].relative_to(root.path)}. To ignore it, --set data.class_level=1."
-    )
-    return replace(source, remarks=[*source.remarks, advice])
+    remarks = advice_on_groups(root, tables, data) if tables and not data.group_column else []
+    if tables and (doubt := _disagreement(source, root, tables, data)):
+        file = "FILE" if tables[1:] else tables[0].relative_to(root.path)
+        remarks.append(
+            f"The classes are the folders, but {doubt}. To use the table, "
+            f"{setting('labels', file)}. "
+            "To ignore it, --set data.class_level=1."
+        )
+    if data.group_column:
+        source = _by_table(root, data, {x: name for x, (_, name) in _places(source).items()})
+    return replace(source, remarks=[*source.remarks, *remarks])
+
+
+def _places(source: Source) -> dict[Item, tuple[str, str]]:
+    """Each sample's split and class."""
+    return {
+        item: (split, source.classes[label])
+        for split, own in source.read().items()
+        for item, label in zip(own.items, own.labels, strict=True)
+    }
 
 
 def _disagreement(source: Source, root: Tree, tables: list[Path], data: DataConfig) -> str | None:
@@ -126,17 +141,12 @@ def _disagreement(source: Source, root: Tree, tables: list[Path], data: DataConf
         return f"a table may have others ({cause_of(error)})"
     if labelled is None:
         return None
-    ours, theirs = (
-        {
-            str(x): (split, str(label))
-            for split, own in each.read().items()
-            for x, label in zip(own.items, own.labels, strict=True)
-        }
-        for each in (source, labelled)
-    )
+    ours, theirs = _places(source), _places(labelled)
     shared = [each for each in ours if each in theirs]
     if not are_one_to_one([ours[x][1] for x in shared], [theirs[x][1] for x in shared]):
         return f"a table labels the files otherwise, as {first_few(labelled.classes)}"
+    if more := len(theirs) - len(shared):
+        return f"a table labels {counted(more, 'file')} more"
     is_split_otherwise = any(ours[x][0] != theirs[x][0] != "train" for x in shared)
     return "a table has splits, which are not used" if is_split_otherwise else None
 

@@ -1,23 +1,33 @@
 """Which of a table's columns hold the files, the labels and the splits."""
 
 import re
+import shlex
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from polynas.config.datasets import DataConfig
 from polynas.data.layouts.file_index import FileIndex
 from polynas.data.layouts.masks import is_for_masks
 from polynas.data.layouts.tables import Table
-from polynas.data.layouts.tree import MEDIA_SUFFIXES, split_named
+from polynas.data.layouts.tree import MEDIA_SUFFIXES, split_hinted_at, split_named, words_of
 from polynas.errors import ConfigError, all_of, suggest
 from polynas.text import first_few
 
 _FILE = re.compile(r"file|image|img|path|audio|wav|clip|fname|^id$|name$")
 _LABEL = re.compile(r"(class|label|category|target)(e?s)?(name|id|idx|index|text)?|y|dx|diagnosis")
 _SPLIT = re.compile(r"(data)?(split|set|subset|partition|usage|phase|stage|mode)|dataset")
-_FLAGS = {"isvalid": "val", "isval": "val", "istest": "test"}
+_SPLIT_FLAG = re.compile(r"is(train|val|test)(ing|id|idation)?(set|image|img)?")
+_PARTS = {"fold", "kfold", "split", "partition", "subset"}
 _GROUP = re.compile(r"(patient|subject|speaker|lesion|client|user|person|group|k?fold)(id)?")
 _ON, _OFF = ("1", "true", "yes"), ("0", "false", "no", "")
-_ROWS_TO_JUDGE_BY = 200
+_ROWS_TO_JUDGE_BY, _MOST_SPLITS = 200, 20
+_NEARLY_ALL = 0.9
+
+
+class Labels(NamedTuple):
+    columns: list[str]  # several are one-hot
+    values: list[str]
+    is_a_guess: bool = False  # since nothing but the lack of a rival speaks for the column
 
 
 def named(table: Table, name: str, key: str) -> str:
@@ -50,26 +60,28 @@ def file_column(table: Table, index: FileIndex, data: DataConfig) -> str | None:
 
 
 def labels_in(
-    table: Table, taken: Collection[str | None], data: DataConfig
-) -> tuple[str, list[str]] | None:
-    """The column's name and each row's label, unless the table has none."""
+    table: Table, taken: Collection[str | None], data: DataConfig, like: Labels | None = None
+) -> Labels | None:
+    """None if the table has none. `like` are the training table's, which no other may replace."""
     if data.label_column:
         asked = [data.label_column] if isinstance(data.label_column, str) else data.label_column
         names = [named(table, each, "label_column") for each in asked]
         if not set(names) <= table.columns.keys():
             raise ConfigError(("data", "label_column"), "names a column of files.")
-        return _one_hot(table, names) if names[1:] else (names[0], table.columns[names[0]])
-    columns = {
-        name: values
-        for name, values in table.columns.items()
-        if name not in taken and any(values) and not _GROUP.fullmatch(_word(name))
-    }
-    likely = [name for name in columns if _LABEL.fullmatch(_word(name))]
+        return _one_hot(table, names) if names[1:] else Labels(names, table.columns[names[0]])
+    columns = {name: x for name, x in table.columns.items() if name not in taken and any(x)}
+    # A class may be called "person", "train" or "Y".
+    flags = [x for x in columns if _is_a_flag(columns[x]) and _PARTS.isdisjoint(words_of(x))]
+    classes = flags if _are_one_hot([columns[each] for each in flags]) else []
+    columns = {name: x for name, x in columns.items() if name in flags or not _is_a_group(name)}
+    likely = [name for name in columns if name not in classes and _LABEL.fullmatch(_word(name))]
+    if like is not None and not likely and not (classes and like.columns[1:]):
+        own = [name for name in like.columns if name in columns]
+        return Labels(own, columns[own[0]]) if own == like.columns and not own[1:] else None
     # What differs in every row is an id or a caption.
     names = likely or [x for x, values in columns.items() if len(set(values)) < len(values)]
-    flags = [x for x in names if all(value.lower() in _ON + _OFF for value in columns[x])]
-    if not likely and len(flags) == len(names) > 1:
-        return _one_hot(table, flags)
+    if not likely and len(names) > 1 and set(names) <= set(flags):
+        return _one_hot(table, names)
     if not likely:
         names = [name for name in names if len(set(columns[name])) > 1] or names
     if not names:
@@ -78,24 +90,27 @@ def labels_in(
         raise ConfigError(
             ("data", "label_column"),
             f"it is unclear which column of {table.file} has the labels: {first_few(names, 30)}. "
-            f"Choose with --set data.label_column={names[0]}, or give a list of one-hot columns.",
+            f"Choose with {setting('label_column', names[0])}, or give a list of one-hot columns.",
         )
     # Of numbers and names for the same classes, the names.
     name = min(
         names, key=lambda each: all(x.lstrip("-").isdecimal() or not x for x in columns[each])
     )
-    return name, columns[name]
+    return Labels([name], columns[name], is_a_guess=not likely and len(columns) > len(names))
 
 
 def splits_in(table: Table) -> tuple[str, list[str | None]] | None:
     """The column that gives each row's split, if there is one."""
     for name, values in table.columns.items():
-        if (flagged := _FLAGS.get(_word(name))) is not None:
-            return name, [flagged if each.lower() in _ON else "train" for each in values]
-        if not _SPLIT.fullmatch(_word(name)):
+        if (flag := _SPLIT_FLAG.fullmatch(_word(name))) and _is_a_flag(values):
+            on = split_named(flag[1])
+            off = "test" if on == "train" else "train"
+            return name, [on if each.lower() in _ON else off for each in values]
+        if _LABEL.fullmatch(_word(name)) or len(distinct := set(values)) > _MOST_SPLITS:
             continue
-        known = {x: split_named(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", x)) for x in set(values)}
-        if any(known.values()):
+        known = {each: split_hinted_at(each) for each in distinct}
+        are_splits = all(known.values()) and len(set(known.values())) > 1
+        if are_splits or (_SPLIT.fullmatch(_word(name)) and any(known.values())):
             return name, [known[each] for each in values]
     return None
 
@@ -105,9 +120,12 @@ def unused_groups(table: Table) -> list[str]:
     return [
         name
         for name, values in table.columns.items()
-        if (_GROUP.fullmatch(_word(name)) or _word(name) in ("split", "partition"))
-        and 1 < len(set(values)) < len(values)
+        if _is_a_group(name) and 1 < len(set(values)) < len(values)
     ]
+
+
+def setting(key: str, value: object) -> str:
+    return f"--set {shlex.quote(f'data.{key}={value}')}"
 
 
 def are_one_to_one(first: list[str], second: list[str]) -> bool:
@@ -118,6 +136,20 @@ def _word(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+def _is_a_group(name: str) -> bool:
+    return bool(_GROUP.fullmatch(_word(name))) or not _PARTS.isdisjoint(words_of(name))
+
+
+def _is_a_flag(values: list[str]) -> bool:
+    return all(each.lower() in _ON + _OFF for each in set(values))
+
+
+def _are_one_hot(flags: list[list[str]]) -> bool:
+    """Whether they give nearly every row one class, and none two."""
+    counts = [sum(cell.lower() in _ON for cell in row) for row in zip(*flags, strict=True)]
+    return len(flags) > 1 and max(counts) == 1 and sum(counts) >= _NEARLY_ALL * len(counts)
+
+
 def _one_of(candidates: Iterable[str], table: Table) -> str:
     names = list(candidates)
     names = [x for x in names if not any(map(is_for_masks, re.split(r"[\W_]", x)))] or names
@@ -126,12 +158,12 @@ def _one_of(candidates: Iterable[str], table: Table) -> str:
         raise ConfigError(
             ("data", "file_column"),
             f"it is unclear which column of {table.file} has the files: {first_few(names, 30)}. "
-            f"Choose with --set data.file_column={names[0]}.",
+            f"Choose with {setting('file_column', names[0])}.",
         )
     return names[0]
 
 
-def _one_hot(table: Table, names: list[str]) -> tuple[str, list[str]]:
+def _one_hot(table: Table, names: list[str]) -> Labels:
     labels, faults = [], []
     for row, cells in enumerate(zip(*(table.columns[each] for each in names), strict=True)):
         on = [name for name, cell in zip(names, cells, strict=True) if cell.lower() in _ON]
@@ -142,7 +174,7 @@ def _one_hot(table: Table, names: list[str]) -> tuple[str, list[str]]:
         raise ConfigError(
             ("data", "label_column"),
             f"each file needs one class, so the columns {first_few(names)} must be one-hot. "
-            f"Or choose one with --set data.label_column={names[0]}. "
+            f"Or choose one with {setting('label_column', names[0])}. "
             f"{all_of(faults[:5], 'rows, at least, are not')}",
         )
-    return first_few(names), labels
+    return Labels(names, labels)

@@ -14,6 +14,7 @@ from polynas.data.layouts.tree import (
     ending_in,
     kinds_of,
     main_medium,
+    split_hinted_at,
     split_named,
     stem_of,
 )
@@ -83,13 +84,15 @@ def labelled_samples(by_class: FilesByClass, classes: list[str]) -> Samples:
 
 
 def _split_folders(root: Tree) -> dict[str, Tree]:
-    named = {split: [x for x in root.folders if split_named(x.name) == split] for split in SPLITS}
+    plain = {split_named(each.name) for each in root.folders} - {None}
+    split_of = split_named if len(plain) > 1 else split_hinted_at
+    named = {split: [x for x in root.folders if split_of(x.name) == split] for split in SPLITS}
     found = {split: _unwrapped(folders[0]) for split, folders in named.items() if folders}
     classes = [{each.name.casefold() for each in folder.folders} for folder in found.values()]
     if not any(classes):  # "train" can be a class too, beside "bus" and "car"
         return {"train": root}
     share_classes = len(classes) > 1 and any(classes[0] & other for other in classes[1:])
-    others = [x for x in root.folders if not split_named(x.name) and x.media]
+    others = [x for x in root.folders if not split_of(x.name) and x.media]
     if not share_classes and others and len(found) <= len(others):
         return {"train": root}
     for first, *more in filter(None, named.values()):
@@ -124,7 +127,8 @@ def _doubts(train: Tree) -> Iterator[str]:
         return
     splits = {split_named(name) for name in names} - {None}
     stores = [x for x in names if _PART.fullmatch(x) or _STORE.fullmatch(x) or is_for_masks(x)]
-    if (len(splits) > 1 and 2 * len(splits) >= len(names)) or len(stores) == len(names):
+    are_stores = stores and all(name in stores or split_named(name) for name in names)
+    if are_stores or (len(splits) > 1 and 2 * len(splits) >= len(names)):
         raise NoClassFoldersError(
             f"the folders in {train.path} ({first_few(names)}) look like splits, folds or kinds of "
             "file, and not like classes. Put a folder for each class inside them, or name a table "
@@ -145,6 +149,7 @@ def _about_two_levels(train: Tree, tops: list[Tree], shared: list[str]) -> str:
     repeated = [each for each in set.intersection(*stems) if re.search(r"[^\W\d_]", each)]
     are_splits = all(map(split_named, shared))
     is_variant = any(_VARIANT.search(x) or _PART.fullmatch(x) for x in names)
+    is_variant |= any(map(is_for_masks, names)) and bool(set.intersection(*stems))
     is_variant |= are_splits and all(len(x.folders) > 1 for x in tops[0].folders)
     choices = (
         f"{train.path} holds {first_few(names)}, each with the subfolders {first_few(shared)}. "

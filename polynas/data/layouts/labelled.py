@@ -4,38 +4,24 @@ import dataclasses
 import glob
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from polynas.config.datasets import DataConfig, Medium
 from polynas.data.decoding import of_each_readable
 from polynas.data.images import width_and_height
 from polynas.data.layouts import columns
 from polynas.data.layouts.file_index import FileIndex
+from polynas.data.layouts.rows import Reading, Row, read_rows, split_of
 from polynas.data.layouts.tables import TABLE_SUFFIXES, Table, read_text_table
-from polynas.data.layouts.tree import SPLITS, Tree, ending_in, main_medium, split_named
+from polynas.data.layouts.tree import SPLITS, Tree, ending_in, main_medium
 from polynas.data.source import Item, Samples, Source
-from polynas.errors import ConfigError, InputError, all_of
+from polynas.errors import ConfigError, InputError
 from polynas.text import counted, first_few
 
 _NOT_LABELS = re.compile(r"submission|^trials\.csv$", re.IGNORECASE)
-_NO_VALUE = {"na", "n/a", "#n/a", "nan", "inf", "null", "-1", "?"}
+_NO_VALUE = {"na", "n/a", "#n/a", "nan", "inf", "null", "-1", "?", "unlabeled", "unlabelled"}
 _MOST_TABLES_OF_TEXT = 50  # more are one for each sample
-
-
-class _Row(NamedTuple):
-    item: Item
-    label: str
-    split: str | None
-    group: str
-
-
-class _Reading(NamedTuple):
-    table: Table
-    rows: list[_Row]
-    how: str
-    classes: list[str]  # in the table's own order, if it has one
 
 
 def tables_in(root: Tree, labels: Path | None) -> list[Path]:
@@ -52,46 +38,52 @@ def tables_in(root: Tree, labels: Path | None) -> list[Path]:
     return found
 
 
-def open_tables(root: Tree, files: list[Path], data: DataConfig) -> Source | None:
-    """None if none of them is about the files here."""
-    index, remarks = FileIndex(root.path, root.media), list[str]()
-    tables = list(map(_read_table, files))
-    if data.labels and not any(each.lines for each in tables):
-        raise InputError(f"{first_few(files)} has no rows of files and their labels.")
-    if data.labels is None:
-        tables = _with_asked_columns(tables, data)
-    about = [found for each in tables if (found := _with_file_column(each, index, data))]
-    if any(_split_of(each, index) for each, _ in about) and data.labels is None:
-        for each, _ in about:
-            if not _split_of(each, index):
-                remarks.append(f"Left out {each.file}, which is not named for a split.")
-        about = [each for each in about if _split_of(each[0], index)]
-    readings = [_read(table, column, index, data, remarks) for table, column in about]
+def open_tables(
+    root: Tree, files: list[Path], data: DataConfig, by_folder: Mapping[Item, str] | None = None
+) -> Source | None:
+    """None if none of them is about the files here. Labels `by_folder` outrank the tables'."""
+    index = FileIndex(root.path, root.media)
+    readings = list(_readings(_about(files, index, data), index, data, by_folder or {}))
+    remarks = [remark for each in readings for remark in each.remarks]
     if not (readings := [each for each in readings if each.rows]):
         return None
-    _require_one_version(readings)
-    rows = [row for each in readings for row in each.rows]
-    classes = _classes(rows, readings[0].classes, remarks)
+    rows, first = _joined(readings, are_chosen=data.labels is not None), readings[0]
+    own_order = first.table.class_names.get(first_few(first.roles["labels"]), [])
+    classes = _classes(rows, own_order, remarks)
     listed = {row.item for row in rows if isinstance(row.item, str)}
     if unlisted := [each for each in root.media if each not in listed] if listed else []:
         remarks.append(
             f"Left out {counted(len(unlisted), 'file')} with no label, such as {unlisted[0]}."
         )
-    first = readings[0]
-    for name in () if data.group_column else columns.unused_groups(first.table):
-        if name not in first.how.split("'"):
-            remarks.append(
-                f"Samples with the same '{name}' may fall in different splits. "
-                f"To keep them together, --set data.group_column={name}."
-            )
+    if not data.group_column:
+        remarks += _group_advice(first.table, [x for each in first.roles.values() for x in each])
     names = first_few(dict.fromkeys(each.table.file.name for each in readings), 3)
-    layout = f"labels in a table ({names}): {first.how}"
+    layout = f"labels in {'class folders, with ' * bool(by_folder)}a table ({names}): {first.how}"
     source = Source.of_files(classes, _samples(rows, classes), None, _medium(rows), layout, remarks)
     return dataclasses.replace(
         source,
         files=[*source.files, *(str(each.table.file) for each in readings)],
         listing=source.listing + first.how,
     )
+
+
+def advice_on_groups(root: Tree, files: list[Path], data: DataConfig) -> list[str]:
+    """From tables that lie unused beside class folders."""
+    try:
+        about = _about(files, FileIndex(root.path, root.media), data)
+    except InputError:
+        return []
+    return list(dict.fromkeys(x for table, column in about for x in _group_advice(table, [column])))
+
+
+def _about(files: list[Path], index: FileIndex, data: DataConfig) -> list[tuple[Table, str]]:
+    """The tables that name files here, each with the column that does."""
+    tables = list(map(_read_table, files))
+    if data.labels and not any(each.lines for each in tables):
+        raise InputError(f"{first_few(files)} has no rows of files and their labels.")
+    if data.labels is None:
+        tables = _with_asked_columns(tables, data)
+    return [found for each in tables if (found := _with_file_column(each, index, data))]
 
 
 def _read_table(file: Path) -> Table:
@@ -132,116 +124,59 @@ def _with_file_column(table: Table, index: FileIndex, data: DataConfig) -> tuple
     return None if column is None else (table, column)
 
 
-def _split_of(table: Table, index: FileIndex) -> str | None:
-    is_inside = table.file.is_relative_to(index.root)
-    return split_named(table.file.stem) or (index.split_of(str(table.file)) if is_inside else None)
+def _readings(
+    about: list[tuple[Table, str]],
+    index: FileIndex,
+    data: DataConfig,
+    by_folder: Mapping[Item, str],
+) -> Iterator[Reading]:
+    """The training table's first, since it shows which column has the labels."""
+    splits = [split_of(table, index) for table, _ in about]
+    has_train, like = "train" in splits and data.labels is None, None
+    pairs = sorted(zip(splits, about, strict=True), key=lambda x: x[0] not in ("train", None))
+    for split, (table, column) in pairs:
+        if has_train and split is None:
+            remark = f"Left out {table.file}, which is not named for a split."
+            yield Reading(table, [], {}, None, [remark])
+        else:
+            yield (reading := read_rows(table, column, index, data, like, by_folder))
+            like = like or reading.labels
 
 
-def _read(
-    table: Table, column: str, index: FileIndex, data: DataConfig, remarks: list[str]
-) -> _Reading:
-    count, own_split = len(table.lines), _split_of(table, index)
-    split_column, splits = columns.splits_in(table) or (None, [own_split] * count)
-    group_column = data.group_column and columns.named(table, data.group_column, "group_column")
-    groups = list(map(_as_it_looks, table.columns.get(group_column or "", [""] * count)))
-    found = columns.labels_in(table, (column, split_column, group_column), data)
-    if found is None and not group_column:
-        remarks.append(f"Left out {table.file}, which has no labels.")
-        return _Reading(table, [], "", [])
-    label_column = found and found[0]
-    labels: Sequence[str | None] = list(map(_as_it_looks, found[1])) if found else [None] * count
-    rows: dict[Item, _Row] = {}
-    faults, skipped = [], Counter[str]()
-    for number, (label, split, group) in enumerate(zip(labels, splits, groups, strict=True)):
-        if label == "" or (split_column and not split):
-            skipped[
-                "no label" if label == "" else f"a '{split_column}' that is not train, val or test"
-            ] += 1
-            continue
-        try:
-            item = _item_at(number, table, column, index, split)
-            split = split or _split_by_folder(item, label or "", index)
-            row = _Row(item, label or _class_folder_of(item, index), split, group)
-            _require_whole(row, rows.setdefault(item, row), group_column)
-        except InputError as error:
-            faults.append(f"{table.where(number)}: {error}")
-    if faults:
-        raise all_of(faults, "rows cannot be used")
-    remarks += [
-        f"Left out {counted(n, 'row')} of {table.file} with {why}." for why, n in skipped.items()
-    ]
-    roles = {
-        "files": column,
-        "labels": label_column,
-        "splits": split_column,
-        "groups": group_column,
-    }
-    how = ", ".join(f"{role} from '{name}'" for role, name in roles.items() if name)
-    return _Reading(table, list(rows.values()), how, table.class_names.get(label_column or "", []))
-
-
-def _as_it_looks(cell: str) -> str:
-    """Without what would make two names of one: colour codes, NULs, and other kinds of space."""
-    return " ".join(re.sub(r"\x1b\[[\d;]*m|[\0\u200b]", "", cell).split())
-
-
-def _split_by_folder(item: Item, label: str, index: FileIndex) -> str | None:
-    # A class such as "test tube" may have a folder too.
-    is_in_a_split = isinstance(item, str) and not split_named(label)
-    return index.split_of(str(item)) if is_in_a_split else None
-
-
-def _item_at(row: int, table: Table, column: str, index: FileIndex, split: str | None) -> Item:
-    if column in table.embedded:
-        return table.embedded[column][row]
-    found = index.find(cell := table.columns[column][row], table.file.parent, split)
-    if not found:
-        raise InputError(f"there is no image or recording '{cell}' in {index.root}.")
-    if found[1:]:
-        raise InputError(f"'{cell}' could be {found[0]} or {found[1]}. Write its folder too.")
-    return found[0]
-
-
-def _class_folder_of(item: Item, index: FileIndex) -> str:
-    folders = index.folders_of(item) if isinstance(item, str) else []
-    if not (folders := folders[1:] if folders[1:] and split_named(folders[0]) else folders):
-        raise InputError("it has neither a label nor a class folder.")
-    return folders[0]
-
-
-def _require_whole(row: _Row, earlier: _Row, group_column: str | None) -> None:
-    if row.label.startswith('["') or re.fullmatch(r"\[[\d, ]+,[\d, ]+\]", row.label):
-        raise InputError(f"it has several labels, {row.label}. A file needs one.")
-    if earlier.label != row.label:
-        raise InputError(
-            f"{row.item} is both '{earlier.label}' and '{row.label}'. A file needs one label."
-        )
-    if earlier.split != row.split:
-        raise InputError(f"{row.item} is in both {earlier.split} and {row.split}.")
-    if group_column and not row.group:
-        raise InputError(f"its '{group_column}' is empty.")
-
-
-def _require_one_version(readings: list[_Reading]) -> None:
-    """Two tables of one split are shards, unless they list the same files or lie apart."""
-    seen: dict[tuple[object, str | None], Table] = {}
-    for table, rows, _, _ in readings:
-        keys = (
-            [(row.item, row.split) for row in rows] if not table.embedded else [("", rows[0].split)]
-        )
-        for key in keys:
+def _joined(readings: list[Reading], *, are_chosen: bool) -> list[Row]:
+    """Tables are shards, unless they list the same files, or their names or folders differ."""
+    held = {x.item for each in readings for x in each.rows if x.split in ("val", "test")}
+    rows, seen = list[Row](), dict[object, Table]()
+    for table, own, *_ in readings:
+        rows += (own := [x for x in own if x.split or x.item not in held])
+        for key in {x.split if table.embedded else x.item: None for x in own}:
             other = seen.setdefault(key, table)
-            if other is not table and (
-                not table.embedded or other.file.parent != table.file.parent
+            if other is not table and not (
+                table.embedded and _are_shards(table, other, are_chosen)
             ):
                 raise ConfigError(
                     ("data", "labels"),
                     f"both {other.file} and {table.file} hold these samples. Choose with --set "
                     "data.labels=FILE, in which * matches several, or give --data one folder.",
                 )
+    return rows
 
 
-def _classes(rows: list[_Row], given: list[str], remarks: list[str]) -> list[str]:
+def _are_shards(first: Table, second: Table, are_chosen: bool) -> bool:
+    names = {re.sub(r"[-_]?\d.*", "", each.file.stem) for each in (first, second)}
+    return first.file.parent == second.file.parent and (are_chosen or len(names) == 1)
+
+
+def _group_advice(table: Table, used: Collection[str]) -> list[str]:
+    return [
+        f"Samples with the same '{name}' may fall in different splits. "
+        f"To keep them together, {columns.setting('group_column', name)}."
+        for name in columns.unused_groups(table)
+        if name not in used
+    ]
+
+
+def _classes(rows: list[Row], given: list[str], remarks: list[str]) -> list[str]:
     found = {row.label for row in rows}
     if len(found) < 2:
         raise InputError(f"the table has one class, '{found.pop()}', and two are needed.")
@@ -273,7 +208,7 @@ def _doubts(classes: list[str]) -> Iterator[str]:
         yield f"'{joined[0]}' was taken as one class, though it looks like several."
 
 
-def _samples(rows: list[_Row], classes: Sequence[str]) -> dict[str, Samples]:
+def _samples(rows: list[Row], classes: Sequence[str]) -> dict[str, Samples]:
     numbers = {name: number for number, name in enumerate(classes)}
     if all(isinstance(row.item, str) for row in rows):  # so that sorting the table moves no split
         rows = sorted(rows, key=lambda row: (numbers[row.label], str(row.item)))
@@ -290,7 +225,7 @@ def _samples(rows: list[_Row], classes: Sequence[str]) -> dict[str, Samples]:
     }
 
 
-def _medium(rows: list[_Row]) -> Medium:
+def _medium(rows: list[Row]) -> Medium:
     if files := [row.item for row in rows if isinstance(row.item, str)]:
         return main_medium(files)
     return "image" if of_each_readable(width_and_height, [x.item for x in rows[:20]]) else "audio"

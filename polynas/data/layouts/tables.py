@@ -6,7 +6,9 @@ import itertools
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -90,17 +92,25 @@ def _from_json(file: Path, text: str) -> Table:
 
 
 def _from_csv(file: Path, text: str) -> Table:
-    def parsed(delimiter: str) -> Any:
-        return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    def parsed(delimiter: str, quoting: Any = csv.QUOTE_MINIMAL) -> Any:
+        lines = io.StringIO(text, newline="")
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
 
     def evenness(delimiter: str) -> tuple[int, int]:
-        widths = [
-            len(x) for x in itertools.islice(parsed(delimiter), _ROWS_TO_JUDGE_BY) if len(x) > 1
-        ]
+        widths = list[int]()
+        with suppress(csv.Error):  # under the wrong one, a quote may never close
+            for row in itertools.islice(parsed(delimiter), _ROWS_TO_JUDGE_BY):
+                widths += [len(row)] * (len(row) > 1)
         usual = max(widths, key=widths.count, default=0)
         return widths.count(usual), usual
 
-    reader = parsed(max(_DELIMITERS + " " * (file.suffix.lower() == ".txt"), key=evenness))
+    delimiter = max(_DELIMITERS + " " * (file.suffix.lower() == ".txt"), key=evenness)
+    reader = parsed(delimiter)
+    if '"' in text:
+        # Common Voice's sentences have bare quotes, and one that stays open swallows rows.
+        widths = Counter(map(len, filter(None, parsed(delimiter, csv.QUOTE_NONE))))
+        if len(widths) == 1 and _loses_rows(parsed(delimiter), widths.total()):
+            reader = parsed(delimiter, csv.QUOTE_NONE)
     rows = [(reader.line_num, cells) for row in reader if any(cells := list(map(as_text, row)))]
     # A title, a comment or Excel's "sep=;" above the header fills one cell.
     start = next(
@@ -114,7 +124,7 @@ def _from_csv(file: Path, text: str) -> Table:
         if any(row[len(header) :]):
             raise InputError(
                 f"{file}, row {line} has more cells than the header. Put quotes around any text "
-                f"with '{reader.dialect.delimiter}' in it."
+                f"with '{delimiter}' in it."
             )
     columns: dict[str, list[str]] = {}
     first_row = []
@@ -124,6 +134,13 @@ def _from_csv(file: Path, text: str) -> Table:
             columns[name if name and name not in columns else f"column {place + 1}"] = values
             first_row.append(name)
     return Table(file, columns, [line for line, _ in body], first_row=first_row)
+
+
+def _loses_rows(reader: Iterable[list[str]], count: int) -> bool:
+    try:
+        return sum(map(bool, reader)) < count
+    except csv.Error:  # a cell that is too long
+        return True
 
 
 def _is_a_header(row: list[str], following: list[tuple[int, list[str]]]) -> bool:

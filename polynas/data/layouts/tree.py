@@ -85,6 +85,17 @@ def split_named(name: str) -> str | None:
     return next((split for split, x in _SPLIT_WORDS.items() if x.search(name.lower())), None)
 
 
+def split_hinted_at(name: str) -> str | None:
+    """Also by names such as "TrainData" and "eval"."""
+    words = words_of(name)
+    return split_named(" ".join(words)) or ("val" if {"eval", "evaluation"} & {*words} else None)
+
+
+def words_of(name: str) -> list[str]:
+    """In lower case, as of "TrainData" or "cv_fold2"."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
 def name_of(file: str) -> str:
     return file.rpartition(os.sep)[2]
 

@@ -126,6 +126,141 @@ def test_labels_that_look_the_same_are_one_class_and_an_empty_table_is_named(rea
     assert "a.csv has no rows" in read("data.labels=a.csv", code=2)
 
 
+@pytest.mark.parametrize(
+    ("own", "other", "file"),
+    [("train", "test", "train.csv"), ("images", "test", "train.csv"), ("images", "masks", "a.csv")],
+)
+def test_a_namesake_never_stands_in_for_a_missing_file(read, own, other, file):
+    pictures(own + "/{stem}.png")
+    pictures(other + "/{stem}.png")
+    table(file, "file,label", "{stem}.png,{name}")
+    assert sum(read()["samples"].values()) == 20
+    Path("data", own, "d03.png").unlink()
+    assert "'d03.png' is missing beside the others" in read(code=2)
+
+
+def test_namesakes_with_the_same_bytes_are_one_file(read):
+    pictures("PART_1/{stem}.png")
+    shutil.copytree("data/PART_1", "data/part_1")
+    table("a.csv", "image_id,dx", "{stem},{name}")
+    assert_labels_fit()
+    save_image("data/part_1/d00.png", picture("light"))
+    assert "Write its folder too" in read(code=2)
+
+
+def test_groups_from_a_table_leave_the_class_folders_in_charge(read):
+    pictures("{name}/{stem}.png")
+    write(
+        "data/patients.csv",
+        "\n".join(["file,patient,sex", *(f"{x},{x[-1]},{'FM'[int(x[-1]) % 2]}" for _, x in FILES)]),
+    )
+    assert "--set data.group_column=patient" in warned(read())
+    assert read("data.group_column=patient")["classes"] == ["dark", "light"]
+    assert load_data("data", group_column="patient").rows.has_groups
+
+
+@pytest.mark.parametrize("name", ["Y", "person", "train", "target"])
+def test_a_one_hot_class_may_have_any_name(read, name):
+    pictures("a/{stem}.png")
+    table("a.csv", f"file,other,{name}", "{stem},{other},{label}")
+    assert set(read()["classes"]) == {name, "other"}
+
+
+def test_a_row_of_two_classes_or_two_splits_is_refused(read):
+    pictures("a/{stem}.png")
+    table("a.csv", "file,dark,light", "{stem},1,{label}")
+    assert "row 12 has dark, light" in read(code=2)
+    table("a.csv", "file,label,split", "{stem},{name},train\n{stem},{name},test")
+    assert "is in both train and test" in read(code=2)
+
+
+def test_bare_quotes_swallow_no_rows():
+    pictures("a/{stem}.png")
+    quoted = {"d05": '"Well', "l02": 'so"'}
+    rows = [f"{stem}\t{quoted.get(stem, stem + '.')}!\t{name}" for name, stem in FILES]
+    write("data/a.tsv", "\n".join(["path\tsentence\tlabel", *rows]))
+    assert_labels_fit()
+
+
+@pytest.mark.parametrize("column", ["partition", "cv_fold", "is_train"])
+def test_a_column_of_splits_is_never_the_labels(read, column):
+    pictures("a/{stem}.png")
+    table("a.csv", f"image_id,{column}", "{stem},{label}")
+    assert "or none of labels" in read(code=2)
+
+
+def test_a_guessed_column_is_said(read):
+    pictures("a/{stem}.png")
+    table("a.csv", "Id,Two Eyes,score", "{stem},{label},{n}.5")
+    assert "--set 'data.label_column=Two Eyes'" in warned(read())
+
+
+@pytest.mark.parametrize(
+    ("header", "values"), [("is_train", ("1", "0")), ("train_test", ("Train", "Test"))]
+)
+def test_other_columns_of_splits(read, header, values):
+    pictures("a/{stem}.png")
+    rows = [f"{stem},{name},{values[stem[-1] > '6']}" for name, stem in FILES]
+    write("data/a.csv", "\n".join([f"file,label,{header}", *rows]))
+    assert read()["samples"]["test"] == 6
+
+
+@pytest.mark.parametrize("main", ["train.csv", "trainval.csv", "labels.csv"])
+def test_a_test_table_is_never_trained_on_nor_given_labels(read, main):
+    pictures("a/{stem}.png")
+    rows = [f"{stem},{name}" for name, stem in FILES]
+    write(Path("data", main), "\n".join(["file,breed", *rows[3:-3]]))
+    write("data/test.csv", "\n".join(["file,breed", *rows[:3], *rows[-3:]]))
+    assert read()["samples"] == {"train": 12, "val": 2, "test": 6}
+    assert read("data.labels=*.csv")["samples"]["test"] == 6
+    write("data/test.csv", "file,sex\nd00,F\nd01,F\nd02,M\nl09,M")
+    assert read()["classes"] == ["dark", "light"]
+    assert "test.csv, which has no labels" in warned(read())
+
+
+def test_tables_of_the_same_files_are_not_pooled(read):
+    pictures("a/{stem}.png")
+    for file in ("train_fold0.csv", "val_fold1.csv"):
+        table(file, "file,label", "{stem},{name}")
+    assert "hold these samples" in read(code=2)
+
+
+def test_a_class_folder_named_like_a_split_is_none(read):
+    pictures("{name}/{stem}.png")
+    Path("data/light").rename("data/test tube")
+    Path("data/dark").rename("data/train station")
+    table("a.csv", "file,label", "{stem},{label}")
+    assert read("data.labels=a.csv")["samples"]["test"] == 2
+
+
+@pytest.mark.parametrize(("train", "test"), [("train", "eval"), ("TrainData", "TestData")])
+def test_other_names_of_split_folders(read, train, test):
+    pictures(train + "/{name}/{stem}.png")
+    pictures(test + "/{name}/{stem}.png")
+    assert (read()["classes"], read()["samples"]["test"]) == (["dark", "light"], 20)
+
+
+def test_a_table_of_files_outside_the_class_folders_is_mentioned(read):
+    pictures("Train/{name}/{stem}.png")
+    pictures("Test/t{stem}.png")
+    table("Test.csv", "Path,ClassId", "Test/t{stem}.png,{name}")
+    assert "a table labels 20 files more" in warned(read())
+
+
+def test_given_splits_that_share_groups_and_copies_of_another_class_get_warnings(read):
+    pictures("a/{stem}.png")
+    shutil.copy("data/a/d00.png", "data/a/l00.png")
+    rows = [
+        f"{x},{name},{'test' if x[-1] > '7' else 'train'},{x[-1] if x[-1] < '8' else 0}"
+        for name, x in FILES
+    ]
+    write("data/a.csv", "\n".join(["file,label,split,patient", *rows]))
+    said = warned(read("data.group_column=patient"))
+    assert (
+        "share 1 group of patient" in said and "another class than their original: 1 file" in said
+    )
+
+
 def test_split_folders_with_a_table_in_each(read):
     for split in ("train", "val", "test"):
         pictures(split + "/{stem}.png")

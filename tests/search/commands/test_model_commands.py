@@ -110,6 +110,18 @@ def test_evaluate_keeps_to_the_test_split_of_its_own_data_wherever_that_is(cli):
         assert (found["split"], found["samples"], found["accuracy"]) == ("test", 6, 1)
 
 
+def test_evaluate_never_passes_training_samples_off_as_a_test(cli):
+    colour_folder("own", COLOURS, count=12)
+    write("own.yaml", json.dumps({"model": TINY, "train": {"epochs": 1, "batch_size": 8}}))
+    assert cli("train", "own.yaml", "--data", "own", "--out", "trained").code == 0
+    assert "may now hold" not in cli("evaluate", "trained").out
+    save_image("own/<script>/new.png", (0, 200, 0))
+    code, _, err = cli("evaluate", "trained")
+    assert code == 2 and "has changed since this model was trained" in err
+    code, out, _ = cli("evaluate", "trained", "--split", "test")
+    assert code == 0 and "may now hold its training samples" in out
+
+
 def test_evaluate_matches_new_data_by_class_name(cli):
     colour_folder("new", {"=1+1": COLOURS["=1+1"]}, count=3)
     colour_folder("new", {"<SCRIPT>": COLOURS["=1+1"]}, count=1)  # labelled wrongly

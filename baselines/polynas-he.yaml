@@ -13,4 +13,4 @@ model:
   dropblock: 0
   alpha: 0.3
   init: torch
-train: {recipe: fast, epochs: 24}
+train: {recipe: fast, epochs: 32}

@@ -72,3 +72,11 @@ def test_a_bundle_imports_a_builder_only_when_trusted():
             opener("bundle")
     assert "bundled" not in sys.modules
     assert polynas.load_model("bundle", trust_builder=True)[1].out_features == 10
+
+
+def test_one_flipped_bit_in_the_weights_is_refused(bundle):
+    weights = bytearray((bundle / "model.safetensors").read_bytes())
+    weights[-1] ^= 1
+    (bundle / "model.safetensors").write_bytes(weights)
+    with pytest.raises(polynas.InputError, match="does not match its checksum"):
+        polynas.load_model(bundle)

@@ -7,7 +7,7 @@ import torch
 from polynas.api import open_model
 from polynas.data.batches import Batches
 from polynas.data.dataset import load
-from tests.helpers import TINY, checkpoint_after_an_epoch, finish, load_data
+from tests.helpers import TINY, checkpoint_after_an_epoch, finish, load_data, training
 from workers.folds import start_training
 
 
@@ -46,3 +46,13 @@ def test_balance_draws_each_class_as_often_and_all_of_a_rare_one():
     [(images, drawn)] = Batches(dataset, torch.device("cpu")).shuffled(rows, 120, (), balance=True)
     assert drawn.bincount().tolist() == [60, 60]
     assert [len(images[drawn == x].flatten(1).unique(dim=0)) for x in (0, 1)] == [60, 5]
+
+
+def test_a_balanced_training_learns_the_rare_class():
+    def recall(balance):
+        run = training({"blocks": 1, "widths": [8]}, epochs=2, batch_size=32, balance=balance)
+        labels = load_data(name="digits").decoded.labels
+        run.rows = np.r_[run.rows[labels[run.rows] != 8], run.rows[labels[run.rows] == 8][:2]]
+        return finish(run).validation.claims[8]
+
+    assert recall(True) > recall(False)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +46,20 @@ def test_a_changed_folder_replaces_its_entry_and_old_readers_go_on(change, monke
     assert load_data("data").decoded.digest != before.decoded.digest
     assert len(list(Path("cache").rglob("pixels.bin"))) == 1
     assert before.decoded.read(np.array([0]))[0, 0, 0].tolist() == [10, 0, 0]
+
+
+def test_a_file_that_changes_but_keeps_its_size_is_read_again():
+    save_image(image_folder("data") / "cat/z.bmp", (1, 2, 3))
+    before = load_data("data").decoded.digest
+    save_image("data/cat/z.bmp", (3, 2, 1))
+    os.utime("data/cat/z.bmp", (1, 1))
+    assert load_data("data").decoded.digest != before
+
+
+def test_given_test_files_take_no_part_in_the_normalisation():
+    image_folder("data/train"), image_folder("data/test")
+    save_image("data/test/cat/white.png", (255, 255, 255))
+    assert load_data("data").preprocessing.mean == pytest.approx((15 / 255, 1 / 255, 0), abs=1e-6)
 
 
 def test_splits_are_stratified_disjoint_and_always_the_same():

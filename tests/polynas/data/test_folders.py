@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from PIL import Image
+from PIL import Image, ImageOps
 
 from polynas import InputError
 from polynas.data import images
@@ -53,6 +53,22 @@ def test_exif_rotation_is_applied():
     pixels = images.read_image("a.jpg", 1, 16)
     assert pixels[:6].min() > 240
     assert pixels[10:].max() < 15
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_turned_as_pillow_turns_it(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    save_image("a.png", Image.fromarray(np.arange(16, dtype=np.uint8).reshape(4, 4)), exif=exif)
+    with Image.open("a.png") as image:
+        assert (images.read_image("a.png", 1, 4)[..., 0] == ImageOps.exif_transpose(image)).all()
+
+
+def test_sound_in_the_second_channel_alone_is_heard():
+    wave = np.sin(np.arange(8000) / 3) / 2
+    soundfile.write("mono.wav", wave, 16_000, "FLOAT")
+    soundfile.write("right.wav", np.c_[0 * wave, wave], 16_000, "FLOAT")
+    assert (read_audio("right.wav", 32) == read_audio("mono.wav", 32)).all()
 
 
 def test_an_image_past_the_limit_is_refused():

@@ -139,6 +139,15 @@ def test_a_namesake_never_stands_in_for_a_missing_file(read, own, other, file):
     assert "'d03.png' is missing beside the others" in read(code=2)
 
 
+def test_the_split_chooses_among_namesakes():
+    pictures("train/{stem}.png")
+    for name, stem in FILES:
+        save_image(f"data/valid/{stem}.png", picture("dark" if name == "light" else "light"))
+    table("train.csv", "file,label", "{stem},{label}")
+    table("valid.csv", "file,label", "{stem},{other}")
+    assert_labels_fit(40)
+
+
 def test_namesakes_with_the_same_bytes_are_one_file(read):
     pictures("PART_1/{stem}.png")
     shutil.copytree("data/PART_1", "data/part_1")

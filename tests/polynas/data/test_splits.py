@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from polynas import InputError
 from polynas.data.splits import Rows, make_folds, make_splits
+from tests.helpers import load_data
 
 
 def firsts(values):
@@ -16,6 +17,11 @@ def split(labels, pictures=None, groups=None):
     each = np.arange(len(labels))
     known = Rows(np.array(labels), *(each if x is None else firsts(x) for x in (pictures, groups)))
     return make_splits({"train": each}, known, "abc"[: max(labels) + 1], 0.1), known
+
+
+def test_the_digits_are_split_as_in_release_1():
+    _, val, test = load_data(name="digits").splits
+    assert (val[:6].tolist(), test[:6].tolist()) == ([1, 2, 4, 5, 9, 17], [6, 14, 18, 34, 37, 47])
 
 
 def test_copies_stay_together_and_do_not_tilt_the_splits():

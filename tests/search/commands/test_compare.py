@@ -1,11 +1,14 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from benchmarks.pretend import pretend_search
+from search.report.comparison import Comparison
 from search.space.space import Space
 from search.study.folder import RunFolder
+from search.study.stored import read_run
 from tests.helpers import write
 from tests.search.browser import chromium, console_errors, texts
 
@@ -24,6 +27,13 @@ def test_searches_are_measured_in_one_box_and_their_differences_named(cli):
     assert "different numbers of epochs" in out and "data differs" not in out
     narrow, wide = (float(x.split()[-2]) for x in out.splitlines()[2:4])
     assert 0 < narrow < wide < 1
+
+
+def test_equal_time_is_the_shorter_searchs():
+    runs = {name: read_run(RunFolder.at(f"runs/{name}")) for name in ("narrow", "<i>wide")}
+    volumes = {"narrow": [(5, 0.3)], "<i>wide": [(4, 0.2), (9, 0.6)]}
+    rows = replace(Comparison.of(runs), volumes=volumes).rows()
+    assert [row[-2:] for row in rows] == [["0.300", "0.300"], ["0.600", "0.200"]]
 
 
 def test_only_a_comparison_is_replaced(cli):

@@ -74,6 +74,14 @@ def test_intervals_cover_the_truth_and_an_idle_key_is_rarely_called_out(space, t
     assert max(verdicts["idle"], verdicts["bigger"]) <= 4 < 50 < verdicts["block"]
 
 
+def test_a_verdict_has_the_effects_direction(space):
+    blocks = [x for x in effects_of(search(space, 0, 300), space.goals) if x.key == "block"]
+    assert [x.verdict for x in blocks] == [
+        "better" if WORTH[x.end] > WORTH[x.start] else "worse" for x in blocks
+    ]
+    assert len(blocks) == 2
+
+
 def test_a_few_trials_are_not_enough(space):
     assert {each.verdict for each in effects_of(search(space, 0, 8), space.goals)} == {NOT_ENOUGH}
 

@@ -1,6 +1,9 @@
 import time
+from functools import partial
 
+from search.study.records import pareto_front
 from tests.search.simulation import RATES, Simulation, in_turn
+from workers.results import Died
 
 
 def test_trials_left_running_go_on_first():
@@ -16,6 +19,11 @@ def test_a_trial_whose_workers_keep_dying_is_given_up():
     search = Simulation(trials=1).run(lambda _: 1 / 0)
     assert (search.starts[0], search.statuses) == (3, ["failed"])
     assert "died 3 times: division by zero" in search.records[0].error
+
+
+def test_deaths_for_lack_of_memory_are_called_that(monkeypatch):
+    monkeypatch.setattr("search.session.executor.Died", partial(Died, out_of_memory=True))
+    assert Simulation(trials=1).run(lambda _: 1 / 0).statuses == ["out_of_memory"]
 
 
 def test_a_trial_outlives_any_number_of_deaths_if_it_trains_between_them():
@@ -56,3 +64,10 @@ def test_the_clock_runs_over_launches_and_a_larger_budget_continues_what_it_cut_
     search = launch("1h30m")
     [resumed] = search.run(by_epoch=True, until=lambda: len(search.changes) >= 2).records
     assert (resumed.status, len(resumed.history)) == ("running", 4)
+
+
+def test_a_trial_below_a_least_accuracy_stays_off_the_front():
+    search = Simulation("grid", trials=3, constraints={"val_accuracy": {"min": 0.6}})
+    search.run(in_turn(0.5, 0.55, 0.7))
+    assert pareto_front(search.records[:2], search.space.goals) == []
+    assert pareto_front(search.records, search.space.goals) == search.records[2:]

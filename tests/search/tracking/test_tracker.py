@@ -1,4 +1,5 @@
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,9 @@ def test_mlflow_catches_up_without_repeating_itself_and_keeps_searches_apart():
         launch("first", {0})
         launch("first", {0})
         launch("second", set())
+        again = [each | {"time": 2e9, "train_loss": 7.0} for each in epochs(3)]
+        store.records[0] = replace(store.records[0], status="running", history=tuple(again))
+        launch("second", set())
 
     experiment = client.get_experiment_by_name("50%_a'b").experiment_id
     [child] = client.search_runs([experiment], "tags.trial = '0'")
@@ -55,7 +59,10 @@ def test_mlflow_catches_up_without_repeating_itself_and_keeps_searches_apart():
     assert (child.info.status, child.data.tags["on_front"]) == ("FINISHED", "true")
     steps = [point.step for point in client.get_metric_history(child.info.run_id, "train_loss")]
     assert sorted(steps) == list(range(1, 401))
-    assert client.get_experiment_by_name("50%_a'b-2") is not None
+    experiment = client.get_experiment_by_name("50%_a'b-2").experiment_id
+    [restarted] = client.search_runs([experiment], "tags.trial = '0'")
+    losses = client.get_metric_history(restarted.info.run_id, "train_loss")
+    assert [point.value for point in losses] == [7.0] * 3
 
 
 @pytest.mark.slow

@@ -151,11 +151,15 @@ def trial_numbers(settings: Iterable[Record]) -> set[int]:
     return {run.number for each in settings for run in each.runs}
 
 
+def costs_in_order(record: Record, goals: Goals) -> list[float]:
+    return [record.candidate.cost_metrics[name] or 0 for name in (*goals.costs, "params")]
+
+
 def eligible_among(records: Iterable[Record], goals: Goals) -> list[Record]:
-    """The complete settings within the constraints, the best first."""
+    """The complete settings within the constraints, the best first, and of equals the cheapest."""
     complete = (each for each in settings_of(records) if each.status == "complete")
     found = (each for each in complete if not goals.objection(each.metrics))
-    return sorted(found, key=lambda each: (-(each.score or 0), each.number))
+    return sorted(found, key=lambda x: (-(x.score or 0), *costs_in_order(x, goals), x.number))
 
 
 def pareto_front(records: Iterable[Record], goals: Goals) -> list[Record]:

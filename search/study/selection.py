@@ -12,7 +12,7 @@ from search.output.text import command, compact, percent
 from search.space.goals import Goals
 from search.study.finalized import finalized_by_trial
 from search.study.folder import RunFolder
-from search.study.records import Record, eligible_among, numbered, settings_of
+from search.study.records import Record, costs_in_order, eligible_among, numbered, settings_of
 from search.study.rule import Rule
 from search.study.stored import StoredRun
 
@@ -78,13 +78,9 @@ def _ranked(run: StoredRun, rule: Rule) -> list[Record]:
         raise InputError("this search has no complete trial within its constraints yet.")
     if not (allowed := [each for each in complete if _meets(each, rule)]):
         raise InputError(f"no trial meets that rule. {_what_there_is(complete, rule)}")
-
-    def order(record: Record) -> tuple[float, ...]:
-        costs = [record.metrics[name] or 0 for name in (*goals.costs, "params")]
-        accuracy = -(record.score or 0)
-        return (accuracy, *costs) if rule.min_accuracy is None else (*costs, accuracy)
-
-    return sorted(allowed, key=order)
+    if rule.min_accuracy is None:
+        return allowed
+    return sorted(allowed, key=lambda each: costs_in_order(each, goals))
 
 
 def _what_there_is(complete: list[Record], rule: Rule) -> str:

@@ -71,3 +71,9 @@ def test_a_trial_below_a_least_accuracy_stays_off_the_front():
     search.run(in_turn(0.5, 0.55, 0.7))
     assert pareto_front(search.records[:2], search.space.goals) == []
     assert pareto_front(search.records, search.space.goals) == search.records[2:]
+
+
+def test_of_equals_the_cheapest_leads_so_that_finalize_and_export_agree():
+    model = {"blocks": 1, "widths": [{"values": [16, 4, 8]}]}
+    search = Simulation("grid", model=model, objectives=["val_accuracy"]).run(lambda _: 0.9)
+    assert [each.number for each in pareto_front(search.records, search.space.goals)] == [1, 2, 0]

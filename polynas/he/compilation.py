@@ -22,6 +22,8 @@ from polynas.he.program import Program, envelope_of
 # Room over the examples' largest output. Polynomials have outliers a hundred times the rest.
 _HEADROOM = 1000
 _LEAST_HEADROOM = 4
+# Over the usual output. Room costs every input precision, so a wild example must not set it.
+_MOST_HEADROOM, _USUAL_SHARE = 1e5, 0.9
 _EXAMPLES_FOR_INNER_RANGES = 16  # these set only the precision, and are slow to compute
 _BATCH = 128
 
@@ -58,9 +60,11 @@ def compile_with(
         _require_shallow(steps[-1].depth)
     parameters = parameters or BACKENDS[backend].parameters_for(steps)
 
-    largest = float(plain_outputs(module, batch).abs().max())
-    if not np.isfinite(largest):
+    peaks = plain_outputs(module, batch).abs().amax(dim=1).double().numpy()
+    if not np.isfinite(peaks).all():
         raise InputError("the network's output is not finite on these examples.")
+    usual = np.quantile(peaks, _USUAL_SHARE, method="lower") or np.inf
+    largest = float(min(peaks.max(), usual * _MOST_HEADROOM / _HEADROOM))
     sizes = _typical_sizes(steps, module, batch[:_EXAMPLES_FOR_INNER_RANGES])
     sizes[steps[-1]] = max(sizes[steps[-1]], largest * _HEADROOM / parameters.largest_result)
     units = normalise(steps, sizes)

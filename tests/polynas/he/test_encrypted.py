@@ -126,6 +126,13 @@ def test_an_outlier_has_headroom_and_an_overflow_is_an_error(parties):
             client.decrypt(result)
 
 
+def test_one_wild_example_costs_the_others_no_precision():
+    torch.manual_seed(0)
+    examples, network = torch.randn(32, 4), Small(0)
+    examples[-1] = 1e5
+    assert he.verify(he.compile(network, examples), network, examples[:2]).max_logit_error < 1e-3
+
+
 def test_the_secret_is_the_owners_alone_and_the_client_gets_no_weights(parties):
     assert stat.S_IMODE(Path("keys/secret.key").stat().st_mode) == 0o600
     for file in Path("keys/public").iterdir():

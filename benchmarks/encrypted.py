@@ -75,7 +75,7 @@ def estimates() -> None:
     measure_operations(rounds=9).save()
     for name, (data, model) in _ESTIMATED.items():
         network, inputs = network_and_inputs(data, model)
-        report(name, he.verify(he.compile(network, inputs), network, inputs[:3], workers=1))
+        report(name, he.verify(he.compile(network, inputs), network, inputs[:9], workers=1))
 
 
 def merging(width_scale: float) -> None:

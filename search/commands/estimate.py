@@ -3,6 +3,8 @@
 import dataclasses
 import math
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -24,7 +26,7 @@ from workers.loop import DivergedError, Pace, Training
 _SECONDS_OF_TIMING, _SECONDS_FOR_ONE = 20, 1.0
 _DRAWS_TIMED = 7
 _MOST_FLOPS_IN_A_STEP = 5e9  # on a CPU. A larger batch is timed in part.
-_SECONDS_TO_START_AND_END = 30  # Ray, the workers' imports, MLflow and the report
+_IMPORTS_TO_START_AND_END = 12  # Ray, the workers, MLflow and the report, in imports of torch
 _SECONDS_A_TRIAL = 0.5  # to choose it, build it and store its bundle
 _BYTES_OF_THE_DRIVER = 1.1 * 2**30  # with Ray's own processes
 _BYTES_OF_VIEWS, _BYTES_A_TRIAL = 12e6, 20e3
@@ -83,12 +85,11 @@ def estimate(
     each = usual * _share_trained(space, draws[0], trials) + _SECONDS_A_TRIAL
     work = sum(baselines) + trials * each
     # The last trial leaves the other workers idle for about half its time.
-    seconds = _SECONDS_TO_START_AND_END + max(
-        [work / workers + usual / 2 * (1 - 1 / workers), *baselines]
-    )
+    overhead = _IMPORTS_TO_START_AND_END * _seconds_to_import_torch()
+    seconds = overhead + max([work / workers + usual / 2 * (1 - 1 / workers), *baselines])
     if (limit := space.settings.time) is not None and limit < seconds:
         seconds = limit
-        trials = max(workers * (limit - _SECONDS_TO_START_AND_END) - sum(baselines), 0) / each
+        trials = max(workers * (limit - overhead) - sum(baselines), 0) / each
     workers = int(max(min(workers, trials + len(baselines)), 1))
     weights = 4 * statistics.mean(each.costs.params for each in draws)
     paused = 0 if space.settings.min_epochs is None else min(space.settings.max_paused, trials)
@@ -106,6 +107,12 @@ def estimate(
         workers=workers,
         timed_on=None if is_guess else torch.cuda.get_device_name() if gpus else "this CPU",
     )
+
+
+def _seconds_to_import_torch() -> float:
+    started = time.monotonic()
+    subprocess.run([sys.executable, "-P", "-c", "import torch"], check=True)
+    return time.monotonic() - started
 
 
 def _time(

@@ -68,16 +68,19 @@ def labels_in(
         names = [named(table, each, "label_column") for each in asked]
         if not set(names) <= table.columns.keys():
             raise ConfigError(("data", "label_column"), "names a column of files.")
-        return _one_hot(table, names) if names[1:] else Labels(names, table.columns[names[0]])
+        return _labels_from(table, names)
     columns = {name: x for name, x in table.columns.items() if name not in taken and any(x)}
     # A class may be called "person", "train" or "Y".
     flags = [x for x in columns if _is_a_flag(columns[x]) and _PARTS.isdisjoint(words_of(x))]
     classes = flags if _are_one_hot([columns[each] for each in flags]) else []
     columns = {name: x for name, x in columns.items() if name in flags or not _is_a_group(name)}
     likely = [name for name in columns if name not in classes and _LABEL.fullmatch(_word(name))]
-    if like is not None and not likely and not (classes and like.columns[1:]):
-        own = [name for name in like.columns if name in columns]
-        return Labels(own, columns[own[0]]) if own == like.columns and not own[1:] else None
+    # Each of Roboflow's tables has columns only for its own classes.
+    if like is not None and not (classes and like.columns[1:]):
+        if set(like.columns) <= columns.keys():
+            return _labels_from(table, like.columns)
+        if not likely:
+            return None
     # What differs in every row is an id or a caption.
     names = likely or [x for x, values in columns.items() if len(set(values)) < len(values)]
     if not likely and len(names) > 1 and set(names) <= set(flags):
@@ -134,6 +137,10 @@ def are_one_to_one(first: list[str], second: list[str]) -> bool:
 
 def _word(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _labels_from(table: Table, names: list[str]) -> Labels:
+    return _one_hot(table, names) if names[1:] else Labels(names, table.columns[names[0]])
 
 
 def _is_a_group(name: str) -> bool:

@@ -273,7 +273,7 @@ def test_a_lead_within_the_noise_and_a_winner_no_better_than_guessing_are_called
         sizes = Sizes({"val": sum(validated)}, validated, 0)
         return [" ".join(each) for each in summarise(dataclasses.replace(story, sizes=sizes))]
 
-    assert "lead over paper is within the noise" in said(50, 50)[1]
+    assert "lead over trial 1 is within the noise" in said(50, 50)[1]
     assert "noise" not in said(5000, 5000)[1]
     assert said(50, 50)[2].startswith("Always guessing the largest class scores 50.0%")
     [only] = said(94, 6)

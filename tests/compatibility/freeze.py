@@ -1,6 +1,6 @@
 """Stores what this version writes, for all later ones to open. Run it once for each format version:
 
-    python -m tests.compatibility.freeze tests/compatibility/v2
+    python -m tests.compatibility.freeze tests/compatibility/v3
 
 The run folder records where it was made, so that is a folder that says nothing of your machine.
 """
@@ -15,6 +15,7 @@ from pathlib import Path
 import torch
 
 import polynas
+from tests.compatibility.freeze_extras import freeze_extras
 from tests.compatibility.interface import public_interface
 from tests.helpers import checkpoint_after_an_epoch, training, write
 
@@ -42,19 +43,27 @@ COMMANDS = (
 )
 
 
+def command(words):
+    program = Path(sys.executable).with_name("polynas")
+    return subprocess.check_output([program, *words.split()], text=True)
+
+
 def freeze(target):
     SCRATCH.mkdir()
     with chdir(SCRATCH):
         write("space.yaml", SPACE)
         for words in COMMANDS:
-            subprocess.run([Path(sys.executable).with_name("polynas"), *words.split()], check=True)
+            command(words)
         checkpoint_after_an_epoch(training(epochs=2), "checkpoint.safetensors")
         bundles = sorted(str(file.parent) for file in Path().rglob("config.json"))
         logits = {each: polynas.load_model(each)(IMAGES).tolist() for each in bundles}
         write("logits.json", json.dumps(logits) + "\n")
         write("interface.txt", "\n".join(public_interface()) + "\n")
-    views = ("mlflow.db*", "mlruns", "*.log", ".lock", "report.html", "front.*")
-    shutil.copytree(SCRATCH, target, ignore=shutil.ignore_patterns(*views))
+        Path("extras").mkdir()
+        with chdir("extras"):
+            freeze_extras(command)
+    remade = ("mlflow.db*", "mlruns", "*.log", ".lock", "report.html", "front.*", "kernels")
+    shutil.copytree(SCRATCH, target, ignore=shutil.ignore_patterns(*remade))
     shutil.rmtree(SCRATCH)
 
 

@@ -81,9 +81,11 @@ def test_paused_trials_go_on_from_their_checkpoints(in_process):
 @pytest.mark.slow
 def test_an_ablation_is_read_and_not_trained_again(cli, in_process):
     [file] = Path("run").glob("ablation-*/ablation.csv")
-    before = file.read_text()
-    file.unlink()
+    files = (file, file.with_name("trials.csv"))  # its seconds would show a second training
+    before = [each.read_text() for each in files]
+    for each in files:
+        each.unlink()
     words = "ablate run --key model.widths.0 --seeds 2 --gpus 0 --data scans"
     done = cli(*words.split())
     assert done.code == 0, done.err
-    assert file.read_text() == before
+    assert [each.read_text() for each in files] == before

@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 import tempfile
 import textwrap
 import time
@@ -19,6 +20,7 @@ from polynas.data.dataset import identify, load
 from workers.loop import Training
 
 ROOT = Path(__file__).parents[1]
+POLYNAS = Path(sys.executable).with_name("polynas")
 TINY = {"blocks": 1, "widths": [4, 8]}
 
 

@@ -18,7 +18,7 @@ import typer
 from PIL import Image
 
 from search.cli import app
-from tests.helpers import ROOT, running, save_image, wait_for, write
+from tests.helpers import POLYNAS, ROOT, running, save_image, wait_for, write
 from tests.search.harness import answers, free_port
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -69,7 +69,7 @@ def test_the_readmes_tour_and_the_onnx_example(cli, capsys, in_process):
         for words in commands("".join(tour).replace("8765", port)):
             if "serve" in words[:2]:
                 own = port if words[0] == "he" else str(free_port())
-                command = [Path(sys.executable).with_name("polynas"), *words, "--port", own]
+                command = [POLYNAS, *words, "--port", own]
                 servers.enter_context(running(command))
                 wait_for(functools.partial(answers, "127.0.0.1", int(own)))
             elif words[0] != "ui":  # it serves until it is stopped

@@ -12,7 +12,7 @@ from PIL import Image
 from polynas import InputError
 from polynas.api import open_model
 from polynas.config.families import FAMILIES, keys_of
-from tests.helpers import TINY, save_bundle, training, write
+from tests.helpers import POLYNAS, TINY, save_bundle, training, write
 
 CAPPED = """
 import atexit, resource, sys
@@ -80,7 +80,7 @@ def test_an_export_to_a_full_disk_is_a_message(kind):
     run.run_epoch()
     save_bundle(run, "model")
     script = 'mkdir full && mount -t tmpfs -o size=16k none full && "$@"; echo $? $(ls -A full)'
-    export = [Path(sys.executable).with_name("polynas"), "export", "model", "--out", "full/a"]
+    export = [POLYNAS, "export", "model", "--out", "full/a"]
     done = subprocess.run(
         ["unshare", "-rm", "sh", "-c", script, "sh", *export, "--format", kind],
         capture_output=True,

@@ -17,7 +17,7 @@ import torch
 import polynas
 from tests.compatibility.freeze_extras import freeze_extras
 from tests.compatibility.interface import public_interface
-from tests.helpers import checkpoint_after_an_epoch, training, write
+from tests.helpers import POLYNAS, checkpoint_after_an_epoch, training, write
 
 SCRATCH = Path("/tmp/example")
 SPACE = """
@@ -44,8 +44,7 @@ COMMANDS = (
 
 
 def command(words):
-    program = Path(sys.executable).with_name("polynas")
-    return subprocess.check_output([program, *words.split()], text=True)
+    return subprocess.check_output([POLYNAS, *words.split()], text=True)
 
 
 def freeze(target):

@@ -1,6 +1,5 @@
 import json
 import os
-import sys
 import typing
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import torch
 import polynas
 from polynas.config.train import Augmentation, TrainConfig
 from tests.helpers import (
+    POLYNAS,
     TINY,
     checkpoint_after_an_epoch,
     finish,
@@ -115,7 +115,7 @@ def test_a_resumed_training_ends_with_the_same_weights(keys, engine):
 def test_a_killed_command_ends_with_the_same_average(cli):
     train = {"recipe": "fast", "epochs": 12, "ema": 0.95}
     write("model.yaml", json.dumps({"data": "digits", "model": TINY, "train": train}))
-    command = [Path(sys.executable).with_name("polynas"), "train", "model.yaml", "--out", "killed"]
+    command = [POLYNAS, "train", "model.yaml", "--out", "killed"]
     with running(command, env=os.environ | {"OMP_NUM_THREADS": "1"}):
         wait_for(Path("killed/checkpoint.safetensors").exists)
     assert "Continuing after" in cli(*command[1:]).out

@@ -14,7 +14,16 @@ import pytest
 from PIL import Image
 
 from polynas.serving import LARGEST_UPLOAD
-from tests.helpers import ROOT, finish, running, save_bundle, save_image, training, wait_for
+from tests.helpers import (
+    POLYNAS,
+    ROOT,
+    finish,
+    running,
+    save_bundle,
+    save_image,
+    training,
+    wait_for,
+)
 from tests.search.harness import answers, free_port
 from tests.test_docs import blocks
 
@@ -60,7 +69,7 @@ def assert_same(found, expected):
 
 def test_serve_answers_as_predict_does_and_survives_bad_uploads(expected):
     port = free_port()
-    command = [Path(sys.executable).with_name("polynas"), "serve", "model", "--port", str(port)]
+    command = [POLYNAS, "serve", "model", "--port", str(port)]
     with (
         running(command),
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=90, trust_env=False) as client,

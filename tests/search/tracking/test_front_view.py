@@ -1,7 +1,5 @@
 import math
 import os
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -14,7 +12,7 @@ from search.study.records import trial_numbers
 from search.study.stored import read_run
 from search.tracking.client import DEFAULT_URI, Subject
 from search.tracking.tracker import Tracker
-from tests.helpers import running, wait_for
+from tests.helpers import POLYNAS, running, wait_for
 from tests.search.browser import chromium, console_errors
 
 TREE = {
@@ -52,7 +50,7 @@ def test_the_printed_link_shows_the_whole_front_before_and_after_a_reload():
 
     with (
         chromium() as browser,
-        running([Path(sys.executable).with_name("polynas"), "ui", "run"]) as ui,
+        running([POLYNAS, "ui", "run"]) as ui,
     ):
         wait_for(lambda: "Ctrl-C" in ui.output() or ui.poll() is not None)
         link = ui.output().splitlines()[0]

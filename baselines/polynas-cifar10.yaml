@@ -1,0 +1,24 @@
+# The most accurate network of a search of spaces/tenth.yaml. docs/results.md has its figures.
+name: polynas-cifar10
+title: polynas-cifar10
+paper: none
+layout: searched
+model:
+  stem: strided
+  decomposition: ccp
+  blocks: [2, 4, 4]
+  widths: [96, 192, 192]
+  phi: [batch, ibn, batch]
+  conv: separable
+  pool: max
+  dropblock: 0
+  alpha: 0.3
+  init: torch
+train:
+  recipe: fast
+  epochs: 40
+  small_epochs: 20
+  lr: 0.02
+  weight_decay: 0.03
+  label_smoothing: 0.2
+  augment: [shift, flip, erase]

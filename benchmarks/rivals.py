@@ -1,0 +1,99 @@
+"""Trains polynas-cifar10 and three published layouts of its size, by one recipe, for one time.
+
+Each finished training is a line of `--out`, so the command continues where it was stopped.
+"""
+
+import argparse
+import itertools
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from polynas.api import open_model
+from polynas.config.baselines import find_baseline
+from polynas.data.batches import Batches
+from polynas.data.dataset import load
+from search.output.text import compact, mean_and_spread, percent
+from workers.hardware import training_device
+from workers.loop import Training
+
+_OURS = "polynas-cifar10"
+# DropBlock only slows a short training, so the rivals go without it, as ours does.
+_NETWORKS: dict[str, dict[str, Any]] = {
+    _OURS: {},
+    "resnet18": {"width_scale": 0.25},
+    "rpolynet18": {"width_scale": 0.24, "dropblock": 0},
+    "dpolynet18": {"width_scale": 0.31, "dropblock": 0},
+}
+_REHEARSAL_SECONDS = 10
+
+
+def recipe_for(epochs: int) -> dict[str, Any]:
+    """That of polynas-cifar10, at another length."""
+    train = find_baseline(_OURS).train
+    share = epochs / train["epochs"]
+    small_epochs, rate = int(train["small_epochs"] * share), round(train["lr"] / share**0.5, 3)
+    return train | {"epochs": epochs, "small_epochs": small_epochs, "lr": rate}
+
+
+def _training(name: str, data: str, train: dict[str, Any]) -> Training:
+    config = {"base": name, "model": _NETWORKS[name], "train": train}
+    opened = open_model(config, data, ["data.val_fraction=0.01"])
+    return Training(opened.config, Batches(load(opened.task), training_device()))
+
+
+def epochs_within(seconds: float, name: str, data: str) -> int:
+    def epoch_seconds(small_epochs: int) -> float:
+        training = _training(name, data, recipe_for(2) | {"small_epochs": small_epochs})
+        return len(training.rows) * training.rehearse(_REHEARSAL_SECONDS).trained_sample
+
+    full, small = epoch_seconds(0), epoch_seconds(1)
+
+    def miss(epochs: int) -> float:
+        return abs(epochs * full - recipe_for(epochs)["small_epochs"] * (full - small) - seconds)
+
+    return min(range(1, int(seconds / min(full, small)) + 2), key=miss)
+
+
+def train(name: str, data: str, epochs: int, seed: int) -> dict[str, Any]:
+    training = _training(name, data, recipe_for(epochs) | {"seed": seed})
+    started = time.process_time()
+    while not training.is_finished:
+        training.run_epoch()
+    seconds = time.process_time() - started
+    return {"epochs": epochs, "seconds": seconds, **training.bundle(test=True).metrics}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", default="cifar10")
+    parser.add_argument("--minutes", type=float, required=True, help="for each training")
+    parser.add_argument("--networks", nargs="+", choices=_NETWORKS, default=list(_NETWORKS))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
+    parser.add_argument("--out", type=Path, default=Path("runs/rivals.jsonl"))
+    flags = parser.parse_args()
+    torch.set_num_threads(1)
+    flags.out.parent.mkdir(parents=True, exist_ok=True)
+    flags.out.touch()
+    done = {tuple(x["run"]): x for x in map(json.loads, flags.out.read_text().splitlines())}
+    for seed, name in itertools.product(flags.seeds, flags.networks):
+        if (run := (flags.data, flags.minutes, name, seed)) not in done:
+            # All seeds of a network take the same epochs, though the machine's pace drifts.
+            earlier = (each["epochs"] for key, each in done.items() if key[:-1] == run[:-1])
+            epochs = next(earlier, None) or epochs_within(60 * flags.minutes, name, flags.data)
+            done[run] = {"run": run, **train(name, flags.data, epochs, seed)}
+            with flags.out.open("a") as file:
+                print(json.dumps(done[run]), file=file)
+    for name in flags.networks:
+        runs = [done[flags.data, flags.minutes, name, seed] for seed in flags.seeds]
+        costs = ", ".join(f"{compact(runs[0][key])} {key}" for key in ("params", "flops", "epochs"))
+        accuracy = percent(*mean_and_spread([each["test_accuracy"] for each in runs]))
+        minutes = sum(each["seconds"] for each in runs) / len(runs) / 60
+        print(f"{name}: {costs}, test accuracy {accuracy}, {minutes:.1f} min of one core")
+
+
+if __name__ == "__main__":
+    main()

@@ -20,6 +20,7 @@ from polynas.config.values import (
 Augmentation = Literal[
     "crop", "resized_crop", "shift", "flip", "randaugment", "erase", "mixup", "cutmix"
 ]
+_WORK_OF_A_SMALL_EPOCH = 0.5
 
 
 def small_side(side: int) -> int:
@@ -77,6 +78,10 @@ class TrainConfig(Section):
     engine: Word[Literal["auto", "deepspeed", "torch"]] = "auto"
     zero: Annotated[Integer, Field(ge=0, le=2)] = 0
     seed: Annotated[Integer, Field(ge=0, lt=2**32)] = 0
+
+    def work(self, epochs: int) -> float:
+        """The time of the first `epochs`, in epochs at full size."""
+        return epochs - (1 - _WORK_OF_A_SMALL_EPOCH) * min(epochs, self.small_epochs)
 
     def canonical(self, *, flippable: bool, shrinkable: bool) -> Self:
         unwanted = set() if flippable else {"flip"}

@@ -168,7 +168,7 @@ def _seconds_in_full(candidate: Candidate, pace: Pace, dataset: Dataset, space: 
     settled = min(train.settle_batches * train.batch_size, samples) * (1 + len(rungs))
     return len(dataset.folds) * (
         pace.start
-        + pace.trained_sample * samples * (train.epochs - train.small_epochs / 2)
+        + pace.trained_sample * samples * train.work(train.epochs)
         + pace.judged_sample * (validations * validated + settled)
         + pace.checkpoint * train.epochs
     )

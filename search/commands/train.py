@@ -121,13 +121,14 @@ def _pretrained(opened: OpenedModel, folder: Path, classes: Sequence[str]) -> Pr
 
 
 def _run_epochs(training: AnyTraining, checkpoint: Path, terminal: Terminal) -> None:
-    epochs = training.config.train.epochs
+    epochs, work = training.config.train.epochs, training.config.train.work
     if training.history:
         terminal.say(f"Continuing after epoch {len(training.history)}.")
     while not training.is_finished:
         epoch = training.run_epoch()
         training.checkpoint().save(checkpoint)
-        left = epoch["seconds"] * (epochs - epoch["epoch"])
+        done = work(epoch["epoch"])
+        left = epoch["seconds"] * (work(epochs) - done) / (done - work(epoch["epoch"] - 1))
         parts = (
             f"epoch {epoch['epoch']:>{len(str(epochs))}}/{epochs}",
             f"loss {epoch['train_loss']:.3f}",

@@ -16,7 +16,6 @@ from search.strategy.curves import Curve, State
 from workers.results import Epoch, Report, Status
 
 _FORMAT_1_PAUSE = "out of time"  # the error by which release 1 marked a paused trial
-_WORK_OF_A_SMALL_EPOCH = 0.5
 _CURVE_STATES: dict[Status, State] = {
     "running": "running",
     "complete": "complete",
@@ -106,17 +105,15 @@ class Record:
     def curve(self, goals: Goals | None = None, rungs: Sequence[int] = ()) -> Curve:
         """As the sampler and the stopping rule see it. Without `goals`, it has no costs."""
         train, done, validated = self.candidate.config.train, len(self.history), self.readings
-
-        def work(epochs: int) -> float:
-            return epochs - (1 - _WORK_OF_A_SMALL_EPOCH) * min(epochs, train.small_epochs)
-
         return Curve(
             costs=log_costs(self.metrics, goals) if goals else (),
             state="paused" if self.is_paused else _CURVE_STATES.get(self.status, "broken"),
             progress=tuple(epoch / train.epochs for epoch, _ in validated),
             accuracies=tuple(accuracy for _, accuracy in validated),
             seconds=self.seconds,
-            full_seconds=self.seconds * work(train.epochs) / work(done) if done else None,
+            full_seconds=self.seconds * train.work(train.epochs) / train.work(done)
+            if done
+            else None,
             rungs=tuple(epoch / train.epochs for epoch in rungs),
         )
 

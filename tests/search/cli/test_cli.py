@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 import torch
 
 from tests.helpers import checkpoint_after_an_epoch, image_folder, training, write
+from workers.loop import epoch_ending_now
 
 SMALL = ("--data", "digits", "--set", "model.width_scale=0.06", "--set", "train.epochs=2")
 
@@ -102,6 +104,22 @@ def test_a_class_without_training_samples_is_named(cli):
 def test_train_says_when_it_uses_only_part_of_the_data(cli):
     out = cli("train", "pinet18", *SMALL, "--set", "data.train_per_class=9", "--out", "out").out
     assert "training (at most 9 a class are used)," in out
+
+
+def test_the_time_left_allows_for_the_full_size_epochs_to_come(cli, monkeypatch):
+    def timed(number, *rest):
+        return epoch_ending_now(number, *rest) | {"seconds": 10 if number <= 2 else 20}
+
+    monkeypatch.setattr("workers.loop.epoch_ending_now", timed)
+    keys = (
+        "data.image_size=32",
+        "data.train_per_class=2",
+        "train.epochs=4",
+        "train.small_epochs=2",
+    )
+    flags = (word for key in keys for word in ("--set", key))
+    out = cli("train", "polynas-tiny", "--data", "digits", "--out", "out", *flags).out
+    assert re.findall(r"about (\d+) s left", out) == ["50", "40", "20"]
 
 
 def test_train_explains_divergence(cli):

@@ -3,6 +3,7 @@ name: polynas-cifar10
 title: polynas-cifar10
 paper: none
 layout: searched
+data: {name: cifar10, val_fraction: 0.01}
 model:
   stem: strided
   decomposition: ccp

@@ -118,7 +118,7 @@ def open_model(
         if bundle and not needs_data and document.tree["data"] == written:
             task = _stored_task(bundle)
         else:
-            task = identify(requested_data(document.tree))
+            task = _task_of(requested_data(document.tree), baseline)
         if bundle and fine_tune:
             task = _as_input_to(bundle, task)
         if is_baseline_file:
@@ -146,6 +146,16 @@ def _read(model: Model, trust_builder: bool) -> tuple[Document, Baseline | None,
         return Document.read(file, str(model)), None, None
     hint = suggest(path.stem, baseline_names())
     raise InputError(f"'{model}' is not a baseline, a config file or a bundle. {hint}")
+
+
+def _task_of(asked: DataConfig, baseline: Baseline | None) -> Task:
+    """A baseline's own data set is the default, and only that is split in the baseline's way."""
+    own = baseline.data if baseline else DataConfig()
+    is_chosen = asked.name or asked.path or asked.labels
+    task = identify(asked if is_chosen else asked.changed(name=own.name))
+    if task.data.name == own.name and own.val_fraction and not asked.val_fraction:
+        return task._replace(data=task.data.changed(val_fraction=own.val_fraction))
+    return task
 
 
 def _apply_per_data(document: Document, task: Task, assignments: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from polynas.config.datasets import DATASETS, DatasetName
+from polynas.config.datasets import DATASETS, DataConfig, DatasetName
 from polynas.config.document import Document
 from polynas.config.values import Count, OrNone, Real, Section, as_word
 from polynas.errors import ConfigError, KeyPath, suggest
@@ -54,6 +54,8 @@ class Baseline(Overrides, PerData):
     paper: OrNone[Literal["polynets", "polynext", "monet", "hemet"]]
     layout: Literal["published", "inferred", "searched"]
     base: str | None = None
+    # What it trains on unless told otherwise, and how much of that it holds out.
+    data: DataConfig = Field(default_factory=DataConfig)
     published: tuple[Published, ...] = ()
     # Our counts on a data set, which place a figure that came without costs on a plot.
     counted: dict[DatasetName, dict[str, Count]] = Field(default_factory=dict)

@@ -28,6 +28,7 @@ EXACT = {
     "polynas-he": (660_848, 24_077_568),
     "polynas-tiny": (18_319, 972_096),
     "polynas-cifar10": (690_356, 34_985_856),
+    "polynas-cifar100": (785_468, 29_721_856),
 }
 # Unpublished layouts that miss the paper's figure. docs/baselines.md shows both numbers.
 MISSES = {
@@ -89,3 +90,22 @@ def test_a_baselines_file_is_a_config(data):
     assert by_file == open_model("rpolynet18", data).config
     assert by_file.model.alpha == (0 if data == "cifar10" else None)
     assert open_model("baselines/rpolynet18.yaml", data, ["model.alpha=2"]).config.model.alpha == 2
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "keys", "expected"),
+    [
+        ("polynas-cifar100", None, [], ("cifar100", 0.01)),
+        ("baselines/polynas-cifar100.yaml", None, [], ("cifar100", 0.01)),
+        ("polynas-cifar10", "cifar10", [], ("cifar10", 0.01)),
+        ("polynas-cifar10", None, ["data.val_fraction=0.2"], ("cifar10", 0.2)),
+        ("polynas-cifar100", "cifar10", [], ("cifar10", 0.1)),
+        ("polynas-cifar100", None, ["data.name=cifar10"], ("cifar10", 0.1)),
+        ("rpolynet18", None, [], ("cifar10", 0.1)),
+    ],
+)
+def test_a_baseline_has_its_own_data_and_split_unless_it_is_given_others(
+    model, data, keys, expected
+):
+    found = open_model(model, data, keys).config.data
+    assert (found.name, found.val_fraction) == expected

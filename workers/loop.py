@@ -309,8 +309,9 @@ class Training:
         if not count:
             return
         self._seed(train.epochs + 1)
+        # Augmented, as the weights know them: products compound any change in a norm's scale.
         batches = self._batches.shuffled(
-            self.rows, train.batch_size, (), _own_share(), balance=train.balance
+            self.rows, train.batch_size, train.augment, _own_share(), balance=train.balance
         )
         with self._kernels(), torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
             settle_statistics(self.network, (x for x, _ in islice(batches, count)))

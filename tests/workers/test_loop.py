@@ -214,6 +214,17 @@ def test_settled_statistics_rescue_a_training_of_few_steps(phi):
     assert settled.network.stem_norm.momentum == 0.1
 
 
+def test_settling_measures_the_augmented_images_that_the_weights_learned_from():
+    def statistics(**train):
+        frozen = {"lr": 1e-9, "epochs": 1, "batch_size": 16, "precision": "fp32"}
+        return finish(training(**frozen, **train)).network.stem_norm.running_mean
+
+    learned = statistics(augment=["crop", "erase"])
+    settled = statistics(augment=["crop", "erase"], settle_batches=64)
+    plain = statistics(augment=[], settle_batches=64)
+    assert (settled - learned).norm() < (plain - learned).norm() / 2
+
+
 def test_settling_gives_the_mean_over_batches_without_dropout():
     network = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.BatchNorm1d(3))
     batches = torch.randn(4, 10, 3) * 5 + 7

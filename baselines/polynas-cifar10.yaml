@@ -17,9 +17,9 @@ model:
   init: torch
 train:
   recipe: fast
-  epochs: 40
-  small_epochs: 20
-  lr: 0.02
+  epochs: 64
+  small_epochs: 36
+  lr: 0.017
   weight_decay: 0.03
   label_smoothing: 0.2
-  augment: [shift, flip, erase]
+  augment: [shift, flip, randaugment, erase]

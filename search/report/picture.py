@@ -47,13 +47,13 @@ def front_figure(data: ReportData) -> Figure:
         steps = staircase(data, cost)
         x, y = [each.cost for each in steps], [each.accuracy for each in steps]
         axes.step(x, y, where="post", color=words.FRONT, linewidth=1, zorder=2.5)
-        _draw(axes, cost, {k: dots for k, dots in kinds[cost].items() if k in _MARKERS})
+        draw_dots(axes, cost, {k: dots for k, dots in kinds[cost].items() if k in _MARKERS})
         stars[axes] = kinds[cost].get(words.PUBLISHED, [])
     for axes, cost in zip(rows[1], kinds, strict=True) if apart else ():
         axes.margins(0.2, 0.12)
         axes.set_visible(cost in apart)
         stars[axes] = apart.get(cost, [])
-        _draw(axes, cost, {words.PUBLISHED: apart[cost]} if cost in apart else {})
+        draw_dots(axes, cost, {words.PUBLISHED: apart[cost]} if cost in apart else {})
     if limits := accuracy_range(kinds.values()):
         rows[0, 0].set_ylim(limits)
     for row, title in zip(rows, (data.goals.label, "published accuracy"), strict=False):
@@ -70,11 +70,13 @@ def front_figure(data: ReportData) -> Figure:
         figure.draw_without_rendering()  # names are placed by where things end up
         figure.set_layout_engine("none")
         for axes, dots in stars.items():
-            _name(axes, dots, 72 / figure.dpi)
+            name_dots(axes, dots)
     return figure
 
 
-def _name(axes: Axes, dots: list[Dot], points_a_pixel: float) -> None:
+def name_dots(axes: Axes, dots: list[Dot]) -> None:
+    """The figure's layout must be settled."""
+    points_a_pixel = 72 / axes.figure.dpi
     places, names = [(x.cost, x.accuracy) for x in dots], [x.lines[0] for x in dots]
     corner, (width, height) = axes.bbox.min, np.array(axes.bbox.size) * points_a_pixel
     points = [tuple((axes.transData.transform(x) - corner) * points_a_pixel) for x in places]
@@ -85,7 +87,7 @@ def _name(axes: Axes, dots: list[Dot], points_a_pixel: float) -> None:
         text.set(ha="center", va="center", fontsize=_LETTER, color="#444444")
 
 
-def _draw(axes: Axes, cost: str, kinds: dict[str, list[Dot]]) -> None:
+def draw_dots(axes: Axes, cost: str, kinds: dict[str, list[Dot]]) -> None:
     for colour, dots in kinds.items():
         shape, size = _MARKERS[colour]
         axes.errorbar(

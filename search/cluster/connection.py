@@ -14,7 +14,7 @@ import torch
 
 from polynas.config.train import TrainConfig
 from polynas.cores import usable_cores
-from polynas.errors import InputError, cause_of
+from polynas.errors import InputError, RunError, cause_of
 from polynas.files import cache_root
 from search.cluster import ray_internals
 from search.cluster.capacity import Capacity, require_gpus
@@ -116,14 +116,20 @@ class Cluster:
         )
         stack.enter_context(temp)
         stack.callback(ray.shutdown)
-        with chdir(_OUR_ROOT):
-            ray.init(
-                "local",
-                num_cpus=min(ray_internals.core_quota(), usable_cores()),
-                include_dashboard=False,
-                object_store_memory=_OBJECT_STORE_BYTES,
-                _temp_dir=temp.name,
-            )
+        try:
+            with chdir(_OUR_ROOT):
+                ray.init(
+                    "local",
+                    num_cpus=min(ray_internals.core_quota(), usable_cores()),
+                    include_dashboard=False,
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    _temp_dir=temp.name,
+                )
+        except Exception as error:  # Ray raises a bare one when its fixed wait runs out
+            raise RunError(
+                f"{self} did not start: {cause_of(error)}. A busy machine can cause that, "
+                "most of all just after an install. The same command tries again."
+            ) from error
 
 
 def _answers(address: str) -> bool:

@@ -17,7 +17,10 @@ _DOCS = Path(__file__).parents[1] / "docs"
 _DATA = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
 # The polynomial networks of up to 12M parameters, less the ablations.
 _SHOWN = ("pinet18", "pdc", "dpdc", "rpolynet18", "dpolynet18", "cpolynext-lr")
-_LEGEND = ["Found by polynas, and trained on a CPU", "Published up to 12M, by their authors' figures"]
+_LEGEND = [
+    "Found by polynas, and trained on a CPU",
+    "Published up to 12M, by their authors' figures",
+]
 
 
 def ours(data: str) -> list[Dot]:

@@ -53,7 +53,8 @@ def epochs_within(seconds: float, name: str, data: str) -> int:
     full, small = epoch_seconds(0), epoch_seconds(1)
 
     def miss(epochs: int) -> float:
-        return abs(epochs * full - recipe_for(epochs)["small_epochs"] * (full - small) - seconds)
+        small_epochs: int = recipe_for(epochs)["small_epochs"]
+        return abs(epochs * full - small_epochs * (full - small) - seconds)
 
     return min(range(1, int(seconds / min(full, small)) + 2), key=miss)
 

@@ -17,7 +17,9 @@ model:
   init: torch
 train:
   recipe: fast
-  epochs: 18
-  small_epochs: 9
-  lr: 0.03
+  epochs: 32
+  small_epochs: 16
+  lr: 0.024
+  weight_decay: 0.03
   label_smoothing: 0.2
+  augment: [shift, flip, randaugment, erase]

@@ -8,9 +8,11 @@ import sys
 
 from polynas.cores import share_the_machine
 from polynas.errors import InputError, RunError
+from search.background import abandon_at_exit
 from search.cli.searches import app
 from search.output.text import printable
 
+_INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Python's 700 makes importing torch a fifth slower
 
 
@@ -24,6 +26,10 @@ def main(only: str | None = None) -> None:
             app(prog_name="polynas")
         else:
             app([only, *sys.argv[1:]], prog_name="polynas")
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:
+            abandon_at_exit(_INTERRUPTED)
+        raise
     except InputError as error:
         _fail(error, 2)
     except (RunError, OSError) as error:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from polynas.files import write_text
 from search import late_imports
+from search.background import Background
 from search.report.data import ReportData
 from search.report.effects import effects_of
 from search.report.tables import effects_csv, front_table, summary_csv, summary_table
@@ -55,7 +56,7 @@ class Reporter:
     @contextmanager
     def until_ended(self) -> Iterator[None]:
         """Unless the work inside is interrupted, the files end up with all of it."""
-        (thread := threading.Thread(target=self._keep_up, name="report", daemon=True)).start()
+        writing = Background("report", self._keep_up)
         patience = None
         try:
             yield
@@ -64,7 +65,7 @@ class Reporter:
             raise
         finally:
             self._closing.set()
-            thread.join(patience)
+            writing.wait(patience)
             if patience is None:
                 self._try_to_write()
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from polynas.errors import cause_of
 from search import late_imports
+from search.background import Background
 from search.output.terminal import Terminal
 from search.output.text import command, short_path, without_password
 from search.study.folder import RunFolder
@@ -40,8 +41,7 @@ class Tracker:
         self._closing = threading.Event()
         self._final_state = "FAILED"
         self._is_behind = self._has_everything = False
-        self._thread = threading.Thread(target=self._keep_up, name="mlflow", daemon=True)
-        self._thread.start()
+        self._syncing = Background("mlflow", self._keep_up)
 
     def show(self, records: Sequence[Record], front: Collection[int]) -> None:
         self._latest = (tuple(records), front)
@@ -88,7 +88,7 @@ class Tracker:
         """End the parent run in MLflow's `state`. Return whether MLflow has everything."""
         self._final_state = state
         self._closing.set()
-        self._thread.join(_SECONDS_TO_CLOSE_WHEN_INTERRUPTED if state == "KILLED" else None)
+        self._syncing.wait(_SECONDS_TO_CLOSE_WHEN_INTERRUPTED if state == "KILLED" else None)
         return self._has_everything
 
     def _keep_up(self) -> None:

@@ -71,7 +71,9 @@ def train(name: str, data: str, epochs: int, seed: int) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", default="cifar10")
-    parser.add_argument("--minutes", type=float, required=True, help="for each training")
+    length = parser.add_mutually_exclusive_group(required=True)
+    length.add_argument("--minutes", type=float, help="for each training, as a rehearsal forecasts")
+    length.add_argument("--epochs", type=int, help="to repeat a result on another machine")
     parser.add_argument("--networks", nargs="+", choices=_NETWORKS, default=list(_NETWORKS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--out", type=Path, default=Path("runs/rivals.jsonl"))
@@ -80,16 +82,18 @@ def main() -> None:
     flags.out.parent.mkdir(parents=True, exist_ok=True)
     flags.out.touch()
     done = {tuple(x["run"]): x for x in map(json.loads, flags.out.read_text().splitlines())}
+    budget = flags.minutes or f"{flags.epochs} epochs"
     for seed, name in itertools.product(flags.seeds, flags.networks):
-        if (run := (flags.data, flags.minutes, name, seed)) not in done:
+        if (run := (flags.data, budget, name, seed)) not in done:
             # All seeds of a network take the same epochs, though the machine's pace drifts.
             earlier = (each["epochs"] for key, each in done.items() if key[:-1] == run[:-1])
-            epochs = next(earlier, None) or epochs_within(60 * flags.minutes, name, flags.data)
+            epochs = next(earlier, flags.epochs)
+            epochs = epochs or epochs_within(60 * flags.minutes, name, flags.data)
             done[run] = {"run": run, **train(name, flags.data, epochs, seed)}
             with flags.out.open("a") as file:
                 print(json.dumps(done[run]), file=file)
     for name in flags.networks:
-        runs = [done[flags.data, flags.minutes, name, seed] for seed in flags.seeds]
+        runs = [done[flags.data, budget, name, seed] for seed in flags.seeds]
         costs = ", ".join(f"{compact(runs[0][key])} {key}" for key in ("params", "flops", "epochs"))
         accuracy = percent(*mean_and_spread([each["test_accuracy"] for each in runs]))
         minutes = sum(each["seconds"] for each in runs) / len(runs) / 60

@@ -92,4 +92,5 @@ def test_describe_prints_what_the_recipe_came_to(cli):
 def test_only_the_spaces_that_follow_a_paper_use_its_recipe():
     files = (ROOT / "spaces").glob("*.yaml")
     own = {each.stem for each in files if "recipe: fast" in each.read_text()}
-    assert own == {"cifar10-cpu", "families", "flagship", "he", "photos", "quickstart", "tenth"}
+    cifar = {"cifar10-cpu", "flagship", "tenth", "tenth-fine"}
+    assert own == cifar | {"families", "he", "photos", "quickstart"}

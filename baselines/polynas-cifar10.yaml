@@ -1,14 +1,14 @@
-# The most accurate network of a search of spaces/tenth.yaml. docs/results.md has its figures.
+# The most accurate network of a search of spaces/tenth-fine.yaml. docs/results.md has its figures.
 name: polynas-cifar10
 title: polynas-cifar10
 paper: none
 layout: searched
 data: {name: cifar10, val_fraction: 0.01}
 model:
-  stem: strided
+  stem: small
   decomposition: ccp
-  blocks: [2, 4, 4]
-  widths: [96, 192, 192]
+  blocks: [1, 3, 6]
+  widths: [64, 128, 192]
   phi: [batch, ibn, batch]
   conv: separable
   pool: max
@@ -17,9 +17,9 @@ model:
   init: torch
 train:
   recipe: fast
-  epochs: 64
-  small_epochs: 36
-  lr: 0.017
+  epochs: 28
+  small_epochs: 16
+  lr: 0.024
   weight_decay: 0.03
   label_smoothing: 0.2
-  augment: [shift, flip, randaugment, erase]
+  augment: [shift, flip, erase]

@@ -13,7 +13,6 @@ from typing import Any
 import torch
 
 from polynas.api import open_model
-from polynas.config.baselines import find_baseline
 from polynas.data.batches import Batches
 from polynas.data.dataset import load
 from search.output.text import compact, mean_and_spread, percent
@@ -28,15 +27,23 @@ _NETWORKS: dict[str, dict[str, Any]] = {
     "rpolynet18": {"width_scale": 0.24, "dropblock": 0},
     "dpolynet18": {"width_scale": 0.31, "dropblock": 0},
 }
+# Its own, so that a change to a baseline's recipe leaves the published comparison repeatable.
+_RECIPE: dict[str, Any] = {
+    "recipe": "fast",
+    "epochs": 64,
+    "small_epochs": 36,
+    "lr": 0.017,
+    "weight_decay": 0.03,
+    "label_smoothing": 0.2,
+    "augment": ["shift", "flip", "randaugment", "erase"],
+}
 _REHEARSAL_SECONDS = 10
 
 
 def recipe_for(epochs: int) -> dict[str, Any]:
-    """That of polynas-cifar10, at another length."""
-    train = find_baseline(_OURS).train
-    share = epochs / train["epochs"]
-    small_epochs, rate = int(train["small_epochs"] * share), round(train["lr"] / share**0.5, 3)
-    return train | {"epochs": epochs, "small_epochs": small_epochs, "lr": rate}
+    share = epochs / _RECIPE["epochs"]
+    small_epochs, rate = int(_RECIPE["small_epochs"] * share), round(_RECIPE["lr"] / share**0.5, 3)
+    return _RECIPE | {"epochs": epochs, "small_epochs": small_epochs, "lr": rate}
 
 
 def _training(name: str, data: str, train: dict[str, Any]) -> Training:

@@ -27,7 +27,7 @@ EXACT = {
     "polynas-small": (432_132, 19_737_856),
     "polynas-he": (660_848, 24_077_568),
     "polynas-tiny": (18_319, 972_096),
-    "polynas-cifar10": (690_356, 34_985_856),
+    "polynas-cifar10": (581_204, 65_447_808),
     "polynas-cifar100": (785_468, 29_721_856),
 }
 # Unpublished layouts that miss the paper's figure. docs/baselines.md shows both numbers.

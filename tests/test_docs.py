@@ -35,13 +35,12 @@ def commands(block):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_command_and_flag_exists(page):
+def test_every_command_exists_with_its_flags_and_has_all_that_it_needs(page):
     for words in (each for block in blocks(page, "sh") for each in commands(block)):
         command = typer.main.get_command(app)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
-        flags = {flag for each in command.params for flag in each.opts}
-        assert {word for word in words if word.startswith("--")} <= flags, words
+        command.make_context(command.name, words)  # parses them, and runs nothing
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

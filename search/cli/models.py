@@ -43,7 +43,9 @@ def describe(
 @app.command()
 def train(
     model: Model,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder that becomes a bundle.")],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The new bundle. Default: runs/<name>-trained.")
+    ] = None,
     data: Data = None,
     assignments: Assignments = None,
     fine_tune: Annotated[
@@ -63,7 +65,10 @@ def train(
         needs_data=True,
         fine_tune=fine_tune,
     )
-    train_model(opened, out.expanduser(), Path(model).expanduser() if fine_tune else None)
+    source = Path(model).expanduser()
+    # The ending keeps it out of the run folder of a search with the same name.
+    out = out or Path("runs", f"{source.resolve().stem}-trained")
+    train_model(opened, out.expanduser(), source if fine_tune else None)
 
 
 @app.command()

@@ -87,6 +87,14 @@ def test_train_makes_a_bundle_that_outlives_its_data_and_is_never_overwritten(cl
     assert {"val_accuracy", "test_accuracy"} <= description.keys()
 
 
+def test_train_names_its_bundle_after_the_model_by_default(cli):
+    config = write("mine.yaml", "base: pinet18")
+    for model, name in (("pinet18", "pinet18"), (config, "mine")):
+        assert f"The bundle is runs/{name}-trained." in cli("train", model, *SMALL).out
+        assert Path(f"runs/{name}-trained/config.json").exists()
+    assert "choose another --out" in cli("train", "pinet18", *SMALL).err
+
+
 def test_train_keeps_another_trainings_checkpoint(cli):
     checkpoint_after_an_epoch(training(), Path("out/checkpoint.safetensors"))
     code, _, err = cli("train", "pinet18", *SMALL, "--out", "out")

@@ -16,7 +16,8 @@ from polynas import load_model
 from polynas.api import open_model
 from polynas.bundle import CONFIG_FILE, Bundle
 from polynas.config.datasets import DataConfig
-from polynas.data.dataset import Dataset, identify, load
+from polynas.data.dataset import Dataset, load
+from polynas.data.identification import identify
 
 _TURNS = 21
 

@@ -18,7 +18,8 @@ from packaging.utils import canonicalize_name
 from PIL import Image
 
 from polynas.config.datasets import DataConfig
-from polynas.data.dataset import Dataset, identify, load
+from polynas.data.dataset import Dataset, load
+from polynas.data.identification import identify
 
 _ROOT = Path(__file__).parents[1]
 _SOURCE = ("polynas", "workers", "search", "benchmarks", "baselines", "spaces", "tests/workers")

@@ -10,7 +10,14 @@ from torch import nn
 
 from polynas.bundle import Bundle, is_description
 from polynas.config.baselines import Baseline, PerData, baseline_names, find_baseline
-from polynas.config.datasets import DEFAULT_SAMPLE_RATE, LAYOUT_KEYS, DataConfig, DatasetFacts, Task
+from polynas.config.datasets import (
+    DATASETS,
+    DEFAULT_SAMPLE_RATE,
+    LAYOUT_KEYS,
+    DataConfig,
+    DatasetFacts,
+    Task,
+)
 from polynas.config.document import Document, is_range
 from polynas.config.recipes import chosen_keys
 from polynas.config.resolve import (
@@ -24,7 +31,7 @@ from polynas.config.resolve import (
 )
 from polynas.config.values import as_word, require_known_keys
 from polynas.cost.figures import Costs
-from polynas.data.dataset import identify
+from polynas.data.identification import identify
 from polynas.errors import ConfigError, InputError, KeyPath, suggest
 from polynas.metrics import costs_of, measure
 from polynas.models.imported import look_for_users_code_in
@@ -45,6 +52,7 @@ class OpenedModel(NamedTuple):
     costs: Costs
     baseline: Baseline | None  # if MODEL named one
     bundle: Bundle | None  # if MODEL was one
+    document: Document
 
 
 def build_model(
@@ -80,7 +88,9 @@ def task_for(bundle: Bundle, data: str | Path | None, assignments: Sequence[str]
         apply_flags(document, data, assignments)
         with document.locating():
             require_known_keys(document.tree, ("data",))
-            require_known_keys(section(changes.tree, "data"), LAYOUT_KEYS, ("data",))
+            require_known_keys(
+                section(changes.tree, "data"), (*LAYOUT_KEYS, "score_copies"), ("data",)
+            )
             return _as_input_to(bundle, identify(requested_data(document.tree)))
 
     own, changes = bundle.config.data, Document({}, "--set")
@@ -101,7 +111,9 @@ def open_model(
     trust_builder: bool = False,
     needs_data: bool = False,
     fine_tune: bool = False,
+    defaults: Mapping[str, Any] | None = None,
 ) -> OpenedModel:
+    """`defaults` are for the dotted keys that the user leaves out."""
     document, baseline, bundle = _read(model, trust_builder)
     look_for_users_code_in([document.folder, Path.cwd()])
     written = dict(document.tree["data"]) if bundle else None
@@ -110,6 +122,7 @@ def open_model(
     if fine_tune:
         _start_from_weights(document, bundle, model)
     apply_flags(document, data, assignments)
+    document.fill_in(defaults or {})
     with document.locating():
         _refuse_ranges(document.tree, ())
         is_baseline_file = "paper" in document.tree  # or an edited copy of one
@@ -129,7 +142,7 @@ def open_model(
             rate = min(config.train.lr, _FINE_TUNING_RATES[config.train.optimizer])
             config = dataclasses.replace(config, train=config.train.changed(lr=rate))
         costs = costs_of(config.model, task.input_shape, task.facts.classes)
-    return OpenedModel(config, task, costs, baseline, bundle)
+    return OpenedModel(config, task, costs, baseline, bundle, document)
 
 
 def _read(model: Model, trust_builder: bool) -> tuple[Document, Baseline | None, Bundle | None]:
@@ -170,6 +183,7 @@ def _start_from_weights(document: Document, bundle: Bundle | None, model: Model)
     if bundle is None or not Path(str(model)).expanduser().is_dir():
         raise InputError(f"--fine-tune needs a bundle, and {model} has no weights.")
     document.assign(("data", "image_size"), bundle.input_shape.height, "--fine-tune")
+    document.assign(("data", "standardize"), bundle.preprocessing.standardize, "--fine-tune")
 
 
 def _as_input_to(bundle: Bundle, task: Task) -> Task:
@@ -196,6 +210,8 @@ def _stored_task(bundle: Bundle) -> Task:
     """A bundle knows its input and classes, so its data need not be on this machine."""
     channels, size, _ = bundle.input_shape
     facts = DatasetFacts(len(bundle.classes), size, channels, bundle.preprocessing.medium)
+    known = DATASETS.get(bundle.config.data.name or "", facts)
+    facts = dataclasses.replace(facts, recipe=known.recipe, flippable=known.flippable)
     return Task(bundle.config.data, facts)
 
 

@@ -11,15 +11,16 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+from polynas.behaviour import Behaviour, are_alike, behaviour_of_trained
 from polynas.config.families import InputShape
 from polynas.config.resolve import Config
 from polynas.data.preprocessing import Preprocessing
-from polynas.errors import InputError, NewerFormatError, require_known_version
+from polynas.errors import InputError, NewerFormatError, RunError, cause_of, require_known_version
 from polynas.files import write_bytes, write_text
 from polynas.metrics import costs_of
 from polynas.seals import SEAL, is_intact, sealed
 
-FORMAT_VERSION = 2  # it has checksums, and keys that format 1 did not know
+FORMAT_VERSION = 3  # an earlier release would leave out its guard, and crop
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 
@@ -34,11 +35,17 @@ class Bundle:
     classes: tuple[str, ...]
     metrics: Metrics
     data_digest: str | None = None  # so that `evaluate` knows its training data anywhere
-    weights_sha256: str | None = None  # once it is saved
+    logit_limit: float | None = None  # beyond it, an input gets no class
+    weights_sha256: str | None = None  # these two once it is saved
+    behaviour: Behaviour = ()
 
     def save(self, folder: Path, network: nn.Module) -> None:
-        write_bytes(folder / WEIGHTS_FILE, weights := save(portable(network.state_dict())))
+        tensors = portable(network.state_dict())
+        write_bytes(folder / WEIGHTS_FILE, weights := save(tensors))
         saved = replace(self, weights_sha256=hashlib.sha256(weights).hexdigest())
+        if self.config.model.users_code:
+            (plain := self._untrained()).load_state_dict(tensors)  # on the CPU, as it will load
+            saved = replace(saved, behaviour=behaviour_of_trained(plain, self.input_shape))
         write_text(folder / CONFIG_FILE, saved.to_json())  # last, since it marks a bundle
 
     def to_tree(self) -> dict[str, Any]:
@@ -50,7 +57,9 @@ class Bundle:
             "class_names": list(self.classes),
             "metrics": self.metrics,
             "data_digest": self.data_digest,
+            "logit_limit": self.logit_limit,
             "weights_sha256": self.weights_sha256,
+            "behaviour": list(self.behaviour),
         }
 
     def to_json(self) -> str:
@@ -110,26 +119,44 @@ class Bundle:
             tuple(map(str, tree["class_names"])),
             dict(tree["metrics"]),
             tree.get("data_digest"),
+            None if tree.get("logit_limit") is None else float(tree["logit_limit"]),
             tree.get("weights_sha256"),
+            tuple(map(float, tree.get("behaviour", ()))),
         )
 
     def load_network(self, folder: Path) -> nn.Module:
-        model, classes = self.config.model.canonical(self.input_shape), len(self.classes)
         file = folder / WEIGHTS_FILE
         with ThreadPoolExecutor(1) as beside:
             is_its_own = beside.submit(self._has_weights, file)
-            # It refuses an absurd size before that takes the memory.
-            costs_of(model, self.input_shape, classes, encrypted=False)
-            network = model.build(self.input_shape, classes)
+            network = self._untrained()
         try:
-            network.load_state_dict(load_file(file))
-            if is_its_own.result():
-                return network.eval()
+            tensors, is_whole = load_file(file), is_its_own.result()
         except (OSError, SafetensorError) as error:
             raise InputError(f"{file} is missing or damaged: {error}.") from None
+        except (MemoryError, RuntimeError) as error:
+            raise RunError(f"{file} cannot be loaded now: {cause_of(error)}.") from None
+        try:
+            network.load_state_dict(tensors)
         except RuntimeError:
             raise InputError(f"{file} does not fit the network in {CONFIG_FILE}.") from None
-        raise InputError(f"{file} is damaged, or another model's: it does not match its checksum.")
+        if not is_whole:
+            raise InputError(
+                f"{file} is damaged, or another model's: it does not match its checksum."
+            )
+        if self.behaviour and not are_alike(
+            self.behaviour, behaviour_of_trained(network, self.input_shape)
+        ):
+            raise InputError(
+                f"{' and '.join(self.config.model.users_code)} no longer computes what it did when "
+                f"{folder} was trained. Undo the change to its code, or train again."
+            )
+        return network.eval()
+
+    def _untrained(self) -> nn.Module:
+        model, classes = self.config.model.canonical(self.input_shape), len(self.classes)
+        # It refuses an absurd size before that takes the memory.
+        costs_of(model, self.input_shape, classes, encrypted=False)
+        return model.build(self.input_shape, classes)
 
     def _has_weights(self, file: Path) -> bool:
         if self.weights_sha256 is None:

@@ -1,6 +1,7 @@
 """Where files go, and writes that a crash cannot leave half done."""
 
 import functools
+import itertools
 import os
 import re
 import shutil
@@ -81,6 +82,15 @@ def write_bytes(target: Path, data: bytes) -> None:
 
 def write_text(target: Path, text: str) -> None:
     write_bytes(target, text.encode())
+
+
+def set_aside(file: Path) -> Path:
+    """Rename what seems to be of no use, since its owner may know better."""
+    names = (file.with_name(f"{file.name}.set-aside-{n}") for n in itertools.count(1))
+    aside = next(each for each in names if not each.exists())
+    with suppress(FileNotFoundError):  # another rank was first
+        file.rename(aside)
+    return aside
 
 
 def remove(path: Path) -> None:

@@ -14,6 +14,7 @@ from polynas.errors import InputError, suggest
 class Explanation(NamedTuple):
     label: int
     probability: float
+    logits: Tensor
     layer: str
     heat: Tensor  # rows × columns of the input, from 0 to 1
 
@@ -34,7 +35,9 @@ def explain(
     evidence = (weights * maps[layer].detach()).sum(dim=1, keepdim=True).relu()
     heat = functional.interpolate(evidence, image.shape[1:], mode="bilinear")[0, 0]
     probability = float(logits.detach().softmax(dim=0)[label])
-    return Explanation(label, probability, layer, heat / heat.max().clamp(min=1e-30))
+    return Explanation(
+        label, probability, logits.detach(), layer, heat / heat.max().clamp(min=1e-30)
+    )
 
 
 def _run_keeping_maps(network: nn.Module, image: Tensor) -> tuple[Tensor, dict[str, Tensor]]:

@@ -15,6 +15,7 @@ from polynas.bundle import Bundle
 from polynas.data.batches import Batches
 from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
+from polynas.data.spellings import plain_spelling
 from polynas.errors import InputError, suggest
 from polynas.quality import MOST_SCORES, NO_ANSWER, QUALITIES, Answers, Interval
 
@@ -40,7 +41,7 @@ class Evaluation:
         return map(self._confusion_row, range(len(self.classes)))
 
     @property
-    def overflows(self) -> int:
+    def unanswered(self) -> int:
         return int((self.answers.predicted == NO_ANSWER).sum())
 
     def interval(self, quality: str) -> Interval | None:
@@ -86,7 +87,11 @@ def logits_of(network: nn.Module, inputs: Sequence[NDArray[np.float64]]) -> Tens
 
 @torch.no_grad()
 def answers_from(
-    logits: Iterable[Tensor], truth: Indices, classes: int, device: torch.device
+    logits: Iterable[Tensor],
+    truth: Indices,
+    classes: int,
+    device: torch.device,
+    limit: float | None,
 ) -> Answers:
     """Nothing leaves the device until the last batch, so a GPU never waits."""
     predicted, done = torch.empty(len(truth), dtype=torch.int64, device=device), 0
@@ -94,8 +99,8 @@ def answers_from(
     scores = torch.empty(len(truth) * is_kept, classes, device=device)
     for batch in logits:
         part = slice(done, done := done + len(batch))
-        # A polynomial can overflow on an odd image, and argmax would still name a class.
-        predicted[part] = batch.argmax(dim=1).where(batch.isfinite().all(dim=1), NO_ANSWER)
+        is_usual = batch.float().abs().amax(dim=1) <= (limit or torch.finfo().max)
+        predicted[part] = batch.argmax(dim=1).where(is_usual, NO_ANSWER)
         if is_kept:
             scores[part] = batch.float().log_softmax(dim=1)
     kept = scores.cpu().numpy() if is_kept else None
@@ -120,7 +125,8 @@ def evaluate(
             yield network(images)
             progress(min(number * BATCH_SIZE / len(rows), 1))
 
-    found = answers_from(logits(), ours[dataset.decoded.labels[rows]], len(bundle.classes), device)
+    truth = ours[dataset.decoded.labels[rows]]
+    found = answers_from(logits(), truth, len(bundle.classes), device, bundle.logit_limit)
     if (first := np.isin(rows, dataset.rows.distinct(rows))).all():
         return Evaluation(bundle.classes, found, found)
     scores = None if found.scores is None else found.scores[first]
@@ -131,6 +137,6 @@ def evaluate(
 def label_of(name: str, bundle: Bundle) -> int:
     if name in bundle.classes:
         return bundle.classes.index(name)
-    if (folded := [each.casefold() for each in bundle.classes]).count(name.casefold()) == 1:
-        return folded.index(name.casefold())
+    if (folded := list(map(plain_spelling, bundle.classes))).count(plain_spelling(name)) == 1:
+        return folded.index(plain_spelling(name))
     raise InputError(f"the model has no class '{name}'. {suggest(name, bundle.classes)}")

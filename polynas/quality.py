@@ -16,7 +16,7 @@ Counts = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Interval = tuple[float, float]
 
-NO_ANSWER = -1  # where the logits overflowed
+NO_ANSWER = -1  # where the input is unlike the training data
 MOST_SCORES = 2**26  # samples × classes. Beyond that they are not kept, and there is no AUC.
 _TAIL = 0.025
 
@@ -61,7 +61,7 @@ class Answers:
             if self.scores is None:
                 break
             is_own = self.truth == label
-            # An overflow loses every comparison.
+            # A sample with no answer loses every comparison.
             worst = np.where(is_own, -np.inf, np.inf)
             column = np.where(self.predicted == NO_ANSWER, worst, self.scores[:, label])
             own, rest = np.sort(column[is_own]), column[~is_own]
@@ -144,15 +144,15 @@ def effective_samples(samples: Sequence[int], quality: str) -> float:
 
 
 class Guess(NamedTuple):
-    """What always answering with the largest class scores."""
+    """What always answering with the largest class among the scored samples gets."""
 
     score: float
     noise: float  # how far above it luck takes one in twenty models that know nothing
 
     @classmethod
-    def on(cls, samples: Sequence[int], largest: int, quality: str) -> "Guess":
+    def on(cls, samples: Sequence[int], quality: str) -> "Guess":
         truth = np.repeat(np.arange(len(samples)), samples)
-        answers = Answers(len(samples), truth, np.full_like(truth, largest), None)
+        answers = Answers(len(samples), truth, np.full_like(truth, np.argmax(samples)), None)
         score = 0.5 if quality == "auc" else QUALITIES[quality].of(answers) or 0
         worth = effective_samples(samples, quality)
         return cls(score, float(1.645 * np.sqrt(score * (1 - score) / worth)))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from fastapi import FastAPI, HTTPException, Request
+from fastapi.responses import JSONResponse
 from numpy.typing import NDArray
 from starlette.datastructures import UploadFile
 from starlette.types import Message
@@ -15,26 +16,28 @@ from polynas.bundle import Bundle
 from polynas.classifier import Classifier
 from polynas.data.source import InMemory
 from polynas.errors import InputError
-from polynas.web import Line
+from polynas.web import Line, has_token, require_token
 
 LARGEST_UPLOAD = 32 * 2**20
 _WAITING = 32
 
 
-def make_app(bundle: Bundle, network: nn.Module) -> FastAPI:
+def make_app(bundle: Bundle, network: nn.Module, token: str | None) -> FastAPI:
     @torch.no_grad()
     def logits(inputs: NDArray[np.float32]) -> Any:
         return network(torch.from_numpy(inputs)).numpy()
 
-    model = Classifier(logits, bundle.preprocessing, bundle.classes)
+    model = Classifier(logits, bundle.preprocessing, bundle.classes, bundle.logit_limit)
     app, line = FastAPI(openapi_url=None), Line("upload", _WAITING, LARGEST_UPLOAD)
 
     @app.get("/health")
-    async def health() -> dict[str, Any]:
-        return {"status": "ok", "classes": bundle.classes, "waiting": line.length}
+    async def health(request: Request) -> dict[str, Any]:
+        classes = {"classes": bundle.classes} if has_token(request, token) else {}
+        return {"status": "ok", **classes, "waiting": line.length}
 
     @app.post("/predict")
-    async def predict(request: Request) -> dict[str, Any]:
+    async def predict(request: Request) -> JSONResponse:
+        require_token(request, token)
         async with line.joined(request) as body:
             file = InMemory(await _file_in(request, body), "the upload")
             try:
@@ -42,8 +45,8 @@ def make_app(bundle: Bundle, network: nn.Module) -> FastAPI:
             except InputError as error:
                 raise HTTPException(400, str(error)) from None
         if answer["class"] is None:
-            raise HTTPException(422, "the logits overflowed: this is unlike the training data.")
-        return answer
+            return JSONResponse(answer | {"detail": answer["reason"]}, 422)
+        return JSONResponse(answer)
 
     return app
 

@@ -1,6 +1,7 @@
-"""Users' bytes as text, and lists of their words in a message."""
+"""Users' bytes as text, and their words and secrets in a message."""
 
 import logging
+import re
 from collections.abc import Iterable
 
 import chardet
@@ -25,6 +26,18 @@ def decoded(raw: bytes, source: object) -> str:
     if found and not found.lower().startswith(("ascii", "utf")):
         _log.warning("%s was read as %s, which is a guess. Save it as UTF-8.", source, found)
     return text
+
+
+def without_password(text: str) -> str:
+    """In any URL there. A user's name with no password may be a token, so that goes too."""
+    text = re.sub(r"(://[^/:@\s]*):\S*@", r"\1:***@", text)
+    text = re.sub(r"(https?://)[^/:@\s]+@", r"\1***@", text)
+    return re.sub(r"(?i)([?&](?:password|token)=)[^&\s]+", r"\1***", text)
+
+
+def require_plain(token: str | None) -> None:
+    if token and not (token.isascii() and token.isprintable() and token == token.strip()):
+        raise InputError("a token is of plain letters, digits and signs, with no space around it.")
 
 
 def first_few(words: Iterable[object], count: int = 5) -> str:

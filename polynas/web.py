@@ -1,6 +1,7 @@
-"""What both servers share: a bounded line of requests with bounded bodies."""
+"""What both servers share: a token, and a bounded line of requests with bounded bodies."""
 
 import asyncio
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -10,6 +11,16 @@ from starlette.requests import ClientDisconnect
 
 SECONDS_FOR_A_BODY, SLOWEST_BYTES_A_SECOND = 20, 100_000
 TRY_AGAIN = {"Retry-After": "1"}
+
+
+def has_token(request: Request, token: str | None) -> bool:
+    given = request.headers.get("authorization", "")
+    return not token or secrets.compare_digest(given.encode(), f"Bearer {token}".encode())
+
+
+def require_token(request: Request, token: str | None) -> None:
+    if not has_token(request, token):
+        raise HTTPException(401, "the token is missing or wrong.")
 
 
 @dataclass

@@ -16,20 +16,20 @@ from polynas.errors import InputError
 from polynas.files import write_text
 from polynas.quality import MOST_SCORES
 from search.cluster.connection import Cluster
-from search.output.loading import load_showing_progress
+from search.output.loading import decode_showing_progress, introduce
 from search.output.terminal import Terminal, noise_to
 from search.output.text import counted, duration, short_path, with_baselines
 from search.scheduling.searching import SearchScheduler
 from search.space.candidate import Candidate
-from search.space.goals import ACCURACY
-from search.space.space import Space
+from search.space.space import Space, name_of, read_space
+from search.space.suiting import suited
 from search.space.survey import require_feasible
 from search.study.artifacts import locate_artifacts
 from search.study.database import Database
 from search.study.folder import RunFolder
 from search.study.records import Record, trial_numbers
 from search.study.store import Store
-from search.study.stored import Sizes, read_run
+from search.study.stored import Sizes, he_costs_of, read_description, read_run
 from search.views.outcome import show_answer, show_next_steps, show_outcome
 from search.views.table import tabulate
 from workers.speed import kernels
@@ -72,11 +72,15 @@ def run_search(
     """
     started = monotonic()
     cluster = Cluster.find(address, gpus, gpus_per_trial)
-    loaded = Space.load(space, data, set, trials=trials, time=time)
-    folder = RunFolder.choose(out, loaded.name)
-    if "he_seconds" in loaded.goals.metrics:
-        with suppress(InputError):  # no search is there yet, or opening it will say what is wrong
-            loaded.keep_scale(read_run(folder, study_db).he_costs)
+    document = read_space(space, data, set, trials=trials, time=time)
+    with document.locating():
+        folder = RunFolder.choose(out, name := name_of(document))
+    begun = None
+    with suppress(InputError):  # no search is there yet, or opening it will say what is wrong
+        begun = read_description(folder, Database.of(folder, study_db, name))
+    loaded = Space(document, begun and begun["chosen"])
+    if begun:
+        loaded.keep_scale(he_costs_of(begun))
     example = require_feasible(loaded)
     cluster.require_fit([example.config.train])
     folder.require_ours()
@@ -87,7 +91,7 @@ def run_search(
         Thread(target=kernels.library).start()  # a first build, while another core is still idle
     terminal = Terminal()
     terminal.say(f"Space: {loaded.document.source}")
-    digest, sizes = _load_data(loaded, example, terminal)
+    loaded, digest, sizes = _load_data(loaded, example, terminal, is_new=not begun)
 
     # These take seconds to import, and a mistake in the input should not wait for them.
     from pandas import DataFrame
@@ -130,12 +134,18 @@ def run_search(
     return SearchResult(DataFrame(rows, columns=columns), front, folder.path)
 
 
-def _load_data(space: Space, example: Candidate, terminal: Terminal) -> tuple[str, Sizes]:
-    """Return only its digest and its sizes, since the driver trains nothing."""
+def _load_data(
+    space: Space, example: Candidate, terminal: Terminal, *, is_new: bool
+) -> tuple[Space, str, Sizes]:
+    """Return the space that suits it, and only its digest and sizes: the driver trains nothing."""
     is_fixed = "data.train_per_class" not in example.searched
     limit = example.config.data.train_per_class if is_fixed else None
-    heeds = space.goals.lead != ACCURACY
-    dataset = load_showing_progress(space.task, terminal, limit, heeds_imbalance=heeds)
+    dataset, choices = decode_showing_progress(space.task, terminal), list[str]()
+    if is_new:
+        space, dataset, choices = suited(space, dataset)
+    introduce(dataset, terminal, limit)
+    for line in choices:
+        terminal.say(line)
     validated = dataset.counts(dataset.validated)
     has_auc = validated.sum() * len(validated) <= MOST_SCORES and (validated > 0).sum() > 1
     if "val_auc" in space.goals.metrics and not has_auc:
@@ -144,10 +154,8 @@ def _load_data(space: Space, example: Candidate, terminal: Terminal) -> tuple[st
             "its samples × classes."
         )
     splits = {name: len(rows) for name, rows in dataset.splits._asdict().items()}
-    largest = int(dataset.counts(dataset.splits.train).argmax())
-    return dataset.digest, Sizes(
-        splits | {"val": int(validated.sum())}, tuple(validated.tolist()), largest
-    )
+    sizes = Sizes(splits | {"val": int(validated.sum())}, tuple(validated.tolist()))
+    return space, dataset.digest, sizes
 
 
 def _budget(space: Space) -> str:

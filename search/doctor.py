@@ -48,7 +48,7 @@ def examine(
                 rows.append({"where": place, **each._asdict()})
                 terminal.say(f"  {each.state:<8}{each.check}: {each.text}", _STYLES[each.state])
 
-        digest = load_showing_progress(task, terminal, None).digest
+        digest = load_showing_progress(task, terminal).digest
         show("Stores", _store_findings(scratch, artifacts, study_db, mlflow))
         stack.enter_context(cluster.connected())
         _wait_for_workers(cluster, stack, terminal)

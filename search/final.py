@@ -25,11 +25,11 @@ from search.output.text import (
 from search.scheduling.retraining import choose_models, retraining
 from search.scheduling.scheduler import Scheduler
 from search.session.wiring import run_session
-from search.space.candidate import Candidate
+from search.space.candidate import SOURCE, Candidate
 from search.space.goals import Goals
 from search.space.space import Space
 from search.study.database import Database
-from search.study.finalized import SOURCE, Finalized, finalized_by_trial
+from search.study.finalized import Finalized, finalized_by_trial
 from search.study.folder import RunFolder
 from search.study.records import Record
 from search.study.store import Store
@@ -60,7 +60,7 @@ def finalize(
         for seed in range(seeds)  # first, so that an interrupted finalize has every model once
         for record in chosen
     ]
-    dataset = load_showing_progress(space.task, Terminal(), warns=False)
+    dataset = load_showing_progress(space.task, Terminal())
     if len(dataset.splits.test) == 0:
         raise InputError(f"{space.task.label} has too few samples for a test split.")
     cluster.require_fit(each.config.train for each in planned)

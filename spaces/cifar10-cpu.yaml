@@ -20,7 +20,7 @@ train:
   recipe: fast
   epochs: 3
   lr: {min: 0.03, max: 0.1, log: true}
-objectives: [val_accuracy, params, flops]
+objectives: [auto, params, flops]
 constraints:
   flops: {max: 5M}
 baselines:

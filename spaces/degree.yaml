@@ -14,5 +14,5 @@ model:
       - [3, 3, 2, 2]
 train:
   seed: {values: [0, 1, 2]}
-objectives: [val_accuracy, log2_degree]
+objectives: [auto, log2_degree]
 search: {sampler: grid}

@@ -38,7 +38,10 @@ train:
   weight_decay: 0.05
   schedule: cosine
   clip_norm: 5
-  augment: [resized_crop, randaugment, flip, erase, mixup, cutmix]
+  augment:
+    values:   # validation shows whether left and right are alike in the data
+      - [resized_crop, randaugment, flip, erase, mixup, cutmix]
+      - [resized_crop, randaugment, erase, mixup, cutmix]
 constraints:
   params: {max: 12M}
 baselines: [cpolynext-lr]

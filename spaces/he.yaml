@@ -20,7 +20,7 @@ train:
   epochs: 30
   batch_size: 64
   lr: {min: 0.03, max: 0.1, log: true}
-objectives: [val_accuracy, he_depth, he_seconds]
+objectives: [auto, he_depth, he_seconds]
 constraints:
   # Deeper networks need the largest ring, where every operation takes twice the time.
   he_depth: {max: 15}

@@ -8,5 +8,5 @@ model:
   base: {values: [pinet18, rpolynet18]}
 train:
   seed: {values: [0, 1, 2]}
-objectives: [val_accuracy]
+objectives: [auto]
 search: {sampler: grid}

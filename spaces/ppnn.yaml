@@ -14,7 +14,7 @@ train:
   lr: 0.001
   schedule: onecycle
   clip_norm: 1
-objectives: [val_accuracy, he_depth, he_seconds]
+objectives: [auto, he_depth, he_seconds]
 baselines:
   - {name: squeezenet, model: &he {he: true}}
   - {name: hemet-f34, model: *he}

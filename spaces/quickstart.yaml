@@ -16,5 +16,5 @@ train:
   recipe: fast
   epochs: 6
   lr: {min: 0.03, max: 0.1, log: true}
-objectives: [val_accuracy, params, flops]
+objectives: [auto, params, flops]
 search: {trials: 12}

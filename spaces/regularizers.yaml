@@ -10,5 +10,5 @@ model:
 train:
   label_smoothing: {values: [0.1, 0]}
   seed: {values: [0, 1, 2]}
-objectives: [val_accuracy]
+objectives: [auto]
 search: {sampler: grid}

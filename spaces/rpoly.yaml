@@ -33,7 +33,7 @@ train:
   epochs: 120
   lr: {min: 0.02, max: 0.2, log: true}
   label_smoothing: {min: 0.0, max: 0.6, step: 0.1}
-objectives: [val_accuracy, params, flops]
+objectives: [auto, params, flops]
 constraints:
   params: {max: 12e6}
 baselines: [pinet18, rpolynet18, dpolynet18, rpdc, dpdc]

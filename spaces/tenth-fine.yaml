@@ -14,7 +14,7 @@ model:
   alpha: 0.3
   init: torch
 train: {recipe: fast, epochs: 6}
-objectives: [val_accuracy, flops]
+objectives: [auto, flops]
 constraints:
   params: {min: 550k, max: 710k}
   flops: {max: 66M}

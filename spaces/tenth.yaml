@@ -15,7 +15,7 @@ model:
   alpha: {values: [0, 0.3, 1]}
   init: torch
 train: {recipe: fast, epochs: 6}
-objectives: [val_accuracy, flops]
+objectives: [auto, flops]
 constraints:
   # Short trials cannot show what more weights are worth in a long training, hence the floor.
   params: {min: 500k, max: 710k}

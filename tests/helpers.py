@@ -4,6 +4,7 @@ import sys
 import tempfile
 import textwrap
 import time
+import zlib
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,8 @@ from PIL import Image
 from polynas.api import open_model
 from polynas.config.datasets import DataConfig
 from polynas.data.batches import Batches
-from polynas.data.dataset import identify, load
+from polynas.data.dataset import load
+from polynas.data.identification import identify
 from workers.loop import Training
 
 ROOT = Path(__file__).parents[1]
@@ -46,9 +48,10 @@ def save_image(path, colour=(200, 30, 30), size=(8, 8), **options):
 
 def image_folder(root, classes=("cat", "dog"), count=3, size=(8, 8)):
     """Plain images whose red channel is ten times their class's position, plus ten."""
+    blue = zlib.crc32(Path(root).name.encode()) % 256  # so that no split is a copy of another
     for label, name in enumerate(classes):
         for number in range(count):
-            save_image(Path(root, name, f"{number}.png"), (10 * label + 10, number, 0), size)
+            save_image(Path(root, name, f"{number}.png"), (10 * label + 10, number, blue), size)
     return Path(root)
 
 

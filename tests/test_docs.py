@@ -21,7 +21,7 @@ from search.cli import app
 from tests.helpers import POLYNAS, ROOT, running, save_image, wait_for, write
 from tests.search.harness import answers, free_port
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -79,7 +79,7 @@ def test_the_readmes_tour_and_the_onnx_example(cli, capsys, in_process):
     for line in (
         "Budget: 4 trials and 1 baseline",
         "continuing after 5 finished trials",
-        "One validation sample is 25.0 points",
+        "Chosen: data.folds=5",
         "Training 1 model and 1 baseline",
     ):
         assert line in said

@@ -14,16 +14,26 @@ from safetensors.torch import save
 from torch import Tensor
 from torch.optim import Optimizer
 
+from polynas.behaviour import Behaviour
 from polynas.bundle import portable
-from polynas.files import write_bytes
+from polynas.errors import InputError, RunError, cause_of, require_known_version
+from polynas.files import set_aside, write_bytes
 from polynas.seals import SEAL
 from workers.results import Epoch
 
-_FORMAT_VERSION, _WITHOUT_CHECKSUM = "2", "1"
+_FORMAT_VERSION = 3  # 1 has no checksum, and 2 no behaviour
 
 Tensors = dict[str, Tensor]
 
 _log = logging.getLogger(__name__)
+
+
+class ForeignCheckpointError(InputError):
+    """It is whole, and of another training."""
+
+
+class UnreadableCheckpointError(RunError):
+    """The fault is the machine's, such as a lack of memory, so a later try may work."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,7 @@ class Checkpoint:
     weights: Tensors
     optimizer: list[Tensors]  # one, or with ZeRO one for each rank
     average: Tensors = field(default_factory=dict)  # of the weights, with `train.ema`
+    behaviour: Behaviour = ()
 
     @classmethod
     def of_folds(cls, folds: Sequence["Checkpoint"]) -> "Checkpoint":
@@ -57,9 +68,8 @@ class Checkpoint:
         return replace(self, weights=own(self.weights), optimizer=shards, average=own(self.average))
 
     def save(self, file: Path) -> None:
-        write_bytes(
-            file, self.to_bytes()
-        )  # by Python, so that a full disk is an OSError like any other
+        # By Python, so that a full disk is an OSError like any other.
+        write_bytes(file, self.to_bytes())
 
     def to_bytes(self) -> bytes:
         tensors = {f"network/{name}": value for name, value in self.weights.items()}
@@ -67,43 +77,55 @@ class Checkpoint:
         for rank, shard in enumerate(self.optimizer):
             tensors |= {f"optimizer{rank}/{name}": value for name, value in shard.items()}
         metadata = {
-            "format_version": _FORMAT_VERSION,
+            "format_version": str(_FORMAT_VERSION),
             "identity": self.identity,
             "history": json.dumps(self.history),
             "shards": str(len(self.optimizer)),
+            "behaviour": json.dumps(self.behaviour),
         }
         return save(tensors, metadata | {SEAL: _checksum(tensors, metadata)})
 
     @classmethod
     def read(cls, file: Path, identity: str) -> "Checkpoint | None":
-        """None if there is no whole checkpoint of this training. A damaged one is removed."""
+        """None if there is no whole one. A damaged one is set aside."""
         try:
             found = cls._read(file)
         except FileNotFoundError:
             return None
-        except (SafetensorError, ValueError, LookupError, RuntimeError):
-            _log.warning("%s is damaged, so its training starts again.", file)
-            file.unlink(missing_ok=True)
+        except InputError:
+            raise
+        except (MemoryError, OSError, RuntimeError) as error:
+            raise UnreadableCheckpointError(f"cannot load {file}: {cause_of(error)}") from None
+        except (SafetensorError, ValueError, LookupError):
+            kept = set_aside(file).name
+            _log.warning("%s is damaged, so its training starts again. It is now %s.", file, kept)
             return None
-        return found if found is not None and found.identity == identity else None
+        if found.identity != identity:
+            raise ForeignCheckpointError(
+                f"{file.parent} holds an unfinished training of another config or other data. "
+                "Repeat its command to continue it, or choose another --out."
+            )
+        return found
 
     @classmethod
-    def _read(cls, file: Path) -> "Checkpoint | None":
+    def _read(cls, file: Path) -> "Checkpoint":
         with safe_open(file, "pt") as stored:
             metadata = stored.metadata() or {}
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
-        checksum, version = metadata.pop(SEAL, None), metadata["format_version"]
-        if version != _WITHOUT_CHECKSUM and checksum != _checksum(tensors, metadata):
+        checksum, version = metadata.pop(SEAL, None), int(metadata["format_version"])
+        if version != 1 and checksum != _checksum(tensors, metadata):
             raise ValueError
-        if version not in (_FORMAT_VERSION, _WITHOUT_CHECKSUM):
-            return None
+        require_known_version(version, _FORMAT_VERSION, file)
         owned: dict[str, Tensors] = defaultdict(dict)
         for name, tensor in tensors.items():
             owner, _, rest = name.partition("/")
             owned[owner][rest] = tensor
         shards = [owned[f"optimizer{rank}"] for rank in range(int(metadata["shards"]))]
         history = json.loads(metadata["history"])
-        return cls(metadata["identity"], history, owned["network"], shards, owned["average"])
+        behaviour = tuple(json.loads(metadata.get("behaviour", "[]")))
+        return cls(
+            metadata["identity"], history, owned["network"], shards, owned["average"], behaviour
+        )
 
 
 def _checksum(tensors: Tensors, metadata: dict[str, str]) -> str:

@@ -1,6 +1,7 @@
 """The one training loop, an epoch at a time."""
 
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -11,9 +12,11 @@ from typing import NamedTuple, cast
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from polynas.allocator import keep_freed_memory
+from polynas.behaviour import are_alike, behaviour_of
 from polynas.bundle import Bundle, Metrics, portable
 from polynas.config.families import InputShape
 from polynas.config.resolve import Config
@@ -26,6 +29,7 @@ from polynas.metrics import measure
 from polynas.models.custom import CustomConfig
 from polynas.models.sckn import SCKN
 from polynas.quality import Answers, qualities_of
+from polynas.refusal import logit_limit
 from polynas.transfer import Pretrained
 from workers import team
 from workers.average import WeightAverage
@@ -45,6 +49,7 @@ _GPU_STEPS_BETWEEN_CHECKS = 32
 _MOST_STEPS_TIMED = 30
 _EPOCHS_TO_TIME = 2  # the first is slow, while the libraries choose their kernels
 _RUNG_EMA, _RUNG_BATCHES = 0.995, 8  # as the fast recipe has them for its end
+_SAMPLES_FOR_THE_LIMIT = 1000
 _GPU_EVALUATION_BATCHES = 4  # in one; on a CPU, larger batches only fall out of the cache
 
 
@@ -90,6 +95,7 @@ class Training:
         size = dataset.preprocessing.crop
         self._input_shape = InputShape(len(dataset.preprocessing.mean), size, size)
         self.rows, self._val, _ = dataset.folds[fold or 0]
+        self._seen = self._val if is_final else self._val[:0]
         if is_final:
             self.rows, self._val = np.concatenate([self.rows, self._val]), self._val[:0]
         if (limit := config.data.train_per_class) is not None:
@@ -114,13 +120,21 @@ class Training:
         digest = dataset.digest if dataset.rows.has_groups else dataset.decoded.digest
         held_out = len(self._val) if fold is None else f"{len(dataset.folds)}folds"
         self._identity = f"{config.identity}-{digest}-{held_out}"
+        if dataset.preprocessing.standardize == "image":
+            self._identity += "-image"
         if pretrained is not None:
             self.network.load_state_dict(pretrained.weights, strict=False)
             self._identity += f"-{pretrained.digest}"
         if is_sharded := zero_stage(config.train) > 0:
             self._identity += f"-{team.size()}"
         saved = None if checkpoint is None else Checkpoint.read(checkpoint, self._identity)
+        self._behaviour = behaviour_of(config.model, self._input_shape, len(dataset.classes))
         if saved is not None:
+            if not are_alike(saved.behaviour, self._behaviour):
+                raise InputError(
+                    f"{' and '.join(config.model.users_code)} no longer computes what it did when "
+                    f"{checkpoint} was written. Undo that change, or choose another --out."
+                )
             saved = saved if fold is None else saved.fold(fold)
             self.network.load_state_dict(saved.weights)  # first, since ZeRO takes its own copy
         self.history: list[Epoch] = [] if saved is None else saved.history
@@ -184,8 +198,8 @@ class Training:
             )
             self.rows = np.resize(every, steps * size)
             step = time_of(lambda: self._train(1)) / steps
-        self.answers(self.rows[:size])
-        judged = time_of(lambda: self.answers(self.rows)) / len(self.rows)
+        self._answers(self.rows[:size], None)
+        judged = time_of(lambda: self._answers(self.rows, None)) / len(self.rows)
         saved = time_of(lambda: self.checkpoint().to_bytes())
         return Pace(max(first - step, 0), step / size, judged, saved)
 
@@ -195,19 +209,11 @@ class Training:
         shards = team.gathered(own) if zero_stage(self.config.train) else [own]
         with self._average.set_aside():
             weights, average = portable(self.network.state_dict()), portable(self._average.spare)
-        return Checkpoint(self._identity, self.history, weights, shards, average)
+        return Checkpoint(self._identity, self.history, weights, shards, average, self._behaviour)
 
-    @torch.no_grad()
     def answers(self, rows: Indices) -> Answers:
-        self.network.eval()
-        device = self._batches.device
-        batch_size = self.config.train.batch_size
-        batch_size *= _GPU_EVALUATION_BATCHES if device.type == "cuda" else 1
-        dataset, rows = self._batches.dataset, rows[_own_share()]
-        with self._kernels(), torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
-            logits = (self.network(x) for x, _ in self._batches.in_order(rows, batch_size))
-            own = answers_from(logits, dataset.decoded.labels[rows], len(dataset.classes), device)
-        return Answers.joined(team.shared(own))
+        """As its bundle gives them, so only once it is finished."""
+        return self._answers(rows, self._logit_limit)
 
     def accuracy(self, rows: Indices) -> float:
         return int(self.answers(rows).hits.sum()) / len(rows)
@@ -219,6 +225,7 @@ class Training:
         metrics: Metrics = {
             **{k: cast(float, x) for k, x in self.history[-1].items() if k.startswith("val_")},
             **tested,
+            **(qualities_of(self.answers(self._seen), "seen") if len(self._seen) else {}),
             **dataclasses.asdict(measure(self.network, self._input_shape)),
         }
         return Bundle(
@@ -228,10 +235,35 @@ class Training:
             dataset.classes,
             metrics,
             dataset.decoded.digest,
+            self._logit_limit,
         )
 
     def close(self) -> None:
         self._engine.close()
+
+    def _answers(self, rows: Indices, limit: float | None) -> Answers:
+        dataset, rows = self._batches.dataset, rows[_own_share()]
+        truth, classes = dataset.decoded.labels[rows], len(dataset.classes)
+        own = answers_from(self._logits(rows), truth, classes, self._batches.device, limit)
+        return Answers.joined(team.shared(own))
+
+    @torch.no_grad()
+    def _logits(self, rows: Indices) -> Iterator[Tensor]:
+        self.network.eval()
+        device, batch_size = self._batches.device, self.config.train.batch_size
+        batch_size *= _GPU_EVALUATION_BATCHES if device.type == "cuda" else 1
+        with self._kernels(), torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
+            yield from (self.network(x) for x, _ in self._batches.in_order(rows, batch_size))
+
+    @functools.cached_property
+    def _logit_limit(self) -> float | None:
+        dataset = self._batches.dataset
+        if not dataset.task.data.guard:
+            return None
+        each = math.ceil(_SAMPLES_FOR_THE_LIMIT / len(dataset.classes))
+        rows = first_of_each_class(self.rows, dataset.decoded.labels, each)
+        peaks = torch.cat([logits.float().abs().amax(dim=1) for logits in self._logits(rows)])
+        return logit_limit(peaks.cpu().numpy(), dataset.decoded.labels[rows])
 
     def _speed_up(self) -> None:
         """Choose the coming epoch's training pass. On a CPU, compiling gains nothing on `fused`."""
@@ -296,13 +328,15 @@ class Training:
     def _validate(self, epoch: int) -> Answers | None:
         if len(self._val) == 0:
             return None
+        if epoch == self.config.train.epochs:
+            return self.answers(self._val)
         if epoch in self._rungs:
             with statistics_restored(self.network):
                 self._settle(_RUNG_BATCHES)
-                return self.answers(self._val)
+                return self._answers(self._val, None)
         # With little training data, validating every epoch would take most of the time.
         is_due = not self._rungs and epoch % math.ceil(len(self._val) / len(self.rows)) == 0
-        return self.answers(self._val) if is_due or epoch == self.config.train.epochs else None
+        return self._answers(self._val, None) if is_due else None
 
     def _settle(self, count: int) -> None:
         train, device = self.config.train, self._batches.device

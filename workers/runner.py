@@ -1,5 +1,6 @@
 """Trains jobs an epoch at a time, and stores what each epoch leaves. It knows nothing of Ray."""
 
+import functools
 import gc
 import tempfile
 import traceback
@@ -16,7 +17,9 @@ from polynas.config.resolve import Config
 from polynas.data.batches import Batches
 from polynas.data.dataset import load
 from polynas.errors import InputError
+from polynas.files import set_aside
 from workers import team
+from workers.checkpoint import ForeignCheckpointError, UnreadableCheckpointError
 from workers.folds import AnyTraining, start_training
 from workers.hardware import is_out_of_memory, required_device
 from workers.job import Job, code_digest
@@ -57,6 +60,8 @@ class TrainingRunner:
                 return report | {"waiting_for": obstacle}
             with notices_to(report.setdefault("notices", []).append):
                 self._train(job, report)
+        except UnreadableCheckpointError as error:
+            return report | {"waiting_for": str(error)}
         except DivergedError as error:
             report["status"], report["error"] = "diverged", str(error)
         except Exception as error:
@@ -94,11 +99,7 @@ class TrainingRunner:
     def _train(self, job: Job, report: Report) -> None:
         checkpoint = self._local(job, checkpoint_name(job.number))
         if self._training is None:
-            job.users_code.install()
-            config, batches = Config.from_tree(job.config), self._load_data(job)
-            self._training = start_training(
-                config, batches, checkpoint, is_final=job.is_final, rungs=job.rungs
-            )
+            self._training = self._start(job, checkpoint)
         training = self._training
         report["history"] = training.history
         if not training.is_finished:
@@ -112,6 +113,26 @@ class TrainingRunner:
             tested = {k: x for k, x in bundle.metrics.items() if k.startswith("test_")}
             report.update(cast(Report, {k: x for k, x in tested.items() if x is not None}))
             report["status"] = "complete"
+
+    def _start(self, job: Job, checkpoint: Path) -> AnyTraining:
+        job.users_code.install()
+        config, batches = Config.from_tree(job.config), self._load_data(job)
+        start = functools.partial(
+            start_training, config, batches, is_final=job.is_final, rungs=job.rungs
+        )
+        try:
+            training = start(checkpoint)
+        except ForeignCheckpointError:  # as when ZeRO gets another number of ranks
+            training = start(None)
+            if team.rank() == 0:
+                set_aside(checkpoint)
+        # This machine's copy may be only a scratch file.
+        folder, kept = (
+            Path(checkpoint_name(job.number)).parent,
+            checkpoint.parent.glob(f"{checkpoint.name}.*"),
+        )
+        self._store(job, lambda: None, [(folder / each.name).as_posix() for each in kept])
+        return training
 
     def _store(self, job: Job, write: Callable[[], None], names: list[str]) -> None:
         def store() -> None:

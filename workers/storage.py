@@ -10,6 +10,8 @@ from typing import Any, Protocol
 
 from polynas.files import atomically, remove
 
+CHECKPOINT_FILE = "state.safetensors"
+
 
 class Storage(Protocol):
     """Files by names such as `models/3/config.json`. A file appears whole or not at all."""
@@ -104,7 +106,7 @@ class Bucket:
 
 
 def checkpoint_name(number: int) -> str:
-    return f"checkpoints/{number}/state.safetensors"
+    return f"checkpoints/{number}/{CHECKPOINT_FILE}"
 
 
 def bundle_name(number: int) -> str:

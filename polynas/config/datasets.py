@@ -8,10 +8,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from polynas.config.families import InputShape
-from polynas.config.values import Count, Integer, Number, OrNone, Section
+from polynas.config.values import Count, Integer, NameOrNone, Number, OrNone, Section, Word
 from polynas.errors import suggest
 
 Medium = Literal["image", "audio"]
+Fit = Literal["whole", "crop"]
+Standardize = Literal["dataset", "image"]
 ValueRange = tuple[float, float]  # black and white, in images of more than 8 bits
 
 DEFAULT_SAMPLE_RATE = 16_000
@@ -31,6 +33,7 @@ class DatasetFacts:
     recipe: dict[str, Any] = field(default_factory=dict)  # where it differs from CIFAR-10's
     # A trained model brings its own. With None, each file goes by its type.
     value_range: ValueRange | Literal["measured"] | None = "measured"
+    choices: tuple[str, ...] = ()  # a sentence for each key that was chosen to suit the files
 
 
 _RESIZED_CROP_AND_FLIP = ["resized_crop", "flip"]
@@ -111,22 +114,48 @@ DatasetName = Annotated[str, BeforeValidator(as_dataset_name)]
 ColumnName = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 
-LAYOUT_KEYS = ("class_level", "labels", "file_column", "label_column", "group_column")
+LAYOUT_KEYS = (
+    "class_level",
+    "labels",
+    "file_column",
+    "label_column",
+    "group_column",
+    "merge_classes",
+)
+# What a config of format 1 or 2 means where it has no such key.
+EARLIER_DEFAULTS: dict[str, Any] = {
+    "fit": "crop",
+    "standardize": "dataset",
+    "mirror": True,
+    "guard": False,
+    "score_copies": True,
+    "merge_classes": False,
+    "group_column": None,
+    "sample_rate": None,
+}
 
 
 class DataConfig(Section):
+    """`identify` chooses `group_column` and `sample_rate` only if they are not given at all."""
+
     name: OrNone[DatasetName] = None
     path: Path | None = None
     image_size: OrNone[Annotated[Integer, Field(ge=1, le=LARGEST_IMAGE_SIZE)]] = None
+    fit: Word[Fit] | None = None
+    standardize: Word[Standardize] = "dataset"
+    mirror: bool | None = None
+    guard: bool = True
+    score_copies: bool = False
+    merge_classes: bool | None = None
     train_per_class: OrNone[Count] = None
     val_fraction: OrNone[Annotated[Number, Field(gt=0, le=0.5)]] = None
     folds: OrNone[Annotated[Integer, Field(ge=2, le=20)]] = None
     sample_rate: OrNone[SampleRate] = None
     class_level: OrNone[Annotated[Integer, Field(ge=1, le=2)]] = None
-    labels: OrNone[Path] = None
-    file_column: OrNone[ColumnName] = None
-    label_column: OrNone[ColumnName | tuple[ColumnName, ...]] = None  # several are one-hot
-    group_column: OrNone[ColumnName] = None
+    labels: NameOrNone[Path] = None
+    file_column: NameOrNone[ColumnName] = None
+    label_column: NameOrNone[ColumnName | tuple[ColumnName, ...]] = None  # several are one-hot
+    group_column: NameOrNone[ColumnName] = None
 
     @property
     def asks_for_a_table(self) -> bool:

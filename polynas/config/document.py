@@ -25,6 +25,12 @@ MAX_VALUES = 20_000  # after aliases are expanded
 # The last two are mistakes, caught here so that they get the right advice.
 _RANGE_KEYS = {"min", "max", "step", "log", "length", "values", "value", "choices"}
 
+# Their values are names, so that 007 is not 7, nor 1.10 the same as 1.1.
+_TEXT_KEYS = (
+    ("name",),
+    *(("data", key) for key in ("path", "labels", "file_column", "label_column", "group_column")),
+)
+
 Assignments = Sequence[str] | Mapping[str, Any]
 
 
@@ -39,11 +45,12 @@ class Document:
     def read(cls, path: Path, shown_as: str | None = None) -> "Document":
         source = shown_as or str(path)
         # Text that is copied from a web page is often indented with no-break spaces.
-        loaded = _load(_read_text(path, source).replace("\N{NO-BREAK SPACE}", " "), source)
-        if not isinstance(loaded, dict):
+        text = _read_text(path, source).replace("\N{NO-BREAK SPACE}", " ")
+        if not isinstance(loaded := _load(text, source), dict):
             raise InputError(f"{source}: expected keys and values, such as 'base: rpolynet18'.")
         document = cls({}, source, path.resolve().parent)
         document.tree = document._plain(loaded, (), source, lines=True)
+        _keep_text(document.tree, text, ())
         return document
 
     @classmethod
@@ -72,7 +79,26 @@ class Document:
                 raise InputError(f"{origin}: expected KEY=VALUE, such as train.epochs=5.")
             # A pattern of files, which YAML would take for an alias.
             value = text if text.startswith("*") else _load(text, origin, lines=False)
-            self.assign(_key_path(key), value, origin)
+            self.assign(_key_path(key), _keep_text(value, text, _key_path(key)), origin)
+
+    def fill_in(self, values: Mapping[str, Any]) -> None:
+        """Assign those of the dotted keys that the user has not written."""
+        for key, value in values.items():
+            if not self.has(key):
+                self.assign(_key_path(key), value, self.source)
+
+    def has(self, key: str) -> bool:
+        """Whether a dotted key is written, if only in one of several alternatives."""
+
+        def is_in(node: Any, rest: KeyPath) -> bool:
+            if not rest or not isinstance(node, dict):
+                return not rest
+            if rest[0] in node:
+                return is_in(node[rest[0]], rest[1:])
+            options = node.get("values")
+            return isinstance(options, list) and any(is_in(each, rest) for each in options)
+
+        return is_in(self.tree, _key_path(key))
 
     def where(self, path: KeyPath) -> str:
         known = (path[:length] for length in range(len(path), 0, -1))
@@ -162,6 +188,23 @@ def to_yaml(tree: dict[str, Any]) -> str:
 
 def _key_path(key: str) -> KeyPath:
     return tuple(int(part) if part.isdecimal() else part for part in key.strip().split("."))
+
+
+def _keep_text(value: Any, text: str, at: KeyPath) -> Any:
+    """`value`, which YAML made of `text`, with the names in it as they were written."""
+    if at in _TEXT_KEYS:
+        return value if isinstance(value, str | None) else YAML(typ="base").load(text)
+    for *parents, key in (each[len(at) :] for each in _TEXT_KEYS if each[: len(at)] == at):
+        own = _mapping_at(value, parents)
+        if not isinstance(own.get(key), str | None):
+            own[key] = _mapping_at(YAML(typ="base").load(text), parents).get(key, own[key])
+    return value
+
+
+def _mapping_at(tree: Any, path: Sequence[str]) -> dict[str, Any]:
+    for key in path:
+        tree = tree.get(key) if isinstance(tree, dict) else None
+    return tree if isinstance(tree, dict) else {}
 
 
 def _read_text(path: Path, source: str) -> str:

@@ -50,7 +50,8 @@ def with_recipe(written: dict[str, Any], model: ModelConfig, task: Task) -> Trai
         recipe = _OPTIMIZERS[asked.optimizer]
     train = TrainConfig.parse(task.facts.recipe | recipe | written, ("train",))
     shrinkable = model.takes_side(small_side(task.input_shape.height))
-    return train.canonical(flippable=task.facts.flippable, shrinkable=shrinkable)
+    flippable = task.facts.flippable and bool(task.data.mirror)
+    return train.canonical(flippable=flippable, shrinkable=shrinkable)
 
 
 def stacked(layers: Sequence[dict[str, Any]]) -> dict[str, Any]:

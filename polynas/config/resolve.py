@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from polynas.config.baselines import Overrides, find_baseline
-from polynas.config.datasets import DataConfig, Task, dataset_named
+from polynas.config.datasets import EARLIER_DEFAULTS, DataConfig, Task, dataset_named
 from polynas.config.document import Assignments, Document, is_range
 from polynas.config.families import FAMILIES, ModelConfig, keys_of, parse_model
 from polynas.config.identity import telling_keys
@@ -29,7 +29,7 @@ class Config:
     def from_tree(cls, tree: dict[str, Any]) -> "Config":
         """Read back what `to_tree` wrote."""
         return cls(
-            DataConfig.parse(tree["data"], ("data",)),
+            DataConfig.parse(EARLIER_DEFAULTS | tree["data"], ("data",)),
             parse_model(tree["model"]),
             TrainConfig.parse(tree["train"], ("train",)),
         )
@@ -62,12 +62,17 @@ def resolve(tree: dict[str, Any], task: Task, earlier: dict[str, Any] | None = N
     layers.append(Overrides(model=own_model, train=section(tree, "train")))
     written = stacked([layer.train for layer in layers])
     # All are parsed before any is fitted to the data, so a misspelling is reported first.
-    TrainConfig.parse(written, ("train",))
-    limit = {"train_per_class": section(tree, "data").get("train_per_class")}
-    data = task.data.changed(train_per_class=DataConfig.parse(limit, ("data",)).train_per_class)
+    train = TrainConfig.parse(written, ("train",))
+    own = DataConfig.parse(
+        {k: section(tree, "data").get(k) for k in ("train_per_class", "mirror")}, ("data",)
+    )
+    # A recipe's or a base's flips are meant for other pictures, in which left and right are alike.
+    asks_for_flips = "augment" in section(tree, "train") and "flip" in train.augment
+    mirror = True if asks_for_flips and own.mirror is None else task.data.mirror
+    data = task.data.changed(train_per_class=own.train_per_class, mirror=mirror)
     model = parse_model({key: value for layer in layers for key, value in layer.model.items()})
     model = model.canonical(task.input_shape)
-    return Config(data, model, with_recipe(written, model, task))
+    return Config(data, model, with_recipe(written, model, task._replace(data=data)))
 
 
 def require_top_level_keys(tree: dict[str, Any], known: tuple[str, ...]) -> None:

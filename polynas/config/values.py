@@ -10,12 +10,13 @@ from polynas.errors import ConfigError, KeyPath, suggest
 T = TypeVar("T")
 
 _MULTIPLIERS = {"k": 1e3, "m": 1e6, "g": 1e9}
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _SIGNIFICANT_DIGITS = 6
 COMMA_ADVICE = "write decimals with a point, as in 0.1, and thousands with no separator"
 
 
 def as_number(value: Any) -> Any:
-    """Read quoted numbers and `12M`; leave anything else for the caller to judge."""
+    """Read quoted numbers; leave anything else for the caller to judge."""
     if isinstance(value, bool):
         raise ValueError(f"expected a number, not {str(value).lower()}")
     if not isinstance(value, str):
@@ -24,11 +25,28 @@ def as_number(value: Any) -> Any:
     if re.fullmatch(r"-?\d+(,\d+)+", text):
         raise ValueError(f"'{value}' has a comma; {COMMA_ADVICE}")
     try:
-        if text[-1:] in _MULTIPLIERS:
-            return round(float(text[:-1]) * _MULTIPLIERS[text[-1]], 6)
         return int(text) if text.lstrip("+-").isdigit() else float(text)
     except ValueError:
         raise ValueError(f"expected a number, not '{value}'") from None
+
+
+def as_amount(value: Any) -> Any:
+    """Also read `12M`. Only what is counted takes such a letter: elsewhere `m` is no million."""
+    text = value.strip().lower() if isinstance(value, str) else ""
+    if re.fullmatch(r"[\d.,e+]+ *[kmg]", text):
+        return round(as_number(text[:-1]) * _MULTIPLIERS[text[-1]], 6)
+    return as_number(value)
+
+
+def as_time(value: Any, unit: str = "s") -> Any:
+    """Read 50ms, 90s, 10m, 1h30m or 2 days, as a number of `unit`. A bare number is one already."""
+    if not isinstance(value, str) or re.fullmatch(r"[-+\d.,e ]+", value):
+        return as_number(value)
+    text = re.sub(r"\s", "", value.lower())
+    part = r"(\d*\.?\d+)(ms|[smhd])(?:ecs?|econds?|ins?|inutes?|rs?|ours?|ays?)?"
+    if not re.fullmatch(f"(?:{part})+", text):
+        raise ValueError(f"expected a time such as 90s, 10m or 1h30m, not '{value}'")
+    return sum(float(x) * _SECONDS[own] for x, own in re.findall(part, text)) / _SECONDS[unit]
 
 
 def as_word(value: Any) -> Any:
@@ -41,6 +59,10 @@ def _none_by_name(value: Any) -> Any:
     return None if as_word(value) == "none" else value
 
 
+def _none_as_spelt(value: Any) -> Any:
+    return None if value in ("", "none", "None", "null", "off") else value
+
+
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -50,14 +72,16 @@ def rounded(value: float) -> float:
     return float(f"{value:.{_SIGNIFICANT_DIGITS}g}")
 
 
-Integer = Annotated[int, BeforeValidator(as_number)]
+Integer = Annotated[int, BeforeValidator(as_amount)]
 Count = Annotated[Integer, Field(ge=1)]
 Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(as_number)]
+Amount = Annotated[Real, BeforeValidator(as_amount)]
 Number = Annotated[Real, AfterValidator(rounded)]
 Positive = Annotated[Number, Field(gt=0)]
 Share = Annotated[Number, Field(ge=0, lt=1)]
 Word = Annotated[T, BeforeValidator(as_word)]
 OrNone = Annotated[T | None, BeforeValidator(_none_by_name)]
+NameOrNone = Annotated[T | None, BeforeValidator(_none_as_spelt)]  # "No" can be a name
 OneOrMore = Annotated[tuple[T, ...], Field(min_length=1), BeforeValidator(_as_list)]
 
 

@@ -11,6 +11,7 @@ from polynas.config.train import small_side
 from polynas.data.augment import augmented, mixed
 from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
+from polynas.data.taming import standardized
 
 Batch = tuple[Tensor, Tensor]
 
@@ -54,13 +55,20 @@ class Batches:
         order = rows[torch.randperm(len(rows)).numpy()]
         steps = steps_per_epoch(len(rows), batch_size)
         own = order[: steps * batch_size].reshape(steps, -1)[:, share]
-        return self._serve(own.flatten(), own.shape[1], augment, turn)
+        return self._serve(own.flatten(), own.shape[1], augment, turn, is_training=True)
 
     def in_order(self, rows: Indices, batch_size: int) -> Iterator[Batch]:
-        return self._serve(rows, batch_size, ())
+        """As `predict` prepares them."""
+        return self._serve(rows, batch_size, (), None, is_training=False)
 
     def _serve(
-        self, rows: Indices, batch_size: int, augment: Collection[str], turn: int | None = None
+        self,
+        rows: Indices,
+        batch_size: int,
+        augment: Collection[str],
+        turn: int | None,
+        *,
+        is_training: bool,
     ) -> Iterator[Batch]:
         on_device = torch.from_numpy(rows).to(self.device)
         classes, size = len(self.dataset.classes), self.dataset.preprocessing.crop
@@ -72,11 +80,18 @@ class Batches:
                 pixels = torch.from_numpy(self.dataset.decoded.read(rows[part])).to(self.device)
             mirrored = None if turn is None else (on_device[part] + turn) % 2 == 1
             images = augmented(pixels, size, augment, mirrored)
-            # As lines of pixels, since torch is slow to broadcast along three channels.
-            images.permute(0, 2, 3, 1).view(-1, len(self._scale)).mul_(self._scale).add_(
-                self._shift
-            )
+            self._normalise(images.permute(0, 2, 3, 1), is_training)
             yield mixed(images, self._labels[on_device[part]], classes, augment)
+
+    def _normalise(self, pictures: Tensor, is_training: bool) -> None:
+        steps = self.dataset.preprocessing
+        if steps.usual is not None and not is_training:
+            pictures.copy_(255 * steps.usual.tamed(pictures / 255))
+        if steps.standardize == "image":
+            pictures.copy_(standardized(pictures / 255))
+        else:
+            # As lines of pixels, since torch is slow to broadcast along three channels.
+            pictures.view(-1, len(self._scale)).mul_(self._scale).add_(self._shift)
 
     def _fits_on_gpu(self) -> bool:
         if self.device.type != "cuda":

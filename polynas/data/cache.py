@@ -15,16 +15,17 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from polynas.data.decoding import decode_all, lost_sound, measure_value_range, read_checked
+from polynas.data.decoding import decode_all, measure_value_range, read_checked
 from polynas.data.preprocessing import Decoding
 from polynas.data.source import Indices, Pixels, Source
+from polynas.data.taming import Usual, traits_of
 from polynas.errors import InputError, RunError
 from polynas.files import atomically, cache_root, make_folder, remove
 from polynas.seals import is_intact, sealed, sha256_of
 
 Progress = Callable[[int, int], None]  # samples decoded, and their total
 
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
 
 _log = logging.getLogger(__name__)
 
@@ -73,7 +74,7 @@ class Decoded:
         if self._file.readinto(target.data) != target.nbytes:
             return False
         if not self._checked[row]:
-            self._checked[row] = zlib.crc32(target.data) == self._checksums[row]
+            self._checked[row] = zlib.crc32(target.data) == self.checksums[row]
         return bool(self._checked[row])
 
     def _recover(self, row: int, target: Pixels) -> None:
@@ -101,16 +102,16 @@ class Decoded:
         self.splits: dict[str, Indices] = {k: np.arange(*v) for k, v in index["splits"].items()}
         self.mean: tuple[float, ...] = tuple(index["mean"])
         self.std: tuple[float, ...] = tuple(index["std"])
+        self.usual = Usual.parse(index["usual"])
         self.digest: str = index["digest"]
         self.decoding = Decoding.parse(index["decoding"])
-        self.warnings: list[str] = index["warnings"]
         table = np.frombuffer(columns, "<i8").reshape(4, -1).astype(np.int64)
         self.labels: Indices = table[0]
         self.originals: Indices = table[1]
         """For each row, the first with the same pixels."""
         self.groups: Indices = table[2]
         """For each row, the first of its group."""
-        self._checksums, self._checked = table[3], np.zeros(table.shape[1], bool)
+        self.checksums, self._checked = table[3], np.zeros(table.shape[1], bool)
         return True
 
     def _mend(self, progress: Progress | None) -> None:
@@ -155,7 +156,7 @@ def _write_entry(folder: Path, order: Order, progress: Progress | None) -> None:
         decoding = decoding.changed(value_range=measure_value_range(order.source))
     digest, histograms = hashlib.sha256(labels.tobytes()), np.zeros((order.channels, 256))
     hashes, checksums = np.empty(len(labels), "S12"), np.empty(len(labels), np.int64)
-    done = 0
+    done, traits = 0, []
     with (folder / "pixels.bin").open("wb") as file:
         for split, chunk in decode_all(splits, decoding, order.channels):
             file.write(chunk.data)
@@ -166,6 +167,7 @@ def _write_entry(folder: Path, order: Order, progress: Progress | None) -> None:
             if split == "train":
                 planes = chunk.reshape(-1, order.channels).T
                 histograms += [np.bincount(plane, minlength=256) for plane in planes]
+                traits.append(traits_of(chunk.astype(np.float32) / 255))
             done += len(chunk)
             if progress is not None:
                 progress(done, len(labels))
@@ -182,9 +184,11 @@ def _write_entry(folder: Path, order: Order, progress: Progress | None) -> None:
         "splits": {split: ends[place : place + 2] for place, split in enumerate(splits)},
         "mean": mean.round(6).tolist(),
         "std": std.round(6).tolist(),
+        "usual": Usual.among(
+            np.concatenate(traits), np.asarray(splits["train"].labels)
+        ).model_dump(),
         "digest": digest.hexdigest()[:16],
         "decoding": decoding.to_tree(),
-        "warnings": lost_sound(order.source, decoding.sample_rate),
         "rows": hashlib.sha256(columns).hexdigest(),
     }
     (folder / "rows.bin").write_bytes(columns)

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from polynas.config.datasets import ValueRange
+from polynas.config.datasets import DEFAULT_SAMPLE_RATE, ValueRange
 from polynas.cores import usable_cores
 from polynas.data.audio import rate_needed
 from polynas.data.depth import shared_range
@@ -63,17 +63,11 @@ def measure_value_range(source: Source) -> ValueRange | None:
     return shared_range(extents) if extents else None
 
 
-def lost_sound(source: Source, rate: int) -> list[str]:
-    """A warning, if `rate` filters out what the recordings are about."""
-    examples = source.examples(_RECORDINGS_TO_LISTEN_TO) if source.medium == "audio" else ()
-    rates = of_each_readable(lambda file: rate_needed(file, rate), examples)
-    if 10 * len(rates) <= len(examples):
-        return []
-    return [
-        f"In {len(rates)} of {len(examples)} sampled recordings, most of the sound lies above "
-        f"{rate / 2000:g} kHz, and is filtered out. Keep it with "
-        f"--set data.sample_rate={max(rates)}."
-    ]
+def sample_rate_for(source: Source) -> int | None:
+    """A higher rate, if the usual one would filter out what the recordings are about."""
+    examples = source.examples(_RECORDINGS_TO_LISTEN_TO)
+    rates = of_each_readable(lambda file: rate_needed(file, DEFAULT_SAMPLE_RATE), examples)
+    return max(rates) if 10 * len(rates) > len(examples) else None
 
 
 def decode_all(
@@ -84,7 +78,7 @@ def decode_all(
 
     def decode_one(item: Item | Pixels) -> Pixels:
         if isinstance(item, np.ndarray):
-            return fit_array(item, channels, decoding.resize)
+            return fit_array(item, channels, decoding.resize, decoding.fit)
         try:
             return decoding.square(file_of(item), channels)
         except InputError as error:

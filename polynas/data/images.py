@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
-from polynas.config.datasets import ValueRange
+from polynas.config.datasets import Fit, ValueRange
 from polynas.data.depth import eight_bit, extent, usual_range
 from polynas.data.source import File, Pixels
 from polynas.errors import InputError
@@ -42,7 +42,7 @@ _ROWS_AT_A_TIME = 256
 
 
 def read_image(
-    file: File, channels: int, size: int, value_range: ValueRange | None = None
+    file: File, channels: int, size: int, value_range: ValueRange | None = None, fit: Fit = "whole"
 ) -> Pixels:
     """`value_range` is for files of more than 8 bits."""
     with _opened(file) as stream:
@@ -51,7 +51,7 @@ def read_image(
         if not isinstance(image, Image.Image):
             image = _from_values(image, value_range)
         image = _opaque(image, "L" if channels == 1 else "RGB")
-    return _square(image if turn is None else image.transpose(turn), size)
+    return _square(image if turn is None else image.transpose(turn), size, fit)
 
 
 def deep_extent(file: File) -> ValueRange | None:
@@ -63,11 +63,11 @@ def deep_extent(file: File) -> ValueRange | None:
     return None if isinstance(values, Image.Image) else extent(_colours_of(values))
 
 
-def fit_array(pixels: Pixels, channels: int, size: int) -> Pixels:
+def fit_array(pixels: Pixels, channels: int, size: int, fit: Fit) -> Pixels:
     if pixels.shape == (size, size, channels):
         return pixels
     image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-    return _square(_opaque(image, "L" if channels == 1 else "RGB"), size)
+    return _square(_opaque(image, "L" if channels == 1 else "RGB"), size, fit)
 
 
 def width_and_height(file: File) -> tuple[int, int]:
@@ -215,7 +215,8 @@ def _opaque(image: Image.Image, mode: str) -> Image.Image:
     return flat
 
 
-def _square(image: Image.Image, size: int) -> Pixels:
+def _square(image: Image.Image, size: int, fit: Fit) -> Pixels:
     if image.size != (size, size):
-        image = ImageOps.fit(image, (size, size), Image.Resampling.BICUBIC)
+        scale = ImageOps.fit if fit == "crop" else Image.Image.resize
+        image = scale(image, (size, size), Image.Resampling.BICUBIC)
     return np.asarray(image).reshape(size, size, -1)

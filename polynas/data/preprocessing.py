@@ -7,11 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from polynas.config.datasets import DEFAULT_SAMPLE_RATE, LARGEST_IMAGE_SIZE, Medium, SampleRate
+from polynas.config.datasets import (
+    DEFAULT_SAMPLE_RATE,
+    LARGEST_IMAGE_SIZE,
+    Fit,
+    Medium,
+    SampleRate,
+    Standardize,
+)
 from polynas.config.values import Count, Real, Section
 from polynas.data.audio import read_audio
 from polynas.data.images import read_image
 from polynas.data.source import File, Pixels
+from polynas.data.taming import Usual, standardized
 
 Side = Annotated[Count, Field(le=2 * LARGEST_IMAGE_SIZE)]
 
@@ -20,14 +28,15 @@ class Decoding(Section):
     """How a file becomes a square of 8-bit pixels."""
 
     medium: Medium
-    resize: Side  # of the shorter side
+    resize: Side
+    fit: Fit = "crop"
     value_range: tuple[Real, Real] | None = None  # black and white, for more than 8 bits
     sample_rate: SampleRate = DEFAULT_SAMPLE_RATE
 
     def square(self, file: File, channels: int) -> Pixels:
         if self.medium == "audio":
             return read_audio(file, self.resize, self.sample_rate)
-        return read_image(file, channels, self.resize, self.value_range)
+        return read_image(file, channels, self.resize, self.value_range, self.fit)
 
     def to_tree(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)
@@ -37,6 +46,8 @@ class Preprocessing(Decoding):
     crop: Side  # of the centre
     mean: tuple[Real, ...]  # of each channel, with pixels from 0 to 1
     std: tuple[Real, ...]
+    standardize: Standardize = "dataset"
+    usual: Usual | None = None
 
     def gives(self, shape: tuple[int, int, int]) -> bool:
         is_sound = len(self.mean) == len(self.std) and all(self.std) and self.crop <= self.resize
@@ -48,7 +59,12 @@ class Preprocessing(Decoding):
         return self.normalised(self.pixels(file))
 
     def normalised(self, pixels: Pixels) -> NDArray[np.float64]:
-        return np.transpose((pixels / 255 - np.array(self.mean)) / np.array(self.std), (2, 0, 1))
+        pictures = pixels[None] / 255
+        if self.usual is not None:
+            pictures = self.usual.tamed(pictures)
+        if self.standardize == "image":
+            return np.transpose(standardized(pictures)[0], (2, 0, 1))
+        return np.transpose((pictures[0] - np.array(self.mean)) / np.array(self.std), (2, 0, 1))
 
     def pixels(self, file: File) -> Pixels:
         """What the network sees, as rows × columns × channels."""

@@ -55,11 +55,14 @@ class Source:
     read: Callable[[], dict[str, Samples]]  # "train", and "val" and "test" where they exist
     name: str | None = None  # of the data set, if the layout gives it away
     medium: Medium = "image"
-    shape: tuple[int, int] | None = None  # channels and shorter side, if all samples share them
+    shape: tuple[int, int, int] | None = (
+        None  # channels, height and width, if all samples share them
+    )
     listing: str = ""  # a digest of which file has which label, group and split
     items: Sequence[Item] = ()  # of all splits, unless the samples are arrays
     layout: str = "arrays"  # in words
     remarks: Sequence[str] = ()  # what was left out, and what may have been misread
+    group_columns: Sequence[str] = ()  # unused ones, which say what samples belong together
 
     @classmethod
     def of_files(

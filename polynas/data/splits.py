@@ -35,6 +35,11 @@ class Rows(NamedTuple):
         keys = self.originals[ordered] * (self.labels.max() + 1) + self.labels[ordered]
         return rows[np.isin(rows, ordered[np.unique(keys, return_index=True)[1]])]
 
+    def unseen(self, rows: Indices, seen: Indices) -> Indices:
+        """Those that share neither their pixels nor their group with one of `seen`."""
+        is_copy = np.isin(self.originals[rows], self.originals[seen])
+        return rows[~(is_copy | np.isin(self.groups[rows], self.groups[seen]))]
+
     def bundles(self, rows: Indices) -> Indices:
         """A number for every row, shared by those of `rows` that must stay together."""
         from scipy.sparse import coo_array
@@ -45,6 +50,30 @@ class Rows(NamedTuple):
         ends = np.r_[rows, copied], np.r_[self.groups[rows], self.originals[copied]]
         links = coo_array((np.ones(len(ends[0])), ends), shape=(len(self.labels),) * 2)
         return np.asarray(connected_components(links, directed=False)[1])
+
+
+def without_leaks(given: dict[str, Indices], known: Rows) -> dict[str, Indices]:
+    """Each split less what an earlier one gives away. One with nothing left joins the training."""
+    kept, seen = {"train": given["train"]}, given["train"]
+    for split in (each for each in ("val", "test") if each in given):
+        kept[split], seen = known.unseen(given[split], seen), np.r_[seen, given[split]]
+        if not len(kept[split]):
+            added = given[split][
+                ~np.isin(known.originals[given[split]], known.originals[given["train"]])
+            ]
+            rest = {name: rows for name, rows in given.items() if name != split}
+            return without_leaks(rest | {"train": np.r_[given["train"], added]}, known)
+    return kept
+
+
+def without_copies(splits: Splits, known: Rows) -> Splits:
+    """A picture is scored once, and only if it was not learned from."""
+    train, val, test = splits
+    # Where each class is one picture, nothing else could be validated on.
+    unseen = known.unseen(val, train) if len(known.unseen(val, train)) else val
+    return Splits(
+        train, known.distinct(unseen), known.distinct(known.unseen(test, np.r_[train, val]))
+    )
 
 
 def make_splits(
@@ -88,7 +117,10 @@ def make_splits(
         return plain
     splits = divide(train, known.bundles(train))
     if not len(splits.val):
-        raise InputError("there are too few groups to keep some apart for validation.")
+        raise InputError(
+            "there are too few groups to keep some apart for validation. Add groups, or let them "
+            "part with --set data.group_column=none."
+        )
     return splits
 
 

@@ -4,12 +4,14 @@ import os
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polynas.errors import InputError, RunError
+from polynas.errors import InputError
 from polynas.files import atomically, make_folder
+from polynas.he.answers import all_answered, answer_for
 from polynas.he.compiler.maps import Floats
 from polynas.he.compiler.rotations import CONJUGATE
 from polynas.he.envelope import Envelope
@@ -81,8 +83,12 @@ class Client:
         return Envelope.of_blobs("encrypted input", self._header, blobs).to_bytes()
 
     def decrypt(self, result: bytes) -> Floats:
-        """The network's outputs, a row for each input."""
-        return without_overflow(self._outputs(result, "the result"))
+        """The network's outputs, a row for each input. It raises if any would get no class."""
+        return all_answered(self._outputs(result, "the result"), self._interface)
+
+    def classify(self, result: bytes) -> list[dict[str, Any]]:
+        """For each input its `class`, `probability` and `logits`, or else a `reason`."""
+        return [answer_for(x, self._interface) for x in self._outputs(result, "the result")]
 
     def _outputs(self, result: bytes, name: str) -> Floats:
         """With NaN for an input whose values overflowed."""
@@ -93,9 +99,3 @@ class Client:
         slots = slots.reshape(-1, port.layout.ciphertexts, port.layout.slots)
         slots[np.abs(slots).max(axis=(1, 2)) > self._interface.parameters.largest_result] = np.nan
         return np.array([port.layout.unpack(x).reshape(port.shape) * port.unit for x in slots])
-
-
-def without_overflow(outputs: Floats) -> Floats:
-    if lost := [number for number, each in enumerate(outputs) if np.isnan(each).any()]:
-        raise RunError(f"the outputs for inputs {lost} outgrew the compiled range.")
-    return outputs

@@ -46,6 +46,7 @@ def compile_with(
     *,
     preprocessing: dict[str, Any] | None = None,
     class_names: tuple[str, ...] | None = None,
+    logit_limit: float | None = None,
     backend: BackendName = "fast",
     merge: bool = True,
     parameters: Parameters | None = None,
@@ -84,6 +85,7 @@ def compile_with(
         output=Port(output_shape[output_shape[:1] == (1,) :], plan.layouts[last], units[last]),
         preprocessing=preprocessing,
         class_names=class_names,
+        logit_limit=logit_limit,
     )
     return Program(plan, interface)
 

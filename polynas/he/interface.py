@@ -15,7 +15,7 @@ from polynas.he.envelope import read_bytes
 
 CLIENT_FILE = "client.json"
 
-_FORMAT_VERSIONS = {"seal": 1, "fast": 2}  # by back end, so that release 1 can read what it can run
+_FORMAT_VERSION = 3  # an earlier release would leave out its guard, and crop
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,9 @@ class Interface:
     rotations: tuple[int, ...]
     input: Port
     output: Port
-    preprocessing: dict[str, Any] | None = None  # only a bundle has these two
+    preprocessing: dict[str, Any] | None = None  # only a bundle has these three
     class_names: tuple[str, ...] | None = None
+    logit_limit: float | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -48,15 +49,17 @@ class Interface:
         return hashlib.sha256(text.encode()).hexdigest()
 
     def to_json(self) -> str:
-        version = _FORMAT_VERSIONS[self.parameters.backend]
-        label = {"format_version": version, "fingerprint": self.fingerprint}
+        label = {"format_version": _FORMAT_VERSION, "fingerprint": self.fingerprint}
         return json.dumps(label | self._to_tree(), indent=2) + "\n"
 
     def save(self, folder: Path) -> None:
         write_text(folder / CLIENT_FILE, self.to_json())
 
     def _to_tree(self) -> dict[str, Any]:
-        return dataclasses.asdict(self) | {"parameters": self.parameters.to_tree()}
+        tree = dataclasses.asdict(self) | {"parameters": self.parameters.to_tree()}
+        if self.logit_limit is None:
+            del tree["logit_limit"]  # so that the keys for formats 1 and 2 keep their fingerprint
+        return tree
 
     @classmethod
     def read(cls, path: Path) -> "Interface":
@@ -68,7 +71,7 @@ class Interface:
     def from_json(cls, data: bytes, name: str) -> "Interface":
         try:
             tree = json.loads(data)
-            require_known_version(tree["format_version"], max(_FORMAT_VERSIONS.values()), name)
+            require_known_version(tree["format_version"], _FORMAT_VERSION, name)
             names = tree["class_names"]
             interface = cls(
                 tree["program_sha256"],
@@ -78,6 +81,7 @@ class Interface:
                 Port.from_tree(tree["output"]),
                 tree["preprocessing"],
                 None if names is None else tuple(names),
+                tree.get("logit_limit"),
             )
             if interface.fingerprint == tree["fingerprint"]:
                 return interface

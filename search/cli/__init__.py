@@ -10,7 +10,7 @@ from polynas.cores import share_the_machine
 from polynas.errors import InputError, RunError
 from search.background import abandon_at_exit
 from search.cli.searches import app
-from search.output.text import printable
+from search.output.text import printable, without_password
 
 _INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Python's 700 makes importing torch a fifth slower
@@ -41,5 +41,5 @@ def main(only: str | None = None) -> None:
 
 
 def _fail(error: Exception, code: int) -> None:
-    print(f"Error: {printable(str(error))}", file=sys.stderr)
+    print(f"Error: {printable(without_password(str(error)))}", file=sys.stderr)
     sys.exit(code)

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from polynas.errors import InputError
-from search.cli.options import AsJson, Bundle, TrustBuilder
+from search.cli.options import AsJson, Bundle, Token, TrustBuilder
 
 app = typer.Typer(no_args_is_help=True, help="Run a model on encrypted inputs.")
 
@@ -29,9 +29,6 @@ Memory = Annotated[
     Option(
         metavar="SIZE", help="Such as 4GiB. With less it is slower. Default: most that is free."
     ),
-]
-Token = Annotated[
-    str | None, Option(envvar="POLYNAS_TOKEN", help="A secret that the server and clients share.")
 ]
 
 

@@ -1,5 +1,6 @@
 """The commands for one model. Each imports what it needs when it runs."""
 
+import functools
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from search.cli.options import (
     Data,
     Mlflow,
     Model,
+    Token,
     TrustBuilder,
 )
 from search.commands import ExportFormat, Split
@@ -57,7 +59,8 @@ def train(
     from polynas.api import open_model
     from search.commands.train import train_model
 
-    opened = open_model(
+    opening = functools.partial(
+        open_model,
         model,
         data,
         assignments or (),
@@ -68,7 +71,7 @@ def train(
     source = Path(model).expanduser()
     # The ending keeps it out of the run folder of a search with the same name.
     out = out or Path("runs", f"{source.resolve().stem}-trained")
-    train_model(opened, out.expanduser(), source if fine_tune else None)
+    train_model(opening, out.expanduser(), source if fine_tune else None)
 
 
 @app.command()
@@ -144,12 +147,13 @@ def serve(
     bundle: Bundle,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    token: Token = None,
     trust_builder: TrustBuilder = False,
 ) -> None:
     """Classify files that are sent to POST /predict."""
     from search.commands.serve import serve_bundle
 
-    serve_bundle(bundle.expanduser(), host, port, trust_builder=trust_builder)
+    serve_bundle(bundle.expanduser(), host, port, token=token, trust_builder=trust_builder)
 
 
 @app.command()

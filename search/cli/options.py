@@ -49,6 +49,13 @@ Address = Annotated[
 Mlflow = Annotated[
     str | None, Option(metavar="URI", help="Where to track. Default: sqlite:///mlflow.db.")
 ]
+Token = Annotated[
+    str | None,
+    Option(
+        envvar="POLYNAS_TOKEN",
+        help="A secret that a server and its clients share. A server beyond loopback makes one.",
+    ),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 TrustBuilder = Annotated[
     bool, Option("--trust-builder", help="Let a bundle import the builder or block that it names.")

@@ -8,7 +8,7 @@ from polynas.config.baselines import baseline_names, find_baseline
 from polynas.config.datasets import Task
 from polynas.config.document import Document
 from polynas.config.resolve import apply_flags, requested_data, resolve
-from polynas.data.dataset import identify
+from polynas.data.identification import identify
 from polynas.errors import CombinationError
 from polynas.metrics import costs_of
 from search.output.terminal import Terminal, make_table

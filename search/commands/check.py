@@ -12,6 +12,7 @@ from search.output.terminal import Terminal, make_table
 from search.output.text import compact, counted, duration, size_in_bytes
 from search.space.dimensions import distinct_dimensions
 from search.space.space import Space
+from search.space.suiting import suited
 from search.space.survey import Survey, require_feasible, survey
 
 _REASONS_SHOWN = 5
@@ -39,8 +40,10 @@ def check_space(
 def _estimate(surveyed: Survey, gpus: int | None, terminal: Terminal) -> dict[str, object]:
     from search.commands.estimate import estimate
 
-    space = surveyed.space
-    dataset = decode_showing_progress(space.task, terminal)
+    dataset = decode_showing_progress(surveyed.space.task, terminal)
+    space, dataset, choices = suited(surveyed.space, dataset)
+    for line in choices:
+        terminal.say(line)
     with terminal.status("Timing a few steps"):
         found = estimate(space, surveyed.feasible or [require_feasible(space)], dataset, gpus)
     places = counted(found.workers, "core" if found.gpu_hours is None else "GPU")

@@ -14,8 +14,9 @@ from polynas.config.resolve import apply_flags, requested_data
 from polynas.config.values import require_known_keys
 from polynas.data.audio import read_mono
 from polynas.data.cautions import cautions
-from polynas.data.dataset import Dataset, identify
+from polynas.data.dataset import Dataset
 from polynas.data.decoding import of_each_readable
+from polynas.data.identification import identify
 from polynas.data.images import width_and_height
 from polynas.data.splits import first_of_each_class
 from polynas.errors import ConfigError, InputError

@@ -24,7 +24,7 @@ _LAYOUTS = {
 
 
 def describe_model(name: str, opened: OpenedModel, *, as_json: bool) -> None:
-    config, task, costs, baseline, bundle = opened
+    config, task, costs, baseline, bundle, _ = opened
     network = build_weightless(config.model, task.input_shape, task.facts.classes)
     layers = costs_by_layer(network, task.input_shape)
     graph = trace(network, task.input_shape, dict(network.named_modules()))

@@ -11,6 +11,7 @@ import numpy as np
 from polynas.api import open_bundle, task_for
 from polynas.bundle import Bundle
 from polynas.data.cautions import leaks
+from polynas.data.copies import not_among
 from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
 from polynas.errors import InputError
@@ -53,6 +54,10 @@ def evaluate_bundle(
         terminal.warn(seen)
     if not len(rows := _rows_of(dataset, split)):
         raise InputError(f"{task.label} has too few samples for a {split} split. Choose a --split.")
+    if split != "train" and not (
+        is_its_own or dataset.scores_copies or dataset.decoded.digest == bundle.data_digest
+    ):
+        rows = _without_training_copies(bundle, dataset, rows, terminal)
     for line in (*dataset.source.remarks, *(leaks(dataset) if split != "all" else ())):
         terminal.warn(line)
     with progress_bar(terminal, "Evaluating", logs=False) as show:
@@ -79,7 +84,7 @@ def _unseen_split(bundle: Bundle, dataset: Dataset, *, is_its_own: bool) -> Spli
 
 def _why_seen(bundle: Bundle, dataset: Dataset, split: Split, *, is_its_own: bool) -> str | None:
     """Why a split that passes for unseen may hold samples that the model learned from."""
-    given, is_same = dataset.decoded.splits, dataset.decoded.digest == bundle.data_digest
+    given, is_same = dataset.given, dataset.decoded.digest == bundle.data_digest
     is_given = "test" in given and split in given if split == "val" else len(given) > 1
     if split in ("train", "all") or not (is_its_own or is_same):
         return None
@@ -98,10 +103,39 @@ def _why_seen(bundle: Bundle, dataset: Dataset, split: Split, *, is_its_own: boo
 
 def _rows_of(dataset: Dataset, split: Split) -> Indices:
     if split == "all":
-        return np.arange(len(dataset.decoded.labels))
-    if split == "test" and "test" in dataset.decoded.splits:
-        return dataset.decoded.splits["test"]  # however small its training folder is
-    return dataset.splits._asdict()[split]  # type: ignore[no-any-return]
+        rows = np.arange(len(dataset.decoded.labels))
+    elif split == "test" and "test" in dataset.given:
+        rows = dataset.given["test"]  # however small its training folder is
+    else:
+        rows = dataset.splits._asdict()[split]
+    return rows if dataset.scores_copies else dataset.rows.distinct(rows)
+
+
+def _without_training_copies(
+    bundle: Bundle, dataset: Dataset, rows: Indices, terminal: Terminal
+) -> Indices:
+    """A bundle holds no trace of its training samples, so this needs them where they were."""
+    if (place := bundle.config.data.path) is None:
+        return rows
+    try:
+        own = decode_showing_progress(task_for(bundle, None), terminal)
+    except InputError:
+        terminal.warn(f"{place} cannot be read, so copies of its training files are not found.")
+        return rows
+    is_same = own.decoded.digest == bundle.data_digest
+    held_out = own.splits.test if is_same else own.given.get("test", own.given.get("val", rows[:0]))
+    everything = np.arange(len(own.decoded.labels))
+    seen = own.rows.unseen(everything, held_out)
+    if not len(kept := not_among(dataset.decoded, rows, own.decoded, seen)):
+        raise InputError(
+            f"every sample is a copy of one in {place} that this model learned from. "
+            "To score them even so, --set data.score_copies=true."
+        )
+    if copies := len(rows) - len(kept):
+        terminal.warn(
+            f"Left out, as copies of what this model learned from: {counted(copies, 'sample')}."
+        )
+    return kept
 
 
 def _class_rows(found: Evaluation) -> list[dict[str, Any]]:
@@ -121,8 +155,7 @@ def _class_rows(found: Evaluation) -> list[dict[str, Any]]:
 
 
 def _guess(found: Evaluation, quality: str) -> Guess:
-    samples = found.answers.samples
-    return Guess.on(samples.tolist(), int(samples.argmax()), quality)
+    return Guess.on(found.answers.samples.tolist(), quality)
 
 
 def _confusion_lines(found: Evaluation) -> Iterator[str]:
@@ -141,7 +174,7 @@ def _print_json(found: Evaluation, split: Split) -> None:
         **{name: each.of(found.answers) for name, each in QUALITIES.items()},
         "intervals": {name: found.interval(name) for name in QUALITIES},
         "guessing": {name: _guess(found, name).score for name in QUALITIES},
-        "overflows": found.overflows,
+        "overflows": found.unanswered,
         "per_class": _class_rows(found),
         "class_names": list(found.classes),
     }
@@ -152,8 +185,9 @@ def _print_json(found: Evaluation, split: Split) -> None:
 
 
 def _show(found: Evaluation, terminal: Terminal, *, has_files: bool) -> None:
-    if found.overflows:
-        terminal.warn(f"The logits of {counted(found.overflows, 'sample')} overflowed: all wrong.")
+    if found.unanswered:
+        how_many = counted(found.unanswered, "sample")
+        terminal.warn(f"Unlike the training data, so with no class, and counted wrong: {how_many}.")
     figures = [
         (
             each.label,

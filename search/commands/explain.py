@@ -1,7 +1,6 @@
 """`polynas explain`."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from polynas.api import open_bundle
 from polynas.files import make_folder
 from polynas.gradcam import explain
 from polynas.inference import label_of
+from polynas.refusal import reason_to_refuse
 from search.commands.inputs import Inputs
 from search.output.pictures import explanation_figure, save
 from search.output.terminal import Terminal
@@ -32,8 +32,8 @@ def explain_files(
     for file, pixels in inputs:
         image = torch.from_numpy(bundle.preprocessing.normalised(pixels)).float()
         found = explain(network, image, label, layer)
-        if not math.isfinite(found.probability):
-            terminal.warn(f"{file}: the logits overflowed, so there is nothing to explain.")
+        if reason := reason_to_refuse(found.logits, bundle.logit_limit):
+            terminal.warn(f"{file} has no class to explain. It is {reason}.")
             continue
         answer = f"{bundle.classes[found.label]} {percent(found.probability)}"
         make_folder(out)

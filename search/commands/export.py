@@ -36,8 +36,10 @@ def export_model(
     if description is not None:
         _require_free(description, is_file=True)
     terminal = Terminal()
-    folder = _bundle_in(source, rule, search_weights, terminal)
+    folder, lines = _bundle_in(source, rule, search_weights, terminal)
     bundle, network = open_bundle(folder, trust_builder=trust_builder)
+    for line in lines:  # only now are its figures known to hold
+        terminal.say(line)
     make_folder(out.parent)
     if register is not None:
         from search.tracking import model as mlflow_model
@@ -77,11 +79,14 @@ def _writer(kind: ExportFormat) -> export.Writer:
     return {"bundle": export.write_bundle, "pt2": export.write_pt2, "onnx": export.write_onnx}[kind]
 
 
-def _bundle_in(source: Path, rule: Rule, search_weights: bool, terminal: Terminal) -> Path:
+def _bundle_in(
+    source: Path, rule: Rule, search_weights: bool, terminal: Terminal
+) -> tuple[Path, list[str]]:
+    """And the lines that announce it."""
     if is_bundle(source):
         if rule != Rule():
             raise InputError(f"{source} is one model. To choose among many, give its run folder.")
-        return source
+        return source, []
     # A bundle can be exported where Optuna is absent.
     from search.study.folder import RunFolder
     from search.study.selection import choose
@@ -90,27 +95,21 @@ def _bundle_in(source: Path, rule: Rule, search_weights: bool, terminal: Termina
     folder = RunFolder.at(source)
     if not folder.holds_a_search:
         raise InputError(f"{source} is neither a bundle nor a run folder.")
-    record, bundle, training, first, lost = choose(
+    record, bundle, training, remarks = choose(
         folder, read_run(folder), rule, search_weights=search_weights
     )
-    for each in lost:
-        terminal.warn(f"{short_path(each)} is missing or damaged, so it is passed over.")
-    if first is not record:
-        terminal.warn(
-            f"Trial {first.number} fits better, but has no weights. See --trial {first.number}."
-        )
+    for line in remarks:
+        terminal.warn(line)
     costs, train = record.candidate.costs, training.candidate.config.train
     label = QUALITIES[record.lead.removeprefix("val_")].label
-    terminal.say(
+    trial = (
         f"Trial {record.number}: {record.candidate.title}; "
         f"{percent(record.score, record.spread)} validation {label}, "
         f"{compact(costs.params)} params, {compact(costs.flops)} flops"
     )
-    epochs = counted(train.epochs, "epoch")
-    if not training.tested:
-        seed = f" with seed {train.seed}" if record.seeds else ""
-        terminal.say(f"Weights: from the search, after {epochs}{seed}")
+    epochs, seed = counted(train.epochs, "epoch"), f" with seed {train.seed}"
+    if training.tested:
+        origin = f"finalize, after {epochs}{seed}; {percent(training.test_score)} test {label}"
     else:
-        tested = f"{percent(training.test_score)} test {label}"
-        terminal.say(f"Weights: from finalize, after {epochs} with seed {train.seed}; {tested}")
-    return bundle
+        origin = f"the search, after {epochs}{seed if record.seeds else ''}"
+    return bundle, [trial, f"Weights: from {origin}"]

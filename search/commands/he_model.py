@@ -114,7 +114,7 @@ def _open(
 ) -> tuple[Bundle, nn.Module, Dataset]:
     bundle, network = open_bundle(folder, trust_builder=trust_builder)
     require_encryptable(network, bundle.input_shape)
-    dataset = load_showing_progress(task_for(bundle, data), terminal, warns=False)
+    dataset = load_showing_progress(task_for(bundle, data), terminal)
     return bundle, network, dataclasses.replace(dataset, preprocessing=bundle.preprocessing)
 
 
@@ -123,9 +123,13 @@ def _compile(bundle: Bundle, network: nn.Module, dataset: Dataset, backend: Back
     examples = _inputs(
         dataset, rows, max(1, _VALUES_FOR_RANGES // int(np.prod(bundle.input_shape)))
     )
-    preprocessing = bundle.preprocessing.to_tree()
     return compile_with(
-        network, examples, preprocessing=preprocessing, class_names=bundle.classes, backend=backend
+        network,
+        examples,
+        preprocessing=bundle.preprocessing.to_tree(),
+        class_names=bundle.classes,
+        logit_limit=bundle.logit_limit,
+        backend=backend,
     )
 
 

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from polynas.errors import InputError, RunError
 from polynas.files import make_folder, write_bytes
+from polynas.he.answers import answer_for
 from polynas.he.client import PUBLIC_FOLDER, Client
-from polynas.he.compiler.maps import Floats
 from polynas.he.envelope import Envelope, Kind, read_bytes
 from polynas.he.inputs import batch_of
+from polynas.he.interface import Interface
 from polynas.he.program import Program
 from polynas.he.server import Server
 from polynas.he.service.remote import Remote
@@ -62,8 +61,8 @@ def run_file(
 def decrypt_file(ciphertexts: Path, keys: Path, *, as_json: bool) -> None:
     client = Client(keys)
     outputs = client._outputs(read_bytes(ciphertexts), str(ciphertexts))
-    names = client._interface.class_names
-    _show([_prediction(number, x.ravel(), names) for number, x in enumerate(outputs)], as_json)
+    found = [{"input": n, **answer_for(x, client._interface)} for n, x in enumerate(outputs)]
+    _show(found, client._interface, as_json)
 
 
 def predict_files(
@@ -78,46 +77,36 @@ def predict_files(
     try:
         with progress_bar(terminal, "Asking the server") as show:
             for number, (file, each) in enumerate(inputs):
-                logits = remote._ask(each).ravel()
-                found.append({"file": str(file), **_prediction(number, logits, remote.class_names)})
+                [answer] = remote.classify(each[None])
+                found.append({"file": str(file), "input": number, **answer})
                 show(len(found) / len(inputs))
     finally:
         if found:  # also if the server was lost on the way
-            _show(found, as_json)
+            _show(found, remote._interface, as_json)
 
 
-def _show(found: list[dict[str, Any]], as_json: bool) -> None:
+def _show(found: list[dict[str, Any]], interface: Interface, as_json: bool) -> None:
+    lost = sum(each["class"] is None for each in found)
     if as_json:
         print(json.dumps(found, indent=2))
     else:
+        columns = ("input", "class", "probability", "reason")[: 4 if lost else 3]
         rows = [
             (
                 str(x.get("file", x["input"])),
-                x["class"] if x["logits"] else "(overflowed)",
+                x["class"] or "(none)",
                 percent(x["probability"]),
-            )
+                x["reason"] or "",
+            )[: len(columns)]
             for x in found
         ]
-        Terminal().print(
-            make_table(("input", "class", "probability"), rows, text=("input", "class"))
-        )
-    if lost := sum(each["logits"] is None for each in found):
+        Terminal().print(make_table(columns, rows, text=("input", "class", "reason")))
+    # With a limit, the plain model would have given these no class either.
+    if lost and interface.logit_limit is None:
         raise RunError(
             f"{counted(lost, 'input')} outgrew the compiled range and decrypted to noise. "
             "An array must be normalised already. Otherwise, compile with data more like them."
         )
-
-
-def _prediction(number: int, logits: Floats, names: Sequence[str] | None) -> dict[str, Any]:
-    if np.isnan(logits).any():
-        return {"input": number, "class": None, "probability": None, "logits": None}
-    best = int(logits.argmax())
-    return {
-        "input": number,
-        "class": names[best] if names else str(best),
-        "probability": float(1 / np.exp(logits - logits[best]).sum()),
-        "logits": logits.tolist(),
-    }
 
 
 def _require_replaceable(out: Path, kind: Kind) -> None:

@@ -7,8 +7,13 @@ from polynas.he.host import Host
 from polynas.he.memory import default_memory_limit
 from polynas.he.program import Program
 from polynas.he.service.app import UPLOADS, make_app
-from polynas.he.service.remote import require_plain
-from search.commands.listening import guard_loopback, listen, serve_until_interrupted, url_of
+from search.commands.listening import (
+    guard_loopback,
+    listen,
+    serve_until_interrupted,
+    token_for,
+    url_of,
+)
 from search.output.terminal import Terminal
 from search.output.text import command, counted, size_in_bytes
 
@@ -27,7 +32,6 @@ def serve(
     queue: int,
     workers: int | None,
 ) -> None:
-    require_plain(token)
     terminal, host = Terminal(), Host(Program.load(model))
     memory = default_memory_limit() if memory is None else memory
     fitting = int(_SHARE_FOR_KEYS * memory / host.keys_bytes)
@@ -38,6 +42,7 @@ def serve(
             f"the limit is {size_in_bytes(memory)}. Lower --clients, or raise --memory."
         )
     with listen(address, port) as listener:
+        token = token_for(listener, token, terminal)
         bodies = 2 * (UPLOADS * host.largest_key_file + queue * host.largest_input_file)
         with terminal.status("Encoding the weights"):
             kept = host.prepare(memory - clients * host.keys_bytes - bodies, workers)
@@ -46,8 +51,8 @@ def serve(
             f"Within {size_in_bytes(memory)}: keys for {counted(clients, 'client')} at "
             f"{size_in_bytes(host.keys_bytes)} each, and {kept:.0%} of the weights kept encoded."
         )
-        if not token and not guard_loopback(app, address, listener):
-            terminal.warn("Anyone who can reach this address can use the model. Set POLYNAS_TOKEN.")
+        if not token:
+            guard_loopback(app, address, listener)
         url = url_of(address, listener)
         terminal.say(f"Serving at {url} until Ctrl-C. A client runs:")
         words = ("polynas", "he", "predict", "FILE", "--server", url, "--keys", "keys")

@@ -1,6 +1,7 @@
 """The socket of a command that serves, which is opened before any slow work, and its server."""
 
 import ipaddress
+import secrets
 import socket
 
 import uvicorn
@@ -8,6 +9,8 @@ from fastapi import FastAPI
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from polynas.errors import InputError
+from polynas.text import require_plain
+from search.output.terminal import Terminal
 
 _CONNECTIONS = 512
 
@@ -28,12 +31,22 @@ def url_of(address: str, listener: socket.socket) -> str:
     return f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}"
 
 
-def guard_loopback(app: FastAPI, address: str, listener: socket.socket) -> bool:
-    """On loopback, answer only to its own names, or a web page could reach it through another."""
-    if is_loopback := ipaddress.ip_address(bound := listener.getsockname()[0]).is_loopback:
-        names = ["localhost", bound, address, f"[{bound}]"]
-        app.add_middleware(TrustedHostMiddleware, allowed_hosts=names)
-    return is_loopback
+def token_for(listener: socket.socket, given: str | None, terminal: Terminal) -> str | None:
+    """Beyond loopback there always is one."""
+    require_plain(given)
+    if given or ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+        return given
+    token = secrets.token_hex(16)
+    terminal.say("Other machines can reach this address, so clients need this new token:")
+    terminal.say(f"  export POLYNAS_TOKEN={token}")
+    return token
+
+
+def guard_loopback(app: FastAPI, address: str, listener: socket.socket) -> None:
+    """Answer only to loopback's own names, or a web page could reach it through another."""
+    bound = listener.getsockname()[0]
+    names = ["localhost", bound, address, f"[{bound}]"]
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=names)
 
 
 def serve_until_interrupted(app: FastAPI, listener: socket.socket) -> None:

@@ -14,6 +14,7 @@ from polynas.api import open_bundle
 from polynas.bundle import Bundle
 from polynas.errors import InputError
 from polynas.inference import BATCH_SIZE, logits_of
+from polynas.refusal import reason_to_refuse
 from search.commands.inputs import Inputs
 from search.output.spreadsheet import as_csv
 from search.output.terminal import Terminal, make_table, progress_bar
@@ -35,11 +36,13 @@ def predict_files(
     inputs, top = Inputs(paths, bundle.preprocessing), min(top, len(bundle.classes))
     places = ["", *(f"_{place}" for place in range(2, top + 1))]
     columns = ["file", *(name + place for place in places for name in ("class", "probability"))]
+    columns.append("reason")
     rows: list[dict[str, Any]] = []
     with progress_bar(Terminal(sys.stderr), "Predicting", logs=False) as show:
         for file, logits in _logits(bundle, network, inputs):
-            ranking = _ranking(logits, top, bundle.classes)
-            rows.append(dict(itertools.zip_longest(columns, [file, *ranking])))
+            reason = reason_to_refuse(logits, bundle.logit_limit)
+            ranking = () if reason else _ranking(logits, top, bundle.classes)
+            rows.append(dict(itertools.zip_longest(columns, [file, *ranking])) | {"reason": reason})
             show(len(rows) / len(inputs.files))
     if as_json:
         print(json.dumps(rows, indent=2))
@@ -58,19 +61,20 @@ def _logits(bundle: Bundle, network: nn.Module, inputs: Inputs) -> Iterator[tupl
 
 
 def _ranking(logits: Tensor, top: int, classes: Sequence[str]) -> Iterator[str | float]:
-    """A class, its probability, the next class, and so on. Nothing if the polynomial overflowed."""
-    if logits.isfinite().all():
-        for probability, label in zip(*logits.softmax(dim=0).topk(top), strict=True):
-            yield from (classes[label], round(float(probability), 6))
+    """A class, its probability, the next class, and so on."""
+    for probability, label in zip(*logits.softmax(dim=0).topk(top), strict=True):
+        yield from (classes[label], round(float(probability), 6))
 
 
 def _show_table(columns: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
     def cell(column: str, value: Any) -> str:
         if column.startswith("probability"):
             return percent(value)
-        return "(overflow)" if value is None else str(value)
+        return "(none)" if value is None and column == "class" else str(value or "")
 
-    cells = [[cell(*each) for each in row.items()] for row in rows]
+    if not any(row["reason"] for row in rows):
+        columns = columns[:-1]
+    cells = [[cell(name, row[name]) for name in columns] for row in rows]
     text = [each for each in columns if not each.startswith("probability")]
     terminal = Terminal()
     terminal.print(make_table(columns, cells, text))

@@ -1,6 +1,6 @@
 """`polynas train`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -9,15 +9,18 @@ import torch
 
 from polynas.api import OpenedModel
 from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE, Bundle
+from polynas.config.datasets import EARLIER_DEFAULTS
 from polynas.data.batches import Batches
 from polynas.data.dataset import Dataset
+from polynas.data.suiting import imbalance
 from polynas.errors import InputError, RunError
-from polynas.files import claimed, make_folder
+from polynas.files import claimed, make_folder, set_aside
 from polynas.transfer import Pretrained, pretrained_from
 from search.output.guessing import say_what_guessing_scores
-from search.output.loading import load_showing_progress
+from search.output.loading import decode_showing_progress, introduce
 from search.output.terminal import Terminal, noise_to
 from search.output.text import command, compact, duration, percent
+from workers.checkpoint import ForeignCheckpointError, UnreadableCheckpointError
 from workers.engines import require_engine
 from workers.folds import AnyTraining, start_training
 from workers.hardware import gpu_objection, is_out_of_memory, training_device
@@ -27,19 +30,42 @@ from workers.notices import notices_to
 _CHECKPOINT = "checkpoint.safetensors"
 
 
-def train_model(opened: OpenedModel, out: Path, start: Path | None) -> None:
-    """`start` is the bundle to fine-tune."""
+def train_model(opening: Callable[..., OpenedModel], out: Path, start: Path | None) -> None:
+    """`opening` is `open_model` with its arguments, and `start` is the bundle to fine-tune."""
+    try:
+        _load_and_train(opening(), out, start)
+    except ForeignCheckpointError as error:
+        # An earlier release may have begun it, and then it ends as it began.
+        earlier = {f"data.{key}": value for key, value in EARLIER_DEFAULTS.items()}
+        try:
+            _load_and_train(opening(defaults=earlier | {"train.balance": False}), out, start)
+        except InputError:
+            raise error from None
+
+
+def _load_and_train(opened: OpenedModel, out: Path, start: Path | None) -> None:
     require_engine(opened.config.train.engine)
     _require_free(out)
-    limit, heeds = opened.config.data.train_per_class, opened.config.train.balance
-    dataset = load_showing_progress(opened.task, Terminal(), limit, heeds_imbalance=heeds)
+    dataset = decode_showing_progress(opened.task, terminal := Terminal())
+    introduce(dataset, terminal, opened.config.data.train_per_class)
+    if _leaves_balance_open(opened, dataset) and (unequal := imbalance(dataset)):
+        terminal.say(f"Chosen: train.balance=true, since {unequal}.")
+        train = opened.config.train.changed(balance=True)
+        opened = opened._replace(config=replace(opened.config, train=train))
     pretrained = None if start is None else _pretrained(opened, start, dataset.classes)
     if pretrained is not None and opened.bundle is not None:
-        dataset = replace(dataset, preprocessing=opened.bundle.preprocessing)
+        known = opened.bundle.preprocessing
+        steps = dataset.preprocessing.changed(mean=known.mean, std=known.std)
+        dataset = replace(dataset, preprocessing=steps)
     make_folder(out)
     with claimed(out / WEIGHTS_FILE):
         _require_free(out)  # another command may have finished meanwhile
         _train(opened, dataset, pretrained, start, out)
+
+
+def _leaves_balance_open(opened: OpenedModel, dataset: Dataset) -> bool:
+    is_settled = opened.bundle is not None and opened.bundle.data_digest == dataset.decoded.digest
+    return not (opened.task.data.path is None or is_settled or opened.document.has("train.balance"))
 
 
 def _require_free(out: Path) -> None:
@@ -56,12 +82,8 @@ def _train(
     start: Path | None,
     out: Path,
 ) -> None:
-    config, costs, device, checkpoint = (
-        opened.config,
-        opened.costs,
-        training_device(),
-        out / _CHECKPOINT,
-    )
+    config, costs = opened.config, opened.costs
+    device, checkpoint = training_device(), out / _CHECKPOINT
     with noise_to(out / "train.log") as terminal, notices_to(terminal.warn):
         if device.type == "cpu" and torch.cuda.device_count():
             terminal.warn(f"This machine {gpu_objection()}")
@@ -77,19 +99,16 @@ def _train(
             with closing(
                 start_training(config, batches, checkpoint, pretrained=pretrained)
             ) as training:
-                if checkpoint.exists() and not training.history:
-                    raise InputError(
-                        f"{out} holds an unfinished training of another config or other data. "
-                        "Repeat its command to continue it, or choose another --out."
-                    )
                 _run_epochs(training, checkpoint, terminal)
                 bundle = training.bundle(test=True)
                 bundle.save(out, training.network)
         except DivergedError as error:
-            checkpoint.unlink(missing_ok=True)
+            set_aside(checkpoint)  # so that another rate can use this folder
             clipping = "" if config.train.clip_norm else ", or train.clip_norm=5"
             advice = f"Try a train.lr below {config.train.lr:g}{clipping}."
             raise RunError(f"training diverged: {error}. {advice}") from None
+        except UnreadableCheckpointError as error:
+            raise RunError(f"{error}. It is kept, and the same command continues it.") from None
         except KeyboardInterrupt:
             terminal.say("Interrupted. The same command continues from the last whole epoch.")
             raise

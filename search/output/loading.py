@@ -25,16 +25,20 @@ def decode_showing_progress(task: Task, terminal: Terminal) -> Dataset:
         )
 
 
-def load_showing_progress(
-    task: Task,
-    terminal: Terminal,
-    per_class: int | None = None,
-    *,
-    warns: bool = True,
-    heeds_imbalance: bool = False,
-) -> Dataset:
-    """For training, so it also says how the data is split, and what to beware of."""
-    dataset = decode_showing_progress(task, terminal)
+def load_showing_progress(task: Task, terminal: Terminal) -> Dataset:
+    """For data that has been trained on before, so it leaves out what to beware of."""
+    say_what_it_holds(dataset := decode_showing_progress(task, terminal), terminal)
+    return dataset
+
+
+def introduce(dataset: Dataset, terminal: Terminal, per_class: int | None) -> None:
+    say_what_it_holds(dataset, terminal, per_class)
+    for line in cautions(dataset):
+        terminal.warn(line)
+
+
+def say_what_it_holds(dataset: Dataset, terminal: Terminal, per_class: int | None = None) -> None:
+    task = dataset.task
     train, val, test = map(len, dataset.splits)
     limit = "" if per_class is None else f" (at most {per_class:,} a class are used)"
     known_as = f" ({task.data.name})" if task.data.path and task.data.name else ""
@@ -44,6 +48,3 @@ def load_showing_progress(
         f"{train:,} training{limit}, {val:,} validation{folds}, {test:,} test"
     )
     terminal.say(f"Classes: {first_few(dataset.classes, _NAMES_SHOWN)}")
-    for line in cautions(dataset, heeds_imbalance=heeds_imbalance) if warns else ():
-        terminal.warn(line)
-    return dataset

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from polynas.text import counted as counted
+from polynas.text import without_password as without_password
 
 
 def compact(value: float | None) -> str:
@@ -68,11 +69,6 @@ def with_baselines(others: str, count: int) -> str:
 def printable(text: str) -> str:
     """Show control characters, which a terminal would obey."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
-
-
-def without_password(text: str) -> str:
-    in_address = re.sub(r"(://[^/:@\s]*):\S*@", r"\1:***@", text)
-    return re.sub(r"(?i)([?&]password=)[^&\s]+", r"\1***", in_address)
 
 
 def short_path(path: Path) -> str:

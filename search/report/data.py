@@ -52,13 +52,13 @@ class ReportData:
 
     @property
     def validation_samples(self) -> float | None:
-        splits, validated, _ = self.sizes
+        splits, validated = self.sizes
         return effective_samples(validated, self.goals.quality) if validated else splits.get("val")
 
     @property
     def guess(self) -> Guess | None:
-        _, validated, largest = self.sizes
-        return Guess.on(validated, largest, self.goals.quality) if validated else None
+        validated = self.sizes.validated
+        return Guess.on(validated, self.goals.quality) if validated else None
 
     @functools.cached_property
     def eligible(self) -> list[Record]:

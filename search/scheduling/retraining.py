@@ -9,11 +9,10 @@ from polynas.config.recipes import chosen_keys
 from polynas.config.resolve import resolve, section
 from polynas.config.train import TrainConfig
 from polynas.config.values import require_known_keys
-from search.space.candidate import Candidate
+from search.space.candidate import SOURCE, Candidate
 from search.space.dimensions import fixed_values
 from search.space.goals import Goals
 from search.space.space import Space
-from search.study.finalized import SOURCE
 from search.study.records import Record, log_costs, numbered, pareto_front, settings_of
 
 

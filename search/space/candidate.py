@@ -10,6 +10,7 @@ from search.space.dimensions import Point
 from search.space.goals import COSTS, RUNNABLE
 
 SEED = "train.seed"
+SOURCE = "source_trial"  # the key under which a final training names its searched trial
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Candidate:
 
     @property
     def key(self) -> str:
-        return f"{self.config.identity}/{self.baseline or ''}"
+        return f"{self.config.identity}/{self.baseline or ''}{self.searched.get(SOURCE, '')}"
 
     @functools.cached_property
     def setting(self) -> str | None:

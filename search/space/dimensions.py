@@ -13,11 +13,13 @@ from pydantic import Field, model_validator
 from polynas.config.document import is_range
 from polynas.config.families import FAMILIES, keys_of
 from polynas.config.train import TrainConfig
-from polynas.config.values import Count, Real, Section, as_number, as_word, rounded
+from polynas.config.values import Amount, Count, Section, as_amount, as_word, rounded
 from polynas.errors import ConfigError, KeyPath, dotted
 
 Value = int | float | str  # of a choice, the label of its option
 Point = dict[str, Value]  # by the name of the dimension
+
+_BOUNDS = ("min", "max", "step")
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,9 @@ class _Written(Section):
     """A range or a choice as the file has it."""
 
     values: Annotated[list[Any], Field(min_length=1)] | None = None
-    min: Real | None = None
-    max: Real | None = None
-    step: Annotated[Real, Field(gt=0)] | None = None
+    min: Amount | None = None
+    max: Amount | None = None
+    step: Annotated[Amount, Field(gt=0)] | None = None
     log: bool = False
     length: Annotated[Count, Field(le=64)] | None = None
 
@@ -276,6 +278,8 @@ def _dimension(written: _Written, node: dict[str, Any], place: _Place) -> Dimens
         if any(bound % 1 for bound in (low, high, step or 1)):
             raise ConfigError(source, "takes whole numbers, so min, max and step must be whole.")
         step = step or 1
+    elif any(str(node.get(bound)).lower().endswith(("k", "m", "g")) for bound in _BOUNDS):
+        raise ConfigError(source, "only whole numbers take k, M or G. Write the number out.")
     if step is not None:
         high = round(low + math.floor((high - low) / step + 1e-9) * step, 12)
     return Range(name, low, high, step or (1 if low == high else None), written.log, is_integer)
@@ -287,7 +291,7 @@ def _is_integer_key(place: _Place, node: dict[str, Any]) -> bool:
     for schema in (TrainConfig,) if section == "train" else map(keys_of, FAMILIES):
         if name in schema.model_fields and not place.is_custom:
             return "float" not in repr(schema.model_fields[name].annotation)
-    bounds = (as_number(node.get(bound, 1)) for bound in ("min", "max", "step"))
+    bounds = (as_amount(node.get(bound, 1)) for bound in _BOUNDS)
     return section == "data" or not any(isinstance(bound, float) for bound in bounds)
 
 

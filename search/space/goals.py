@@ -1,14 +1,25 @@
 """What a search aims for and how long it runs: `objectives`, `constraints` and `search`."""
 
-import re
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from polynas.config.resolve import section
-from polynas.config.values import Count, Integer, OrNone, Real, Section, Word, as_word
+from polynas.config.values import (
+    Count,
+    Integer,
+    OrNone,
+    Real,
+    Section,
+    Word,
+    as_amount,
+    as_number,
+    as_time,
+    as_word,
+)
 from polynas.errors import ConfigError, KeyPath, suggest
 from polynas.quality import QUALITIES
 from search.output.text import compact
@@ -19,23 +30,18 @@ RUNNABLE = "he_runnable"
 # Known before training, and minimised.
 COSTS = ("params", "flops", "log2_degree", "latency_ms", "he_depth", "he_seconds")
 METRICS = (*SCORES, *COSTS, RUNNABLE)
-DEFAULT_OBJECTIVES = (ACCURACY, "params", "flops")
+AUTO = "auto"  # among the objectives: accuracy, unless another score suits the data better
+DEFAULT_OBJECTIVES = (AUTO, "params", "flops")
 _LAST_RUNG = 0.6  # of the epochs
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+# How a bound on each is read. 2m is two million parameters, but two minutes.
+_UNITS: dict[str, Callable[[Any], Any]] = {
+    "params": as_amount,
+    "flops": as_amount,
+    "he_seconds": as_time,
+    "latency_ms": functools.partial(as_time, unit="ms"),
+}
 
 Metrics = Mapping[str, float | None]
-
-
-def _as_seconds(value: Any) -> Any:
-    """Read 90s, 10m, 1h30m or 2 days. A bare number is seconds."""
-    if not isinstance(value, str):
-        return value
-    text = re.sub(r"\s", "", value.lower())
-    part = r"(\d+(?:\.\d+)?)(?:([smhd])(?:ecs?|econds?|ins?|inutes?|rs?|ours?|ays?)?|$)"
-    parts = list(re.finditer(part, text))
-    if not parts or "".join(each[0] for each in parts) != text or not all(x[2] for x in parts[1:]):
-        raise ValueError(f"expected a time such as 90s, 10m or 1h30m, not '{value}'")
-    return sum(float(each[1]) * _SECONDS[each[2] or "s"] for each in parts)
 
 
 def _none_for_default(value: Any) -> Any:
@@ -52,7 +58,7 @@ def rungs(first: int, epochs: int) -> tuple[int, ...]:
 class SearchSettings(Section):
     trials: OrNone[Annotated[Integer, Field(ge=0)]] = None
     sampler: Word[Literal["auto", "tpe", "nsga2", "gp", "random", "grid", "greedy"]] = "auto"
-    time: OrNone[Annotated[Real, Field(gt=0), BeforeValidator(_as_seconds)]] = None
+    time: OrNone[Annotated[Real, Field(gt=0), BeforeValidator(as_time)]] = None
     # None is on, except for grid and greedy.
     early_stopping: Annotated[bool | None, BeforeValidator(_none_for_default)] = None
     seed: Annotated[Integer, Field(ge=0)] = 0
@@ -95,13 +101,12 @@ class Goals:
     constraints: dict[str, Bounds]
 
     @classmethod
-    def parse(cls, tree: dict[str, Any]) -> "Goals":
-        written = tree.get("objectives") or list(DEFAULT_OBJECTIVES)
-        names = written if isinstance(written, list) else [written]
+    def parse(cls, tree: dict[str, Any], auto: str = ACCURACY) -> "Goals":
+        names = [auto if each == AUTO else each for each in written_objectives(tree)]
         objectives = [_metric(name, ("objectives", index)) for index, name in enumerate(names)]
         if not (scores := [name for name in SCORES if name in objectives]):
             others = ", ".join(SCORES[1:])
-            problem = f"must include {ACCURACY}, or one of {others}; costs need no training."
+            problem = f"must include {ACCURACY}, {others} or {AUTO}; costs need no training."
             raise ConfigError(("objectives",), problem)
         if scores[1:]:
             problem = (
@@ -121,9 +126,12 @@ class Goals:
                 bounds = {"min": 0.5}  # midway, so that true is as far inside as false is outside
             if not isinstance(bounds, dict):
                 raise ConfigError(at, f"expected {{max: {bounds}}} or {{min: {bounds}}}.")
-            constraints[_metric(name, at)] = Bounds.parse(bounds, at)
+            constraints[_metric(name, at)] = _bounds(bounds, _metric(name, at), at)
         for name in SCORES:
-            if name in constraints and (constraints[name].min or 0) > 1:
+            if (
+                name in constraints
+                and max(constraints[name].min or 0, constraints[name].max or 0) > 1
+            ):
                 raise ConfigError(("constraints", name), "runs from 0 to 1, so 90% is 0.9.")
         return cls(tuple(dict.fromkeys(objectives)), constraints)
 
@@ -176,6 +184,24 @@ class Goals:
             for name, each in self.constraints.items()
         }
         return {"objectives": list(self.objectives), "constraints": bounds}
+
+
+def written_objectives(tree: dict[str, Any]) -> list[Any]:
+    written = tree.get("objectives") or list(DEFAULT_OBJECTIVES)
+    return [
+        AUTO if as_word(x) == AUTO else x
+        for x in (written if isinstance(written, list) else [written])
+    ]
+
+
+def _bounds(written: dict[str, Any], metric: str, at: KeyPath) -> Bounds:
+    numbers = dict(written)
+    for key in numbers.keys() & Bounds.model_fields.keys():
+        try:
+            numbers[key] = _UNITS.get(metric, as_number)(written[key])
+        except ValueError as error:
+            raise ConfigError((*at, key), f"{error}.") from None
+    return Bounds.parse(numbers, at)
 
 
 def _metric(name: Any, at: KeyPath) -> str:

@@ -11,7 +11,7 @@ from polynas.config.datasets import DATASETS, DataConfig
 from polynas.config.families import FAMILIES, keys_of
 from polynas.config.train import TrainConfig
 from polynas.config.values import Section
-from search.space.goals import METRICS, RUNNABLE, SearchSettings
+from search.space.goals import AUTO, METRICS, RUNNABLE, SearchSettings
 
 Schema = dict[str, Any]
 
@@ -46,7 +46,10 @@ def space_schema() -> Schema:
             _either(_words(DATASETS), {"type": "string"}),
             _mapping(data | {"train_per_class": _named("data.train_per_class")}),
         ),
-        "objectives": {"type": "array", "items": _words(x for x in METRICS if x != RUNNABLE)},
+        "objectives": {
+            "type": "array",
+            "items": _words(x for x in (AUTO, *METRICS) if x != RUNNABLE),
+        },
         "constraints": _mapping(dict.fromkeys(METRICS, bounds) | {RUNNABLE: {"const": True}}),
         "baselines": {
             "type": "array",

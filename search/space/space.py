@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from polynas.behaviour import Behaviour, behaviour_of
 from polynas.config.baselines import baseline_names, find_baseline
 from polynas.config.document import Assignments, Document
 from polynas.config.resolve import (
@@ -21,7 +22,7 @@ from polynas.config.resolve import (
 from polynas.config.values import require_known_keys
 from polynas.cost.figures import Costs
 from polynas.cost.latency import latency_ms
-from polynas.data.dataset import identify
+from polynas.data.identification import identify
 from polynas.errors import CombinationError, ConfigError, InputError, KeyPath, suggest
 from polynas.he.timing import OperationCosts, operation_costs
 from polynas.metrics import costs_of
@@ -30,33 +31,38 @@ from polynas.shipped import SHIPPED, find_file
 from search.space import dimensions
 from search.space.candidate import Candidate
 from search.space.dimensions import Dimension, FamilyChoice, Picker, Point, Value
-from search.space.goals import Goals, SearchSettings
+from search.space.goals import ACCURACY, Goals, SearchSettings
 from search.space.greedy import swap_chains
 from search.space.matching import point_of
 from workers.engines import require_engine
 
 DEFAULT_TRIALS = 100
+LEAD = "lead"  # among what was chosen: the score that `auto` stands for in the objectives
 
 _DRAWS_TO_FIND_A_FIT = 100
 _LONGEST_NAME = 500
 _DRAWN_KEYS = ("base", "data", "model", "train")
 _SPACE_KEYS = (*CONFIG_KEYS, "objectives", "constraints", "baselines", "search")
+_CHOSEN_UNLESS_WRITTEN = ("folds", "group_column", "sample_rate")
 _BASELINE_KEYS = ("name", "base", "model", "train")
 
 
 class Space:
-    def __init__(self, document: Document) -> None:
-        self.document = document
+    def __init__(self, document: Document, chosen: Mapping[str, Any] | None = None) -> None:
+        """What was `chosen` to suit the data fills in the keys that the document leaves out."""
+        self.document, self.chosen = document, dict(chosen or {})
+        document.fill_in({key: x for key, x in self.chosen.items() if key != LEAD})
         self.code_folders = (document.folder, Path.cwd())
         look_for_users_code_in(self.code_folders)
         self.he_costs = operation_costs()
         self._costs: dict[str, tuple[Costs, float | None]] = {}
+        self._behaviours: dict[str, Behaviour] = {}
         tree = document.tree
         with document.locating():
             require_top_level_keys(tree, _SPACE_KEYS)
-            self.name = _name(tree.get("name"), document.source)
+            self.name = name_of(document)
             self.settings = SearchSettings.parse(section(tree, "search"), ("search",))
-            self.goals = Goals.parse(tree)
+            self.goals = Goals.parse(tree, self.chosen.get(LEAD, ACCURACY))
             self.template = {
                 k: dimensions.parse_section(k, tree[k]) for k in _DRAWN_KEYS if k in tree
             }
@@ -73,19 +79,8 @@ class Space:
         space: str | Path | Mapping[str, Any],
         data: str | Path | None = None,
         assignments: Assignments = (),
-        *,
-        trials: int | None = None,
-        time: str | float | None = None,
     ) -> "Space":
-        if isinstance(space, Mapping):
-            document = Document.of(space, "space")
-        else:
-            document = _read(Path(space).expanduser())
-        apply_flags(document, data, assignments)
-        for key, value in (("trials", trials), ("time", time)):
-            if value is not None:
-                document.assign(("search", key), value, f"--{key}")
-        return cls(document)
+        return cls(read_space(space, data, assignments))
 
     @property
     def trials(self) -> float:
@@ -126,6 +121,14 @@ class Space:
         network = (candidate.config.model, self.task.input_shape, self.task.facts.classes)
         return replace(candidate, costs=costs_of(*network, he_costs=self.he_costs))
 
+    def behaviour_of(self, candidate: Candidate) -> Behaviour:
+        model = candidate.config.model
+        if (key := model.model_dump_json()) not in self._behaviours:
+            self._behaviours[key] = behaviour_of(
+                model, self.task.input_shape, self.task.facts.classes
+            )
+        return self._behaviours[key]
+
     def remember(self, candidate: Candidate) -> None:
         """Take a network's costs from an earlier launch."""
         key = candidate.config.model.model_dump_json()
@@ -148,7 +151,10 @@ class Space:
         """A space file that says the same, with flags folded in and defaults written out."""
         tree = self.document.tree
         data = self.task.data.model_dump(mode="json", exclude_none=True)
-        limit = {k: v for k, v in section(tree, "data").items() if k == "train_per_class"}
+        # Left out, a key that was switched off would be chosen anew.
+        written = section(tree, "data")
+        data |= {key: None for key in _CHOSEN_UNLESS_WRITTEN if key in written and key not in data}
+        limit = {k: v for k, v in written.items() if k == "train_per_class"}
         return {
             "name": self.name,
             "data": data | limit,
@@ -249,6 +255,26 @@ def _must_be_drawn(dimension: Dimension, value: Value) -> bool:
     return is_users_block or isinstance(dimension, FamilyChoice)
 
 
+def read_space(
+    space: str | Path | Mapping[str, Any],
+    data: str | Path | None = None,
+    assignments: Assignments = (),
+    *,
+    trials: int | None = None,
+    time: str | float | None = None,
+) -> Document:
+    """With the flags folded in."""
+    if isinstance(space, Mapping):
+        document = Document.of(space, "space")
+    else:
+        document = _read(Path(space).expanduser())
+    apply_flags(document, data, assignments)
+    for key, value in (("trials", trials), ("time", time)):
+        if value is not None:
+            document.assign(("search", key), value, f"--{key}")
+    return document
+
+
 def _read(path: Path) -> Document:
     file = find_file(path)
     if file is None:
@@ -259,9 +285,10 @@ def _read(path: Path) -> Document:
     return Document.read(file, str(path) if file == path else f"{path} (shipped with polynas)")
 
 
-def _name(written: Any, source: str) -> str:
+def name_of(document: Document) -> str:
+    written = document.tree.get("name")
     if isinstance(written, dict | list):
         raise ConfigError(("name",), "expected a word or two.")
     if len(str(written)) > _LONGEST_NAME:
         raise ConfigError(("name",), f"has over {_LONGEST_NAME} characters, which MLflow refuses.")
-    return str(written) if written not in (None, "") else Path(source).stem
+    return str(written) if written not in (None, "") else Path(document.source).stem

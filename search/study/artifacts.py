@@ -12,10 +12,11 @@ from pathlib import Path
 
 from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE, is_bundle
 from polynas.errors import InputError, RunError
-from polynas.files import make_folder, remove
+from polynas.files import make_folder
 from search.study.folder import RunFolder
 from search.study.records import Record
-from workers.storage import Bucket, Folder, Storage, bundle_name
+from workers.results import FAILURES
+from workers.storage import CHECKPOINT_FILE, Bucket, Folder, Storage, bundle_name
 
 
 def locate_artifacts(location: str) -> str:
@@ -62,7 +63,8 @@ def probe(storage: Storage) -> Iterator[str]:
 class Retention:
     """Drops what finished trials no longer need, and brings kept bundles into the run folder.
 
-    It works on a thread, since S3 may be slow or away.
+    It spares a model that was there before this launch, since the user may have been given its
+    path, and any folder with a file that is not ours. It works on a thread, since S3 may be slow.
     """
 
     def __init__(self, folder: RunFolder, artifacts: str | None, search_id: str) -> None:
@@ -70,6 +72,7 @@ class Retention:
         self._elsewhere = None if artifacts is None else storage_at(artifacts, search_id)
         self.storage = self._elsewhere or folder.path
         """Where workers put their files."""
+        self._earlier = {f"models/{name}" for name in self._home.children("models")}
         self._thread = ThreadPoolExecutor(1, "retention")
         self._pending: Future[None] | None = None
 
@@ -90,20 +93,25 @@ class Retention:
             ) from None
 
     def _keep(self, records: Sequence[Record], kept: set[int]) -> None:
+        # What failed may have lacked only memory, or a file.
+        ended = {x.number for x in records if not x.is_unfinished and x.status not in FAILURES}
         for storage in filter(None, (self._home, self._elsewhere)):
-            for kind, spared in (("models", kept), ("checkpoints", set())):
-                for name in filter(str.isdecimal, storage.children(kind)):
-                    number = int(name)
-                    has_ended = number < len(records) and not records[number].is_unfinished
-                    if has_ended and number not in spared:
-                        storage.remove(f"{kind}/{name}")
+            for kind, needless in (("models", ended - kept), ("checkpoints", ended)):
+                for name in storage.children(kind):
+                    if name.isdecimal() and int(name) in needless:
+                        self._drop(storage, f"{kind}/{name}")
         for number in kept:
             if self._elsewhere is not None and not is_bundle(self._folder.bundle(number)):
                 self._fetch(self._elsewhere, number)
+
+    def _drop(self, storage: Storage, folder: str) -> None:
+        if storage is not self._home or folder not in self._earlier:
+            others = set(storage.children(folder)) - {CHECKPOINT_FILE, CONFIG_FILE, WEIGHTS_FILE}
+            if all(each.endswith(".partial") for each in others):
+                storage.remove(folder)
 
     def _fetch(self, storage: Storage, number: int) -> None:
         target = self._folder.bundle(number)
         for file in (WEIGHTS_FILE, CONFIG_FILE):
             if not storage.download(f"{bundle_name(number)}/{file}", target / file):
-                remove(target)
                 return

@@ -4,10 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from search.output.text import mean_and_spread
-from search.space.candidate import Candidate
+from search.space.candidate import SOURCE, Candidate
 from search.study.records import Record
-
-SOURCE = "source_trial"  # the key under which a final training names its searched trial
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import cast
 
 import moocore
 
+from polynas.behaviour import Behaviour
 from polynas.errors import InputError
 from search.output.text import mean_and_spread
 from search.space.candidate import Candidate
@@ -36,6 +37,7 @@ class Record:
     is_paused: bool = False  # stopped, but with a checkpoint from which it may go on
     lead: str = ACCURACY  # the score by which its search judges it
     seeds: tuple["Record", ...] = ()  # if it stands for a setting: all the trials of that
+    behaviour: Behaviour = ()  # of a user's own code, when the trial began
 
     @property
     def is_unfinished(self) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from polynas.config.values import OrNone, Real, Section
+from polynas.config.values import Amount, OrNone, Section
 from polynas.errors import ConfigError, InputError
 
 
@@ -23,7 +23,7 @@ class Rule:
 
 
 class _Limit(Section):
-    value: OrNone[Real]
+    value: OrNone[Amount]
 
 
 def read_limit(flag: str, text: str | None) -> float | None:

@@ -8,6 +8,7 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
+from polynas.behaviour import are_alike
 from polynas.config.datasets import LAYOUT_KEYS
 from polynas.config.document import leaves
 from polynas.cost.latency import latency_device
@@ -21,6 +22,7 @@ from search.study.folder import RunFolder
 from search.study.optuna_internals import add_trial
 from search.study.records import Record
 from search.study.stored import (
+    BEHAVIOUR,
     DESCRIPTION,
     FINAL_STUDY,
     FORMAT_VERSION,
@@ -76,6 +78,7 @@ class Store:
             self.sizes = Sizes.of(self._study)
         if stored is None and (trials or folder.has_results):
             raise lack_of_a_study(folder, database)
+        require_same_code([each.record for each in trials], space, folder)
         described = self._claim(stored, data_digest, artifacts)
         folder.note_owner(described["first_id"])
         self.search_id = str(described["id"])
@@ -106,10 +109,11 @@ class Store:
         self.sizes = sizes
 
     def add(self, candidate: Candidate, sampler_state: dict[str, int]) -> Record:
+        lead, behaviour = self._space.goals.lead, self._space.behaviour_of(candidate)
         record = Record(
-            len(self.records), candidate, time.time(), sampler_state, lead=self._space.goals.lead
+            len(self.records), candidate, time.time(), sampler_state, lead=lead, behaviour=behaviour
         )
-        attributes = {
+        attributes: dict[str, Any] = {
             "config": candidate.config.to_tree(),
             "costs": dataclasses.asdict(candidate.costs),
             "latency_ms": candidate.latency_ms,
@@ -117,6 +121,7 @@ class Store:
             "baseline": candidate.baseline,
             "started": record.started,
             "sampler_state": sampler_state,
+            **({BEHAVIOUR: behaviour} if behaviour else {}),
         }
         # One transaction, so a crash leaves the whole trial or nothing.
         trial = optuna.create_trial(
@@ -176,7 +181,7 @@ class Store:
         # On a server, it is the name that tells one search from another.
         another = "another name" if database.prefix else "--out"
         if stored is None:
-            stored = {"id": uuid.uuid4().hex, "data": data_digest}
+            stored = {"id": uuid.uuid4().hex, "data": data_digest, "chosen": self._space.chosen}
             stored["he_costs"] = dataclasses.asdict(self._space.he_costs)
         elif changes := _changes(stored["space"], tree):
             raise InputError(
@@ -235,8 +240,22 @@ def _part_from_original(stored: dict[str, Any], folder: RunFolder) -> None:
     stored["place"] = place
 
 
+def require_same_code(records: list[Record], space: Space, folder: RunFolder) -> None:
+    """Or one front would hold trials of two networks under one name."""
+    for record in (each for each in records if each.behaviour and each.history):
+        if not are_alike(record.behaviour, space.behaviour_of(record.candidate)):
+            named = " and ".join(record.candidate.config.model.users_code)
+            raise InputError(
+                f"{named} no longer computes what it did in trial {record.number} of "
+                f"{folder.path}. Undo the change to its code, or start another search with --out."
+            )
+
+
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
-    old, new = leaves(before), leaves(after)
+    old, new = (
+        {key: x for key, x in leaves(tree).items() if x is not None or not key.startswith("data.")}
+        for tree in (before, after)
+    )
     return "\n".join(
         f"  {key}: was {old.get(key, 'not set')}, now {new.get(key, 'not set')}"
         for key in old | new

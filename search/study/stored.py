@@ -1,11 +1,14 @@
 """Reads a search back from its database. It does not need the data."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import optuna
 from optuna.storages import RDBStorage
 
+from polynas.config.datasets import EARLIER_DEFAULTS
 from polynas.config.document import Document
 from polynas.config.resolve import Config
 from polynas.cost.figures import Costs
@@ -21,10 +24,9 @@ from search.study.optuna_internals import trial_rows
 from search.study.records import Record
 from workers.results import Report
 
-# It has checksums, and says whether a trial is paused and how he_seconds is estimated.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # it notes what was chosen for the data, and what a user's code computes
 STUDY, FINAL_STUDY = "search", "final"
-DESCRIPTION, SIZES = "polynas", "sizes"
+DESCRIPTION, SIZES, BEHAVIOUR = "polynas", "sizes", "behaviour"
 FIXED_ATTRIBUTES = (
     "config",
     "costs",
@@ -41,14 +43,13 @@ class Sizes(NamedTuple):
 
     splits: dict[str, int] = {}  # noqa: RUF012 (it is never changed)
     validated: tuple[int, ...] = ()  # for each class
-    largest: int = 0  # the class with the most training samples
 
     @classmethod
     def of(cls, study: optuna.Study) -> "Sizes":
         if (noted := study.user_attrs.get(SIZES)) is None:
             return cls(study.user_attrs.get("split_sizes", {}))  # of format 1
         noted = _checked(noted)
-        return cls(noted["splits"], tuple(noted["validated"]), noted["largest"])
+        return cls(noted["splits"], tuple(noted["validated"]))
 
 
 class StoredRun(NamedTuple):
@@ -70,7 +71,35 @@ class StoredTrial(NamedTuple):
 
 
 def read_run(folder: RunFolder, study_db: str | None = None) -> StoredRun:
-    if (database := Database.of(folder, study_db)).is_missing:
+    database = Database.of(folder, study_db)
+    with _opened(folder, database) as (storage, study, stored):
+        names, lead = (STUDY, FINAL_STUDY), Goals.parse(stored["space"]).lead
+        records, finals = (read_records(storage, database.prefix + x, lead) for x in names)
+        document = Document.of(stored["space"], f"the search in {folder.path}")
+        document.folder = Path(stored["home"])
+        return StoredRun(
+            stored["id"],
+            document,
+            stored["classes"],
+            records,
+            finals,
+            Sizes.of(study),
+            he_costs_of(stored),
+            stored["data"],
+            stored.get("artifacts"),
+        )
+
+
+def read_description(folder: RunFolder, database: Database) -> dict[str, Any]:
+    with _opened(folder, database) as (_, _, stored):
+        return stored
+
+
+@contextmanager
+def _opened(
+    folder: RunFolder, database: Database
+) -> Iterator[tuple[RDBStorage, optuna.Study, dict[str, Any]]]:
+    if database.is_missing:
         raise lack_of_a_study(folder, database)
     storage = database.open(create=False)
     try:
@@ -78,21 +107,7 @@ def read_run(folder: RunFolder, study_db: str | None = None) -> StoredRun:
             study = _existing(storage, database.prefix + STUDY)
             if study is None or (stored := description_of(study, database, folder)) is None:
                 raise lack_of_a_study(folder, database)
-            names, lead = (STUDY, FINAL_STUDY), Goals.parse(stored["space"]).lead
-            records, finals = (read_records(storage, database.prefix + x, lead) for x in names)
-            document = Document.of(stored["space"], f"the search in {folder.path}")
-            document.folder = Path(stored["home"])
-            return StoredRun(
-                stored["id"],
-                document,
-                stored["classes"],
-                records,
-                finals,
-                Sizes.of(study),
-                he_costs_of(stored),
-                stored["data"],
-                stored.get("artifacts"),
-            )
+            yield storage, study, stored
     finally:
         storage.engine.dispose()
 
@@ -112,6 +127,9 @@ def description_of(
     require_known_version(stored["format_version"], FORMAT_VERSION, database)
     if folder.owner not in (None, stored.get("first_id", stored["id"])):
         raise database.damaged(f"it holds another search than the one in {folder.path}")
+    if "chosen" not in stored:  # formats 1 and 2 chose nothing, and go on with their own defaults
+        stored["chosen"] = {f"data.{key}": value for key, value in EARLIER_DEFAULTS.items()}
+        stored["space"]["data"] = EARLIER_DEFAULTS | stored["space"]["data"]
     return stored
 
 
@@ -139,7 +157,8 @@ def read_trials(storage: RDBStorage, study: optuna.Study, lead: str) -> list[Sto
 def checksum_of(point: Point, attributes: dict[str, Any]) -> str:
     """Of what never changes in a trial. Optuna keeps a number as a float, and may round it."""
     rounded = {k: x if isinstance(x, str) else f"{x:.9g}" for k, x in point.items()}
-    return sha256_of([rounded, *(attributes[name] for name in FIXED_ATTRIBUTES)])
+    fixed = [attributes[name] for name in FIXED_ATTRIBUTES]
+    return sha256_of([rounded, *fixed, *attributes.get(BEHAVIOUR, ())])
 
 
 def _checked(tree: dict[str, Any]) -> dict[str, Any]:
@@ -167,7 +186,14 @@ def _record(number: int, point: Point, stored: dict[str, Any], lead: str) -> Rec
         stored["baseline"],
         stored["latency_ms"],
     )
-    record = Record(number, candidate, stored["started"], stored["sampler_state"], lead=lead)
+    record = Record(
+        number,
+        candidate,
+        stored["started"],
+        stored["sampler_state"],
+        lead=lead,
+        behaviour=tuple(stored.get(BEHAVIOUR, ())),
+    )
     return (
         record.reported(cast(Report, _checked(stored["report"]))) if "report" in stored else record
     )

@@ -78,6 +78,5 @@ def _load_pyfunc(data: str, model_config: Any = None) -> Served:
     """MLflow calls this by its name."""
     about = json.loads(Path(data).with_name("config.json").read_bytes())
     network = mlflow.pytorch._load_pyfunc(data, model_config)
-    return Served(
-        network.predict, Preprocessing.parse(about["preprocessing"]), about["class_names"]
-    )
+    steps = Preprocessing.parse(about["preprocessing"])
+    return Served(network.predict, steps, about["class_names"], about["logit_limit"])

@@ -15,7 +15,7 @@ from search.output.text import (
     duration,
     percent,
 )
-from search.study.finalized import SOURCE
+from search.space.candidate import SOURCE
 from search.study.records import Record
 from search.views.outcome import front_table
 

@@ -24,7 +24,7 @@ def edit(bundle, change):
 def test_a_bundle_says_all_that_is_needed_to_use_it(bundle):
     assert sorted(file.name for file in bundle.iterdir()) == ["config.json", "model.safetensors"]
     description = json.loads((bundle / "config.json").read_text())
-    assert description["format_version"] == 2
+    assert description["format_version"] == 3
     assert description["input_shape"] == [1, 8, 8]
     assert description["class_names"] == list("0123456789")
     assert description["config"]["model"]["phi"] == ["ibn", "batch"]
@@ -38,7 +38,7 @@ def test_a_bundle_says_all_that_is_needed_to_use_it(bundle):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda b: edit(b, lambda d: d.update(format_version=3)), "newer polynas"),
+        (lambda b: edit(b, lambda d: d.update(format_version=4)), "newer polynas"),
         (lambda b: edit(b, lambda d: d.pop("class_names")), "'class_names' is missing"),
         (lambda b: edit(b, lambda d: d["config"]["model"].update(blocks=2)), "does not fit"),
         (lambda b: edit(b, lambda d: d.update(input_shape=[1, 8, 1e999])), "is damaged"),

@@ -11,7 +11,7 @@ def answers(counts, skill, seed):
     truth = np.repeat(np.arange(len(counts)), counts)
     logits = np.random.default_rng(seed).normal(size=(len(truth), len(counts))).round(1)
     logits = torch.tensor(logits + skill * np.eye(len(counts))[truth])
-    return answers_from(logits.split(64), truth, len(counts), torch.device("cpu"))
+    return answers_from(logits.split(64), truth, len(counts), torch.device("cpu"), None)
 
 
 @pytest.mark.parametrize("counts", [(400, 100, 25), (30, 3), (5,) * 12])
@@ -30,7 +30,7 @@ def test_the_metrics_are_scikit_learns(counts):
 
 def test_an_overflow_is_wrong_by_every_metric():
     found = answers_from(
-        [torch.full((4, 2), torch.inf)], np.array([0, 0, 1, 1]), 2, torch.device("cpu")
+        [torch.full((4, 2), torch.inf)], np.array([0, 0, 1, 1]), 2, torch.device("cpu"), None
     )
     assert set(qualities_of(found, "val").values()) == {0}
 
@@ -46,7 +46,7 @@ def test_intervals_cover_the_truth(counts):
 
 
 def test_what_guessing_scores():
-    scores = [Guess.on([40, 10, 0, 2], 0, name).score for name in QUALITIES]
+    scores = [Guess.on([40, 10, 0, 2], name).score for name in QUALITIES]
     assert scores == pytest.approx([40 / 52, 1 / 3, 2 * 40 / 92 / 3, 0.5])
-    guess = Guess.on([40, 10, 2], 0, "accuracy")
+    guess = Guess.on([40, 10, 2], "accuracy")
     assert not guess.is_beaten_by(42 / 52) and guess.is_beaten_by(47 / 52)

@@ -31,13 +31,14 @@ WATCHED = """
     import time
     from pathlib import Path
 
+    import torch
     from torch import nn
 
     HERE = Path(__file__).parent
 
     class Watched(nn.Linear):
         def forward(self, x):
-            if self.training:
+            if self.training and torch.is_grad_enabled():
                 with open(HERE / "steps", "a") as file:
                     print(self.copy, os.getpid(), file=file)
                 time.sleep(self.pause)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from search.scheduling.searching import SearchScheduler
 from search.session.executor import Cores, InProcessExecutor
 from search.session.loop import Session
-from search.space.space import Space
+from search.space.space import Space, read_space
 from search.study.database import Database
 from search.study.folder import RunFolder
 from search.study.store import Store
@@ -36,7 +36,7 @@ class Simulation:
 
     def __init__(self, sampler="random", trials=100, digest="digest", earlier=(), **tree):
         tree = {"data": "digits", "model": MODEL, "search": {"sampler": sampler}, **tree}
-        self.space = Space.load(tree, trials=trials)
+        self.space = Space(read_space(tree, trials=trials))
         self.store = Store(Database.of(RunFolder.at(".")), RunFolder.at("."), self.space, digest)
         self.records = self.store.records
         deadline = self.store.origin + (self.space.settings.time or math.inf)

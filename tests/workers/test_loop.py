@@ -153,12 +153,14 @@ def test_only_the_first_epochs_have_small_images():
     assert {side for is_training, side in sides if not is_training} == {8}
 
 
-def test_a_damaged_or_foreign_checkpoint_is_not_used():
+def test_a_damaged_or_foreign_checkpoint_is_neither_used_nor_lost():
     state = Path("state")
     checkpoint_after_an_epoch(training(data=FEW, seed=1), state)
-    assert training(data=FEW, checkpoint=state, seed=2).history == []
-    state.write_bytes(state.read_bytes()[:-100])
+    with pytest.raises(polynas.InputError, match="another config or other data"):
+        training(data=FEW, checkpoint=state, seed=2)
+    state.write_bytes(damaged := state.read_bytes()[:-100])
     assert training(data=FEW, checkpoint=state, seed=1).history == []
+    assert Path("state.set-aside-1").read_bytes() == damaged
 
 
 def test_a_loss_that_is_not_finite_ends_the_epoch_at_once():

@@ -9,7 +9,7 @@ from polynas.config.datasets import DataConfig
 from polynas.data.layouts import arrays, listed, npz
 from polynas.data.layouts.columns import are_one_to_one, setting
 from polynas.data.layouts.folders import NoClassFoldersError, open_class_folders
-from polynas.data.layouts.labelled import advice_on_groups, open_tables, tables_in
+from polynas.data.layouts.labelled import group_columns_in, open_tables, tables_in
 from polynas.data.layouts.tables import TABLE_SUFFIXES
 from polynas.data.layouts.tree import Tree, split_named
 from polynas.data.source import Item, Source
@@ -112,7 +112,7 @@ def _by_folders_or_table(root: Tree, data: DataConfig) -> Source:
         if data.group_column or (tables and isinstance(error, NoClassFoldersError)):
             return _by_table(root, data)
         raise
-    remarks = advice_on_groups(root, tables, data) if tables and not data.group_column else []
+    remarks = []
     if tables and (doubt := _disagreement(source, root, tables, data)):
         file = "FILE" if tables[1:] else tables[0].relative_to(root.path)
         remarks.append(
@@ -122,6 +122,8 @@ def _by_folders_or_table(root: Tree, data: DataConfig) -> Source:
         )
     if data.group_column:
         source = _by_table(root, data, {x: name for x, (_, name) in _places(source).items()})
+    elif tables:
+        source = replace(source, group_columns=group_columns_in(root, tables, data))
     return replace(source, remarks=[*source.remarks, *remarks])
 
 

@@ -101,7 +101,7 @@ def open_mnist(root: Path) -> Source:
         classes = [str(label) for label in range(int(labels.max(initial=1)) + 1)]
     else:
         return Source(_DIGITS, all_files, read, "mnist")
-    return Source(classes, all_files, read, shape=(1, 28), layout="files in MNIST's format")
+    return Source(classes, all_files, read, shape=(1, 28, 28), layout="files in MNIST's format")
 
 
 def _cifar(name: str, meta: Path, batches: dict[str, list[Path]], label_key: str) -> Source:

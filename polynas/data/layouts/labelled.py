@@ -3,8 +3,7 @@
 import dataclasses
 import glob
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from polynas.config.datasets import DataConfig, Medium
@@ -55,8 +54,7 @@ def open_tables(
         remarks.append(
             f"Left out {counted(len(unlisted), 'file')} with no label, such as {unlisted[0]}."
         )
-    if not data.group_column:
-        remarks += _group_advice(first.table, [x for each in first.roles.values() for x in each])
+    used = [name for each in first.roles.values() for name in each]
     names = first_few(dict.fromkeys(each.table.file.name for each in readings), 3)
     layout = f"labels in {'class folders, with ' * bool(by_folder)}a table ({names}): {first.how}"
     source = Source.of_files(classes, _samples(rows, classes), None, _medium(rows), layout, remarks)
@@ -64,16 +62,19 @@ def open_tables(
         source,
         files=[*source.files, *(str(each.table.file) for each in readings)],
         listing=source.listing + first.how,
+        group_columns=columns.unused_groups(first.table, used),
     )
 
 
-def advice_on_groups(root: Tree, files: list[Path], data: DataConfig) -> list[str]:
-    """From tables that lie unused beside class folders."""
+def group_columns_in(root: Tree, files: list[Path], data: DataConfig) -> list[str]:
+    """Of tables that lie unused beside class folders."""
     try:
         about = _about(files, FileIndex(root.path, root.media), data)
     except InputError:
         return []
-    return list(dict.fromkeys(x for table, column in about for x in _group_advice(table, [column])))
+    return list(
+        dict.fromkeys(x for table, own in about for x in columns.unused_groups(table, [own]))
+    )
 
 
 def _about(files: list[Path], index: FileIndex, data: DataConfig) -> list[tuple[Table, str]]:
@@ -167,15 +168,6 @@ def _are_shards(first: Table, second: Table, are_chosen: bool) -> bool:
     return first.file.parent == second.file.parent and (are_chosen or len(names) == 1)
 
 
-def _group_advice(table: Table, used: Collection[str]) -> list[str]:
-    return [
-        f"Samples with the same '{name}' may fall in different splits. "
-        f"To keep them together, {columns.setting('group_column', name)}."
-        for name in columns.unused_groups(table)
-        if name not in used
-    ]
-
-
 def _classes(rows: list[Row], given: list[str], remarks: list[str]) -> list[str]:
     found = {row.label for row in rows}
     if len(found) < 2:
@@ -194,9 +186,6 @@ def _classes(rows: list[Row], given: list[str], remarks: list[str]) -> list[str]
 
 
 def _doubts(classes: list[str]) -> Iterator[str]:
-    spellings = Counter(each.casefold() for each in classes)
-    if twins := [each for each in classes if spellings[each.casefold()] > 1]:
-        yield f"These classes differ only in their capitals: {first_few(twins, 6)}."
     if blanks := [each for each in classes if each.lower() in _NO_VALUE]:
         yield f"'{blanks[0]}' was taken as a class. If it means no label, empty those cells."
     names = set(classes)

@@ -42,7 +42,7 @@ def open_npz(file: Path) -> Source:
         }
 
     _, height, width, channels = pairs["train"][0].shape
-    shape = min(channels, 3), min(height, width)
+    shape = min(channels, 3), height, width
     return Source(classes, [str(file)], read, shape=shape, layout="arrays in an .npz file")
 
 

@@ -147,4 +147,6 @@ def _require_whole(row: Row, earlier: Row, group_column: str | None) -> None:
     if earlier.split != row.split:
         raise InputError(f"{row.item} is in both {earlier.split} and {row.split}.")
     if group_column and not row.group:
-        raise InputError(f"its '{group_column}' is empty.")
+        raise InputError(
+            f"its '{group_column}' is empty. Fill it in, or --set data.group_column=none."
+        )

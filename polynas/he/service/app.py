@@ -2,10 +2,9 @@
 
 import asyncio
 import re
-import secrets
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
 from polynas.errors import InputError
@@ -14,7 +13,7 @@ from polynas.he.envelope import Envelope
 from polynas.he.host import Host
 from polynas.he.runtime.engine import Key
 from polynas.he.service.key_store import FullError, KeyStore
-from polynas.web import TRY_AGAIN, Line
+from polynas.web import TRY_AGAIN, Line, require_token
 
 UPLOADS = 4  # of keys at once, each of which is tens of megabytes
 
@@ -29,16 +28,15 @@ def make_app(
     inputs = Line("input", queue, host.largest_input_file)
     steps = {key_file(step): step for step in host.key_steps}
 
-    async def require_token(authorization: Annotated[str, Header()] = "") -> None:
-        if token and not secrets.compare_digest(authorization.encode(), f"Bearer {token}".encode()):
-            raise HTTPException(401, "the token is missing or wrong.")
+    async def admit(request: Request) -> None:
+        require_token(request, token)
 
     async def checked(key_id: str) -> str:
         if not _KEY_ID.fullmatch(key_id):
             raise HTTPException(404, "a key id has 32 hexadecimal digits.")
         return key_id
 
-    routes = APIRouter(prefix="/v1", dependencies=[Depends(require_token)])
+    routes = APIRouter(prefix="/v1", dependencies=[Depends(admit)])
 
     @routes.get("/client.json")
     async def client_file() -> Response:

@@ -5,17 +5,20 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from polynas.errors import InputError, RunError, cause_of
-from polynas.he.client import PUBLIC_FOLDER, SECRET_FILE, Client, key_file, without_overflow
+from polynas.he.answers import all_answered, answer_for
+from polynas.he.client import PUBLIC_FOLDER, SECRET_FILE, Client, key_file
 from polynas.he.compiler.maps import Floats
 from polynas.he.envelope import read_bytes
 from polynas.he.inputs import File, batch_of
 from polynas.he.interface import CLIENT_FILE, Interface
 from polynas.he.runtime.seal import required
+from polynas.text import require_plain
 
 _SECONDS_TO_CONNECT, _SECONDS_TO_ANSWER = 10, 3600
 _SECONDS_WHILE_BUSY, _SECONDS_WHILE_AWAY = 600, 60
@@ -24,9 +27,12 @@ _NEEDS_KEYS, _WRONG_TOKEN = 409, 401
 _TRIES_TO_PLACE_KEYS = 5
 
 
-def require_plain(token: str | None) -> None:
-    if token and not (token.isascii() and token.isprintable() and token == token.strip()):
-        raise InputError("a token is of plain letters, digits and signs, with no space around it.")
+def _without_login(server: str) -> tuple[str, tuple[str, str] | None]:
+    """The URL, which messages may then show, and the user and password that it had."""
+    scheme, rest = server.split("://", 1) if "://" in server else ("http", server)
+    login, _, place = rest.rpartition("@")
+    user, _, password = login.partition(":")
+    return f"{scheme}://{place}", (unquote(user), unquote(password)) if login else None
 
 
 class Remote:
@@ -37,7 +43,8 @@ class Remote:
 
     def __init__(self, server: str, keys: str | Path, *, token: str | None = None) -> None:
         self._httpx, self._folder = required("httpx"), Path(keys).expanduser()
-        self._server, self._has_answered = server if "://" in server else f"http://{server}", False
+        self._server, self._login = _without_login(server)
+        self._has_answered = False
         require_plain(token)
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._interface = self._fetch_interface()
@@ -51,7 +58,13 @@ class Remote:
 
     def predict(self, inputs: ArrayLike | File | Sequence[File]) -> Floats:
         """The network's outputs, a row for each input. It takes what `Client.encrypt` does."""
-        return without_overflow(np.array(list(map(self._ask, batch_of(inputs, self._interface)))))
+        outputs = list(map(self._ask, batch_of(inputs, self._interface)))
+        return all_answered(np.array(outputs), self._interface)
+
+    def classify(self, inputs: ArrayLike | File | Sequence[File]) -> list[dict[str, Any]]:
+        """As `Client.classify` answers."""
+        outputs = map(self._ask, batch_of(inputs, self._interface))
+        return [answer_for(each, self._interface) for each in outputs]
 
     def _keyed_client(self) -> Client:
         if self._client is None:
@@ -102,7 +115,12 @@ class Remote:
         while True:
             try:
                 answer = httpx.request(
-                    method, self._url(path), content=body, headers=self._headers, timeout=timeout
+                    method,
+                    self._url(path),
+                    content=body,
+                    headers=self._headers,
+                    auth=self._login,
+                    timeout=timeout,
                 )
             except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
                 raise InputError(f"{self._server} is not a URL: {cause_of(error)}.") from None

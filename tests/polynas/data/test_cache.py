@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from polynas.config.datasets import DataConfig
-from polynas.data.dataset import identify, load
+from polynas.data.dataset import load
+from polynas.data.identification import identify
 from polynas.data.splits import first_of_each_class
 from tests.helpers import image_folder, load_data, save_image
 
@@ -85,7 +86,8 @@ WALK = """
 import sys, numpy
 from pathlib import Path
 from polynas.config.datasets import DataConfig
-from polynas.data.dataset import identify, load
+from polynas.data.dataset import load
+from polynas.data.identification import identify
 
 for folder in sys.argv[1:]:
     dataset = load(identify(DataConfig(path=Path(folder), image_size=256)))

@@ -132,7 +132,7 @@ def test_a_class_may_be_called_train():
     assert load_data(image_folder("data", ["bus", "train"])).classes == ("bus", "train")
 
 
-@pytest.mark.parametrize(("side", "expected"), [(20, 20), (300, 64)])
+@pytest.mark.parametrize(("side", "expected"), [(20, 40), (300, 64)])
 def test_the_default_size_follows_the_images_up_to_a_limit(side, expected):
     dataset = load_data(image_folder("data", size=(side, 2 * side)))
     assert dataset.decoded.shape == (expected, expected, 3)
@@ -199,8 +199,9 @@ def test_an_audio_folder_is_recognised_and_a_bad_recording_named():
 
 def test_speech_commands_honours_its_lists():
     for word in ("no", "yes", "_background_noise_"):
-        for speaker in "abcd":
-            save_tone(f"speech/{word}/{speaker}_nohash_0.wav", 500, seconds=0.1)
+        for number, speaker in enumerate("abcd"):
+            pitch = 300 * len(word) + 2000 * number // 3
+            save_tone(f"speech/{word}/{speaker}_nohash_0.wav", pitch, seconds=0.1)
     write("speech/validation_list.txt", "yes/a_nohash_0.wav\r\n")
     write("speech/testing_list.txt", "no/b_nohash_0.wav\nno/c_nohash_0.wav\n")
     dataset = load_data("speech")

@@ -18,7 +18,7 @@ from scipy.io import savemat
 
 from polynas import InputError
 from polynas.config.datasets import DataConfig
-from polynas.data.dataset import identify
+from polynas.data.identification import identify
 from tests.helpers import load_data, pixels_and_names, save_image, write
 
 LABELS = [0, 1, 0, 1]
@@ -33,7 +33,7 @@ def recognised(path):
 
 
 def held_out(dataset):
-    return pixels_and_names(dataset, dataset.splits.test)
+    return pixels_and_names(dataset, dataset.decoded.splits["test"])
 
 
 def dump(path, value):

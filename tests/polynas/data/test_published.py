@@ -163,9 +163,10 @@ def test_groups_from_a_table_leave_the_class_folders_in_charge(read):
         "data/patients.csv",
         "\n".join(["file,patient,sex", *(f"{x},{x[-1]},{'FM'[int(x[-1]) % 2]}" for _, x in FILES)]),
     )
-    assert "--set data.group_column=patient" in warned(read())
-    assert read("data.group_column=patient")["classes"] == ["dark", "light"]
-    assert load_data("data", group_column="patient").rows.has_groups
+    assert "the same 'patient' stay in one split" in warned(read())
+    assert read()["classes"] == ["dark", "light"]
+    assert load_data("data").rows.has_groups
+    assert not load_data("data", group_column=None).rows.has_groups
 
 
 @pytest.mark.parametrize("name", ["Y", "person", "train", "target"])
@@ -265,9 +266,8 @@ def test_given_splits_that_share_groups_and_copies_of_another_class_get_warnings
     ]
     write("data/a.csv", "\n".join(["file,label,split,patient", *rows]))
     said = warned(read("data.group_column=patient"))
-    assert (
-        "share 1 group of patient" in said and "another class than their original: 1 file" in said
-    )
+    assert "1 group of patient in the given test split is in the training split too" in said
+    assert "another class than their original: 1 file" in said
 
 
 def test_split_folders_with_a_table_in_each(read):
@@ -300,8 +300,7 @@ def test_folds_are_no_classes_and_groups_stay_together(read):
     table("clips.csv", "slice_file_name,fold,class", "{stem}.wav,{third},{name}")
     found = read()
     assert found["classes"] == ["dark", "light"]
-    assert "--set data.group_column=fold" in warned(found)
-    dataset = load_data("data", group_column="fold")
+    dataset = load_data("data")
     groups = [set(dataset.decoded.groups[rows]) for rows in dataset.splits]
     assert list(map(len, groups)) == [1, 1, 1] and len(set.union(*groups)) == 3
 
@@ -478,12 +477,11 @@ def test_a_flac_of_unknown_length_is_read():
     assert (read_audio("b.flac", 32) == read_audio("a.flac", 32)).all()
 
 
-def test_ultrasound_gets_a_warning_and_a_key(read):
+def test_ultrasound_is_kept(read):
     for name, stem in FILES:
         tone(f"data/{name}/{stem}.wav", {"dark": 25_000, "light": 40_000}[name], 96_000)
-    assert "--set data.sample_rate=96000" in warned(read())
-    assert "filtered" not in warned(read("data.sample_rate=96000"))
-    steps = load_data("data", sample_rate=96_000).preprocessing
+    assert "kept with data.sample_rate=96000" in warned(read())
+    steps = load_data("data").preprocessing
     bands = [steps.pixels(f"data/{x}/{x[0]}00.wav")[:, 16].argmax() for x in SHADES]
     assert bands == [27, 31]
 

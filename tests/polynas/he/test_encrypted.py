@@ -194,6 +194,6 @@ def test_files_from_a_newer_version_are_recognised(parties, monkeypatch):
         encrypted = client.encrypt(np.ones((1, 4)))
     with pytest.raises(polynas.InputError, match="newer polynas"):
         server.run(encrypted)
-    Path("client.json").write_text(json.dumps({"format_version": 3}))
+    Path("client.json").write_text(json.dumps({"format_version": 4}))
     with pytest.raises(polynas.InputError, match="newer polynas"):
         he.Client.keygen("client.json", "new-keys")

@@ -23,6 +23,7 @@ def estimate(cli, *words):
 def test_the_time_follows_from_the_pace_and_the_budget(cli, monkeypatch):
     monkeypatch.setattr(Training, "rehearse", lambda *_: Pace(0, 0.01, 0, 0))
     monkeypatch.setattr("search.commands.estimate.usable_cores", lambda: 1)
+    monkeypatch.setattr("search.commands.estimate._seconds_to_import_torch", lambda: 2)
     found = estimate(cli, "--gpus", 0, "--set", "search.trials=20")
     assert found["seconds"] == pytest.approx(20 * 10 * 1200 * 0.01, rel=0.03)
     limited = estimate(cli, "--gpus", 0, "--set", "search.trials=20", "--set", "search.time=10m")

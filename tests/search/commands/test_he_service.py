@@ -184,6 +184,14 @@ def test_a_program_of_release_1_is_served_and_a_foreign_host_name_is_not():
     np.testing.assert_allclose(found, expected, atol=1e-2)
 
 
+def test_a_password_in_the_servers_url_is_never_shown(url, cli):
+    np.save("x.npy", np.ones(4))
+    for place in (url, f"{url}/elsewhere", f"http://127.0.0.1:{free_port()}", "http://[broken"):
+        server = place.replace("://", "://me:hunter/2@x@")
+        done = cli("he", "predict", "x.npy", "--server", server, "--keys", "keys")
+        assert done.code and "hunter" not in done.out + done.err
+
+
 def test_wrong_flags_are_named_before_any_work(model, cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for flags, message in [

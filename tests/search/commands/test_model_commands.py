@@ -8,6 +8,7 @@ import shutil
 import sys
 import urllib.request
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,14 @@ from PIL import Image
 
 import polynas
 from polynas.bundle import Bundle
+from search.space.candidate import SOURCE
 from search.space.space import Space
 from search.study.database import Database
-from search.study.finalized import SOURCE
 from search.study.folder import RunFolder
+from search.study.rule import Rule
+from search.study.selection import choose
 from search.study.store import Store
+from search.study.stored import read_run
 from search.tracking.client import DEFAULT_URI
 from tests.helpers import (
     TINY,
@@ -123,8 +127,8 @@ def test_evaluate_never_passes_training_samples_off_as_a_test(cli):
 
 
 def test_evaluate_matches_new_data_by_class_name(cli):
-    colour_folder("new", {"=1+1": COLOURS["=1+1"]}, count=3)
-    colour_folder("new", {"<SCRIPT>": COLOURS["=1+1"]}, count=1)  # labelled wrongly
+    colour_folder("new", {"=1+1": (21, 20, 220)}, count=3)
+    colour_folder("new", {"<SCRIPT>": (22, 20, 220)}, count=1)  # labelled wrongly
     found = json.loads(cli("evaluate", "model", "--data", "new", "--json", "--out", "out").out)
     assert (found["split"], found["accuracy"]) == ("all", 0.75)
     assert found["confusion"] == [[0, 0, 0], [0, 0, 1], [0, 0, 3]]
@@ -162,7 +166,7 @@ def test_a_damaged_or_newer_bundle_gets_one_message(cli, words):
     assert "model.safetensors is missing or damaged" in complaint()
     config.write_text(json.dumps(described | {"input_shape": [1, 8, 8]}))
     assert "config.json is damaged" in complaint()
-    config.write_text(json.dumps(described | {"format_version": 3}))
+    config.write_text(json.dumps(described | {"format_version": 4}))
     assert "newer polynas" in complaint()
 
 
@@ -252,6 +256,21 @@ def test_export_chooses_from_a_search(cli, flags, said):
     code, out, err = cli("export", "run", "--out", "out", *flags.split())
     assert said in out + err
     assert (code, Path("out/config.json").exists()) == ((2, False) if err else (0, True))
+
+
+@pytest.mark.usefixtures("run_folder")
+def test_of_equals_export_takes_the_finalized_and_then_the_fastest_encrypted():
+    run = read_run(folder := RunFolder.at("run"))
+
+    def tied(number, he_seconds):
+        own, like = run.records[number], run.records[0]
+        costs = replace(like.candidate.costs, params=1000 - number, he_seconds=he_seconds)
+        return replace(own, history=like.history, candidate=replace(own.candidate, costs=costs))
+
+    run = run._replace(records=[tied(0, 2), tied(1, 1), tied(2, 6)])
+    assert choose(folder, run, Rule(he=True), search_weights=False).record.number == 0
+    assert choose(folder, run, Rule(he=True), search_weights=True).record.number == 1
+    assert choose(folder, run, Rule(), search_weights=True).record.number == 2
 
 
 @pytest.mark.usefixtures("run_folder")

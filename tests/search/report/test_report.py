@@ -18,8 +18,9 @@ from search.report.picture import front_figure
 from search.report.progress import hypervolume_by_compute
 from search.report.summary import summarise
 from search.report.tables import front_table
+from search.space.candidate import SOURCE
 from search.space.space import Space
-from search.study.finalized import SOURCE, finalized_by_trial
+from search.study.finalized import finalized_by_trial
 from search.study.folder import RunFolder
 from search.study.records import Record
 from search.study.stored import Sizes, read_run
@@ -270,7 +271,7 @@ def test_published_points_are_named_set_apart_and_can_be_dropped(story):
 
 def test_a_lead_within_the_noise_and_a_winner_no_better_than_guessing_are_called_that(story):
     def said(*validated):
-        sizes = Sizes({"val": sum(validated)}, validated, 0)
+        sizes = Sizes({"val": sum(validated)}, validated)
         return [" ".join(each) for each in summarise(dataclasses.replace(story, sizes=sizes))]
 
     assert "lead over trial 1 is within the noise" in said(50, 50)[1]

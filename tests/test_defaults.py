@@ -1,0 +1,177 @@
+"""With no option given, users' data gets a right answer and an honest score."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import search
+from search.space.goals import Goals
+from tests import hard_data
+from tests.helpers import TINY, image_folder, save_image, write
+
+BRIEFLY = ("--set", "train.epochs=12", "--set", "train.batch_size=32")
+SMALL = {"blocks": 1, "widths": [8, 16], "phi": "batch", "dropblock": 0}
+FAST = {"recipe": "fast", "epochs": 12, "batch_size": 32}
+
+
+def train(cli, data, *words, model=None, out="model"):
+    model = model or write("small.json", json.dumps({"model": SMALL, "train": FAST}))
+    done = cli("train", model, "--data", data, "--out", out, *words)
+    assert done.code == 0, done.err
+    return json.loads(Path(out, "config.json").read_text())
+
+
+def evaluated(cli, *words):
+    return json.loads(cli("evaluate", *words, "--json").out)
+
+
+def config_for(cli, data, *words, model="polynas-tiny"):
+    return json.loads(cli("describe", model, "--data", data, "--json", *words).out)["config"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "case", [hard_data.arrows, hard_data.wide, hard_data.by_brightness_and_grain]
+)
+def test_nothing_that_tells_the_classes_apart_is_erased(cli, case):
+    train(cli, case("data"), *BRIEFLY, model="polynas-tiny")
+    assert evaluated(cli, "model", "--split", "all")["accuracy"] > 0.97
+
+
+@pytest.mark.parametrize(
+    ("model", "assignment", "is_mirrored"),
+    [
+        ("polynas-tiny", "train.seed=0", False),
+        ("rpolynet18", "train.recipe=fast", False),
+        ("polynas-tiny", "data.mirror=true", True),
+        ("polynas-tiny", "train.augment=[flip]", True),
+    ],
+)
+def test_a_users_pictures_are_mirrored_only_on_request(cli, model, assignment, is_mirrored):
+    config = config_for(cli, image_folder("data"), "--set", assignment, model=model)
+    assert ("flip" in config["train"]["augment"]) == is_mirrored
+    assert "flip" in config_for(cli, "cifar10", model=model)["train"]["augment"]
+
+
+@pytest.mark.parametrize("column", ["patient", "Subject ID", "speaker"])
+def test_groups_stay_whole(cli, column):
+    trained = train(cli, hard_data.patients("data", column))
+    assert trained["config"]["data"]["group_column"] == column
+    assert trained["metrics"]["val_accuracy"] + trained["metrics"]["test_accuracy"] < 2 * 0.8
+
+
+def test_a_column_may_be_called_no(cli):
+    config = config_for(cli, hard_data.patients("data", "No"), "--set", "data.group_column=No")
+    assert config["data"]["group_column"] == "No"
+
+
+@pytest.mark.slow
+def test_a_search_learns_a_rare_class_and_no_score_counts_a_copy(cli, in_process):
+    data = hard_data.rare_and_copied("data")
+    space = {"model": SMALL | {"alpha": {"values": [0.5, 1]}}, "train": FAST}
+    run = ("run", "--space", write("a.json", json.dumps(space)), "--data", f"{data}/given")
+    said = cli(*run, "--out", "run", "--trials", 1).out
+    for choice in ("val_balanced_accuracy as the objective", "train.balance=true", "data.folds="):
+        assert f"Chosen: {choice}" in said
+    assert cli(*run, "--out", "run", "--trials", 2).code == 0
+    assert cli("finalize", "run", "--models", 1, "--seeds", 1, "--epochs", 12).code == 0
+    assert cli("export", "run", "--out", "winner").code == 0
+    assert evaluated(cli, "winner", "--data", f"{data}/unseen")["balanced_accuracy"] > 0.55
+
+    [final] = csv.DictReader(Path("run/final.csv").read_text().splitlines())
+    tested = evaluated(cli, "winner")
+    assert float(final["test_accuracy"]) == pytest.approx(tested["accuracy"])
+    refused = cli("evaluate", "winner", "--data", f"{data}/given/test")
+    assert refused.code == 2 and "every sample is a copy" in refused.err
+
+
+def test_copies_of_training_files_are_left_out_of_any_score(cli):
+    image_folder("data/train", count=20)
+    image_folder("data/test", count=4)
+    for number in range(3):
+        shutil.copy(f"data/train/cat/{number}.png", f"data/test/cat/copy{number}.png")
+    shutil.copy("data/test/dog/0.png", "data/test/dog/again.png")
+    train(cli, "data", "--set", "train.epochs=1")
+    shutil.copytree("data/test", "elsewhere")
+    assert evaluated(cli, "model")["samples"] == 8
+    assert evaluated(cli, "model", "--data", "elsewhere")["samples"] == 8
+    assert evaluated(cli, "model", "--set", "data.score_copies=true")["samples"] == 12
+
+
+@pytest.mark.slow
+def test_what_a_space_says_is_never_chosen_for_it(cli, in_process):
+    image_folder("data", ["common"], count=60)
+    image_folder("data", ["rare"], count=10)
+    space = {
+        "data": {"path": "data", "folds": None},
+        "objectives": ["val_accuracy"],
+        "model": TINY,
+        "train": {"epochs": 1},
+    }
+    said = cli("run", "--space", write("a.json", json.dumps(space))).out
+    assert "Pareto front" in said and "Chosen" not in said
+
+
+@pytest.mark.slow
+def test_a_small_set_is_validated_whole(in_process):
+    space = {"model": TINY, "train": {"epochs": 1}}
+    search.run_search(space, data=image_folder("data", count=120), out="run")
+    assert "folds: 5" in Path("run/space.yaml").read_text()
+
+
+def test_train_balances_rare_classes_unless_told_otherwise(cli):
+    image_folder("data", count=10)
+    for number in range(40):
+        save_image(f"data/cat/more{number}.png", (0, 0, number))
+    once = ("--set", "train.epochs=1")
+    assert train(cli, "data", *once)["config"]["train"]["balance"]
+    plain = train(cli, "data", *once, "--set", "train.balance=false", out="plain")
+    assert not plain["config"]["train"]["balance"]
+
+
+def test_two_spellings_are_one_class_or_a_question(cli):
+    found = json.loads(cli("data", image_folder("pets", ["Cat", "cat", "dog"]), "--json").out)
+    assert found["classes"] == ["Cat", "dog"]
+    letters = image_folder("letters", ["A", "a", "b"])
+    assert "unclear whether 'A' and 'a' are one class" in cli("data", letters).err
+    apart = cli("data", letters, "--set", "data.merge_classes=false", "--json")
+    assert json.loads(apart.out)["classes"] == ["A", "a", "b"]
+
+
+@pytest.mark.slow
+def test_finalize_and_evaluate_agree_on_what_guessing_scores(cli, in_process):
+    for split, counts in (("train", (24, 20)), ("test", (11, 13))):
+        image_folder(f"data/{split}", count=24)
+        for name, count in zip(("cat", "dog"), counts, strict=True):
+            for number in range(count, 24):
+                Path(f"data/{split}/{name}/{number}.png").unlink()
+    search.run_search({"model": TINY, "train": {"epochs": 1}}, data="data", out="run")
+    said = cli("finalize", "run", "--seeds", 1, "--epochs", 1).out
+    assert "largest class gives test_accuracy 54.2%" in said
+    assert evaluated(cli, "run/final/models/0")["guessing"]["accuracy"] == 13 / 24
+
+
+@pytest.mark.parametrize(
+    ("metric", "written", "meant"),
+    [
+        ("he_seconds", "2m", 120),
+        ("he_seconds", "500ms", 0.5),
+        ("latency_ms", "2s", 2000),
+        ("params", "2m", 2e6),
+    ],
+)
+def test_a_bound_is_read_in_its_own_unit(metric, written, meant):
+    assert Goals.parse({"constraints": {metric: {"max": written}}}).constraints[metric].max == meant
+
+
+def test_a_letter_multiplies_only_what_is_counted(cli):
+    assert "expected a number" in cli("describe", "rpolynet18", "--set", "train.lr=1m").err
+
+
+def test_a_negative_class_stays_a_number_in_csv(cli):
+    train(cli, image_folder("data", ["-1", "1"], count=20))
+    [row] = csv.DictReader(cli("predict", "model", "data/-1/0.png", "--csv").out.splitlines())
+    assert row["class"] == "-1"

@@ -8,7 +8,10 @@ from pathlib import Path
 import pytest
 
 import search
+from search.scheduling.retraining import retraining
 from search.space.goals import Goals
+from search.space.space import Space
+from search.study.records import Record
 from tests import hard_data
 from tests.helpers import TINY, image_folder, save_image, write
 
@@ -175,3 +178,45 @@ def test_a_negative_class_stays_a_number_in_csv(cli):
     train(cli, image_folder("data", ["-1", "1"], count=20))
     [row] = csv.DictReader(cli("predict", "model", "data/-1/0.png", "--csv").out.splitlines())
     assert row["class"] == "-1"
+
+
+@pytest.mark.parametrize("has_labels", [False, True])
+@pytest.mark.parametrize(
+    ("header", "cells", "group"),
+    [
+        ("split", lambda name, number: ("train", "test")[number > 9], None),
+        ("person", lambda name, number: name, None),
+        ("group,subject", lambda name, number: f"{name == 'owl'},{number}", "subject"),
+        ("anon_patient_id", lambda name, number: number // 2, "anon_patient_id"),
+    ],
+)
+def test_only_what_groups_samples_is_taken_for_groups(cli, header, cells, group, has_labels):
+    classes = ("cat", "dog", "owl")
+    image_folder("data", classes, count=12)
+    rows = [f"{x}/{n}.png,{cells(x, n)}{f',{x}' * has_labels}" for x in classes for n in range(12)]
+    write("data/about.csv", "\n".join([f"file,{header}{',label' * has_labels}", *rows]))
+    words = ("--set", "data.labels=about.csv") if has_labels else ()
+    assert config_for(cli, "data", *words)["data"]["group_column"] == group
+
+
+def test_other_data_is_not_scored_on_patients_that_the_model_knows(cli):
+    header, *rows = Path(hard_data.patients("data"), "labels.csv").read_text().splitlines()
+    shutil.copytree("data", "later")
+    for folder, visits in (("data", "012"), ("later", "345")):
+        own = [row for row in rows if row.partition(".")[0][-1] in visits]
+        write(f"{folder}/labels.csv", "\n".join([header, *own]))
+    train(cli, "data", "--set", "train.epochs=1")
+    assert (
+        evaluated(cli, "model", "--data", "later")["samples"]
+        == evaluated(cli, "model")["samples"]
+        == 30
+    )
+
+
+def test_finalize_keeps_the_mirroring_that_validation_chose():
+    space = Space.load(
+        {"model": TINY, "train": {"augment": {"values": [["flip"], ["shift"]]}}},
+        image_folder("data"),
+    )
+    record = Record(0, space.candidate_at(space.lowest_point()), 0, {}, "complete", ())
+    assert retraining(record, space, 0, 3, []).config.train.augment == ("flip",)

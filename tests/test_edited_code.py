@@ -55,6 +55,7 @@ def test_an_edit_stops_all_that_would_pass_old_figures_off_as_its_own(cli, code,
         ("evaluate", "run/models/0", "--trust-builder"),
         ("finalize", "run", "--epochs", 1),
         ("ablate", "run"),
+        ("describe", "run/models/0", "--trust-builder"),
     ):
         done = cli(*words)
         assert done.code == 2 and "no longer computes what it did" in done.err, words

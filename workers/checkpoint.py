@@ -5,6 +5,7 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -44,6 +45,7 @@ class Checkpoint:
     optimizer: list[Tensors]  # one, or with ZeRO one for each rank
     average: Tensors = field(default_factory=dict)  # of the weights, with `train.ema`
     behaviour: Behaviour = ()
+    began_earlier: bool = False  # before format 3, and so with other defaults
 
     @classmethod
     def of_folds(cls, folds: Sequence["Checkpoint"]) -> "Checkpoint":
@@ -77,7 +79,7 @@ class Checkpoint:
         for rank, shard in enumerate(self.optimizer):
             tensors |= {f"optimizer{rank}/{name}": value for name, value in shard.items()}
         metadata = {
-            "format_version": str(_FORMAT_VERSION),
+            "format_version": str(2 if self.began_earlier else _FORMAT_VERSION),
             "identity": self.identity,
             "history": json.dumps(self.history),
             "shards": str(len(self.optimizer)),
@@ -124,8 +126,21 @@ class Checkpoint:
         history = json.loads(metadata["history"])
         behaviour = tuple(json.loads(metadata.get("behaviour", "[]")))
         return cls(
-            metadata["identity"], history, owned["network"], shards, owned["average"], behaviour
+            metadata["identity"],
+            history,
+            owned["network"],
+            shards,
+            owned["average"],
+            behaviour,
+            version < _FORMAT_VERSION,
         )
+
+
+def began_earlier(file: Path) -> bool:
+    """What is wrong with the file is left for `read` to say."""
+    with suppress(Exception), safe_open(file, "np") as stored:
+        return int(stored.metadata()["format_version"]) < _FORMAT_VERSION
+    return False
 
 
 def _checksum(tensors: Tensors, metadata: dict[str, str]) -> str:

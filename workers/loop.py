@@ -138,6 +138,7 @@ class Training:
             saved = saved if fold is None else saved.fold(fold)
             self.network.load_state_dict(saved.weights)  # first, since ZeRO takes its own copy
         self.history: list[Epoch] = [] if saved is None else saved.history
+        self._began_earlier = saved is not None and saved.began_earlier
         self.validation: Answers | None = None
         """Of the latest epoch."""
 
@@ -209,7 +210,15 @@ class Training:
         shards = team.gathered(own) if zero_stage(self.config.train) else [own]
         with self._average.set_aside():
             weights, average = portable(self.network.state_dict()), portable(self._average.spare)
-        return Checkpoint(self._identity, self.history, weights, shards, average, self._behaviour)
+        return Checkpoint(
+            self._identity,
+            self.history,
+            weights,
+            shards,
+            average,
+            self._behaviour,
+            self._began_earlier,
+        )
 
     def answers(self, rows: Indices) -> Answers:
         """As its bundle gives them, so only once it is finished."""

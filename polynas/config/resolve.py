@@ -68,7 +68,7 @@ def resolve(tree: dict[str, Any], task: Task, earlier: dict[str, Any] | None = N
     )
     # A recipe's or a base's flips are meant for other pictures, in which left and right are alike.
     asks_for_flips = "augment" in section(tree, "train") and "flip" in train.augment
-    mirror = True if asks_for_flips and own.mirror is None else task.data.mirror
+    mirror = (asks_for_flips or task.data.mirror) if own.mirror is None else own.mirror
     data = task.data.changed(train_per_class=own.train_per_class, mirror=mirror)
     model = parse_model({key: value for layer in layers for key, value in layer.model.items()})
     model = model.canonical(task.input_shape)

@@ -1,4 +1,4 @@
-"""Finds a model's training samples among other data."""
+"""Finds a model's training samples, and their groups, among other data."""
 
 import hashlib
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from polynas.data.cache import Decoded
+from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
 
 _ROWS_AT_A_TIME = 256
@@ -17,6 +18,17 @@ def not_among(data: Decoded, rows: Indices, other: Decoded, seen: Indices) -> In
     known = set(_hashes(other, seen[np.isin(other.checksums[seen], data.checksums[suspects])]))
     copies = suspects[[each in known for each in _hashes(data, suspects)]]
     return rows[~np.isin(rows, copies)]
+
+
+def outside_groups(data: Dataset, rows: Indices, other: Dataset, seen: Indices) -> Indices:
+    """Those of `rows` whose group is not named like that of one of `other`'s `seen` rows."""
+    if not (data.task.data.group_column and other.task.data.group_column):
+        return rows
+    ours, theirs = (
+        np.array([name for x in each.source.read().values() for name in x.groups])
+        for each in (data, other)
+    )
+    return rows[~np.isin(ours[rows], theirs[seen])] if len(ours) and len(theirs) else rows
 
 
 def _hashes(data: Decoded, rows: Indices) -> Iterator[bytes]:

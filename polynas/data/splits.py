@@ -118,8 +118,8 @@ def make_splits(
     splits = divide(train, known.bundles(train))
     if not len(splits.val):
         raise InputError(
-            "there are too few groups to keep some apart for validation. Add groups, or let them "
-            "part with --set data.group_column=none."
+            "the table has too few groups, such as patients, to keep some apart for validation. "
+            "Add groups, or let them part with --set data.group_column=none."
         )
     return splits
 

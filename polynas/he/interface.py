@@ -16,6 +16,7 @@ from polynas.he.envelope import read_bytes
 CLIENT_FILE = "client.json"
 
 _FORMAT_VERSION = 3  # an earlier release would leave out its guard, and crop
+_NEW_STEPS = {"fit", "standardize", "usual"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ class Interface:
         return hashlib.sha256(text.encode()).hexdigest()
 
     def to_json(self) -> str:
-        label = {"format_version": _FORMAT_VERSION, "fingerprint": self.fingerprint}
+        # The lowest that says it all, so that a stored server keeps its clients.
+        is_new = self.logit_limit is not None or _NEW_STEPS & (self.preprocessing or {}).keys()
+        version = _FORMAT_VERSION if is_new else {"seal": 1, "fast": 2}[self.parameters.backend]
+        label = {"format_version": version, "fingerprint": self.fingerprint}
         return json.dumps(label | self._to_tree(), indent=2) + "\n"
 
     def save(self, folder: Path) -> None:

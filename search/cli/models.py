@@ -39,6 +39,8 @@ def describe(
     from search.commands.describe import describe_model
 
     opened = open_model(model, data, assignments or (), trust_builder=trust_builder)
+    if opened.bundle and opened.bundle.behaviour and (folder := Path(model).expanduser()).is_dir():
+        opened.bundle.load_network(folder)  # its figures hold only for the code that it had
     describe_model(model, opened, as_json=as_json)
 
 

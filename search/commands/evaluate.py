@@ -11,7 +11,7 @@ import numpy as np
 from polynas.api import open_bundle, task_for
 from polynas.bundle import Bundle
 from polynas.data.cautions import leaks
-from polynas.data.copies import not_among
+from polynas.data.copies import not_among, outside_groups
 from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
 from polynas.errors import InputError
@@ -57,7 +57,7 @@ def evaluate_bundle(
     if split != "train" and not (
         is_its_own or dataset.scores_copies or dataset.decoded.digest == bundle.data_digest
     ):
-        rows = _without_training_copies(bundle, dataset, rows, terminal)
+        rows = _unlearned(bundle, dataset, rows, terminal)
     for line in (*dataset.source.remarks, *(leaks(dataset) if split != "all" else ())):
         terminal.warn(line)
     with progress_bar(terminal, "Evaluating", logs=False) as show:
@@ -111,9 +111,7 @@ def _rows_of(dataset: Dataset, split: Split) -> Indices:
     return rows if dataset.scores_copies else dataset.rows.distinct(rows)
 
 
-def _without_training_copies(
-    bundle: Bundle, dataset: Dataset, rows: Indices, terminal: Terminal
-) -> Indices:
+def _unlearned(bundle: Bundle, dataset: Dataset, rows: Indices, terminal: Terminal) -> Indices:
     """A bundle holds no trace of its training samples, so this needs them where they were."""
     if (place := bundle.config.data.path) is None:
         return rows
@@ -135,7 +133,17 @@ def _without_training_copies(
         terminal.warn(
             f"Left out, as copies of what this model learned from: {counted(copies, 'sample')}."
         )
-    return kept
+    column, without = dataset.task.data.group_column, "--set data.group_column=none"
+    if not len(rows := outside_groups(dataset, kept, own, seen)):
+        raise InputError(
+            f"this model learned from every '{column}' here. If the names only coincide, {without}."
+        )
+    if shared := len(kept) - len(rows):
+        terminal.warn(
+            f"Left out {counted(shared, 'sample')} of a '{column}' that this model learned from. "
+            f"If the names only coincide, {without}."
+        )
+    return rows
 
 
 def _class_rows(found: Evaluation) -> list[dict[str, Any]]:

@@ -20,7 +20,7 @@ from search.output.guessing import say_what_guessing_scores
 from search.output.loading import decode_showing_progress, introduce
 from search.output.terminal import Terminal, noise_to
 from search.output.text import command, compact, duration, percent
-from workers.checkpoint import ForeignCheckpointError, UnreadableCheckpointError
+from workers.checkpoint import UnreadableCheckpointError, began_earlier
 from workers.engines import require_engine
 from workers.folds import AnyTraining, start_training
 from workers.hardware import gpu_objection, is_out_of_memory, training_device
@@ -32,23 +32,14 @@ _CHECKPOINT = "checkpoint.safetensors"
 
 def train_model(opening: Callable[..., OpenedModel], out: Path, start: Path | None) -> None:
     """`opening` is `open_model` with its arguments, and `start` is the bundle to fine-tune."""
-    try:
-        _load_and_train(opening(), out, start)
-    except ForeignCheckpointError as error:
-        # An earlier release may have begun it, and then it ends as it began.
-        earlier = {f"data.{key}": value for key, value in EARLIER_DEFAULTS.items()}
-        try:
-            _load_and_train(opening(defaults=earlier | {"train.balance": False}), out, start)
-        except InputError:
-            raise error from None
-
-
-def _load_and_train(opened: OpenedModel, out: Path, start: Path | None) -> None:
+    is_earlier = began_earlier(out / _CHECKPOINT)  # then it ends as it began
+    defaults = {f"data.{key}": value for key, value in EARLIER_DEFAULTS.items()}
+    opened = opening(defaults=defaults if is_earlier else {})
     require_engine(opened.config.train.engine)
     _require_free(out)
     dataset = decode_showing_progress(opened.task, terminal := Terminal())
     introduce(dataset, terminal, opened.config.data.train_per_class)
-    if _leaves_balance_open(opened, dataset) and (unequal := imbalance(dataset)):
+    if not is_earlier and _leaves_balance_open(opened, dataset) and (unequal := imbalance(dataset)):
         terminal.say(f"Chosen: train.balance=true, since {unequal}.")
         train = opened.config.train.changed(balance=True)
         opened = opened._replace(config=replace(opened.config, train=train))

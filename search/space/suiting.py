@@ -37,5 +37,6 @@ def _choices(space: Space, dataset: Dataset) -> Iterator[tuple[str, Any, str]]:
     is_open = not (document.has("data.folds") or document.has("data.val_fraction"))
     if is_open and (folds := folds_for(dataset, lead.removeprefix("val_"))):
         few = counted(len(dataset.splits.val), "validation sample")
-        why = f"since {few} would choose by chance. Each trial trains {folds} networks."
+        why = f"since {few} would choose by chance. A trial trains {folds} networks"
+        why += ", on the training and validation samples pooled."
         yield "data.folds", folds, f"data.folds={folds}, {why}"

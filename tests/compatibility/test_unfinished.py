@@ -35,6 +35,7 @@ def test_the_training_continues(cli):
     outcome = cli("train", "model.yaml", "--out", "model")
     assert outcome.code == 0
     assert "Continuing after epoch 1." in outcome.out
+    assert json.loads(Path("model/config.json").read_text())["logit_limit"] is None
 
 
 @pytest.mark.slow

@@ -120,10 +120,12 @@ def _by_folders_or_table(root: Tree, data: DataConfig) -> Source:
             f"{setting('labels', file)}. "
             "To ignore it, --set data.class_level=1."
         )
-    if data.group_column:
-        source = _by_table(root, data, {x: name for x, (_, name) in _places(source).items()})
-    elif tables:
-        source = replace(source, group_columns=group_columns_in(root, tables, data))
+    if data.group_column or tables:
+        by_folder = {item: name for item, (_, name) in _places(source).items()}
+        if data.group_column:
+            source = _by_table(root, data, by_folder)
+        else:
+            source = replace(source, group_columns=group_columns_in(root, tables, data, by_folder))
     return replace(source, remarks=[*source.remarks, *remarks])
 
 

@@ -18,14 +18,12 @@ _LABEL = re.compile(r"(class|label|category|target)(e?s)?(name|id|idx|index|text
 _SPLIT = re.compile(r"(data)?(split|set|subset|partition|usage|phase|stage|mode)|dataset")
 _SPLIT_FLAG = re.compile(r"is(train|val|test)(ing|id|idation)?(set|image|img)?")
 _PARTS = {"fold", "kfold", "split", "partition", "subset"}
-_OCCASION = "case|study|exam|series|session|slide|video|recording|writer|specimen"
+OCCASION = "case|study|exam|series|session|slide|video|recording|writer|specimen"
 _GROUP = re.compile(
     r"(patient|subject|participant|speaker|lesion|client|user|person|donor|group|k?fold)s?"
     r"(u?id|no|nr|num|number|code|name)?"
-    rf"|({_OCCASION}|animal)(u?id|no|nr|num|number)"
+    rf"|({OCCASION}|animal)(u?id|no|nr|num|number)"
 )
-# With no "id" after them, and only a few values, these are more likely labels or properties.
-_MAYBE_A_GROUP, _FEW_VALUES = re.compile(_OCCASION), 5
 _ON, _OFF = ("1", "true", "yes"), ("0", "false", "no", "")
 _ROWS_TO_JUDGE_BY, _MOST_SPLITS = 200, 20
 _NEARLY_ALL = 0.9
@@ -78,9 +76,9 @@ def labels_in(
         return _labels_from(table, names)
     columns = {name: x for name, x in table.columns.items() if name not in taken and any(x)}
     # A class may be called "person", "train" or "Y".
-    flags = [x for x in columns if _is_a_flag(columns[x]) and not _is_a_part(x)]
+    flags = [x for x in columns if _is_a_flag(columns[x]) and not is_a_part(x)]
     classes = flags if _are_one_hot([columns[each] for each in flags]) else []
-    columns = {name: x for name, x in columns.items() if name in flags or not _is_a_group(name)}
+    columns = {name: x for name, x in columns.items() if name in flags or not is_a_group(name)}
     likely = [name for name in columns if name not in classes and _LABEL.fullmatch(_word(name))]
     # Each of Roboflow's tables has columns only for its own classes.
     if like is not None and not (classes and like.columns[1:]):
@@ -125,31 +123,6 @@ def splits_in(table: Table) -> tuple[str, list[str | None]] | None:
     return None
 
 
-def unused_groups(table: Table, used: Collection[str]) -> list[str]:
-    """Columns that say which samples belong together, but for those that another one contains."""
-    columns = table.columns
-
-    def lies_within(name: str, other: str) -> bool:
-        return len(set(zip(columns[name], columns[other], strict=True))) == len(set(columns[name]))
-
-    found = [
-        name
-        for name, values in columns.items()
-        if (_is_a_group(name) or _MAYBE_A_GROUP.fullmatch(_word(name)))
-        and (1 if _is_a_group(name) else _FEW_VALUES)
-        < len(set(values) - {""})
-        < sum(map(bool, values))
-        and not any(are_one_to_one(values, columns[x]) for x in used if x in columns)
-    ]
-    # Folds are made of whole groups, and the groups themselves are easier to share out.
-    found = [name for name in found if not _is_a_part(name)] or found
-    widest = list[str]()
-    for name in sorted(found, key=lambda each: len(set(columns[each]))):
-        if not any(lies_within(name, other) for other in widest):
-            widest.append(name)
-    return widest
-
-
 def setting(key: str, value: object) -> str:
     return f"--set {shlex.quote(f'data.{key}={value}')}"
 
@@ -166,11 +139,11 @@ def _labels_from(table: Table, names: list[str]) -> Labels:
     return _one_hot(table, names) if names[1:] else Labels(names, table.columns[names[0]])
 
 
-def _is_a_group(name: str) -> bool:
-    return bool(_GROUP.fullmatch(_word(name))) or _is_a_part(name)
+def is_a_group(name: str) -> bool:
+    return bool(_GROUP.fullmatch(_word(name))) or is_a_part(name)
 
 
-def _is_a_part(name: str) -> bool:
+def is_a_part(name: str) -> bool:
     return not _PARTS.isdisjoint(words_of(name))
 
 

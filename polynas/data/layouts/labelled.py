@@ -11,6 +11,7 @@ from polynas.data.decoding import of_each_readable
 from polynas.data.images import width_and_height
 from polynas.data.layouts import columns
 from polynas.data.layouts.file_index import FileIndex
+from polynas.data.layouts.groups import group_columns
 from polynas.data.layouts.rows import Reading, Row, read_rows, split_of
 from polynas.data.layouts.tables import TABLE_SUFFIXES, Table, read_text_table
 from polynas.data.layouts.tree import SPLITS, Tree, ending_in, main_medium
@@ -54,7 +55,6 @@ def open_tables(
         remarks.append(
             f"Left out {counted(len(unlisted), 'file')} with no label, such as {unlisted[0]}."
         )
-    used = [name for each in first.roles.values() for name in each]
     names = first_few(dict.fromkeys(each.table.file.name for each in readings), 3)
     layout = f"labels in {'class folders, with ' * bool(by_folder)}a table ({names}): {first.how}"
     source = Source.of_files(classes, _samples(rows, classes), None, _medium(rows), layout, remarks)
@@ -62,18 +62,25 @@ def open_tables(
         source,
         files=[*source.files, *(str(each.table.file) for each in readings)],
         listing=source.listing + first.how,
-        group_columns=columns.unused_groups(first.table, used),
+        group_columns=group_columns([(x.table, x.labels.values) for x in readings if x.labels]),
     )
 
 
-def group_columns_in(root: Tree, files: list[Path], data: DataConfig) -> list[str]:
+def group_columns_in(
+    root: Tree, files: list[Path], data: DataConfig, by_folder: Mapping[Item, str]
+) -> list[str]:
     """Of tables that lie unused beside class folders."""
+    index = FileIndex(root.path, root.media)
+
+    def class_of(cell: str, table: Table) -> str:
+        return by_folder.get(next(iter(index.find(cell, table.file.parent)), ""), "")
+
     try:
-        about = _about(files, FileIndex(root.path, root.media), data)
+        about = [(table, table.columns.get(own)) for table, own in _about(files, index, data)]
     except InputError:
         return []
-    return list(
-        dict.fromkeys(x for table, own in about for x in columns.unused_groups(table, [own]))
+    return group_columns(
+        [(x, [class_of(cell, x) for cell in cells]) for x, cells in about if cells]
     )
 
 

@@ -179,6 +179,7 @@ def test_a_program_of_release_1_is_served_and_a_foreign_host_name_is_not():
 
     with serving(frozen / "he", token="") as address:
         found = he.Remote(address, "keys").predict(IMAGES[:1])
+        assert httpx.get(f"{address}/v1/client.json").json()["format_version"] == 1
         assert httpx.get(f"{address}/health", headers={"Host": "a.example"}).status_code == 400
     expected = json.loads((frozen / "logits.json").read_text())["bundle"][:1]
     np.testing.assert_allclose(found, expected, atol=1e-2)

@@ -120,7 +120,7 @@ def evaluate(
     ours = np.array([known[x] if x in known else label_of(x, bundle) for x in dataset.classes])
 
     def logits() -> Iterator[Tensor]:
-        batches = Batches(as_trained, device).in_order(rows, BATCH_SIZE)
+        batches = Batches(as_trained, device).in_order(rows, BATCH_SIZE, bundle.preprocessing.usual)
         for number, (images, _) in enumerate(batches, start=1):
             yield network(images)
             progress(min(number * BATCH_SIZE / len(rows), 1))

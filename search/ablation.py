@@ -49,6 +49,7 @@ def ablate(
     # Not the search's own, which were lucky enough to be chosen.
     first = 1 + max(each.candidate.config.train.seed for each in stored.records)
     planned = [_with_seed(each, first + seed) for seed in range(seeds) for each in variants]
+    require_same_code(stored.records, space, folder)
     dataset = load_showing_progress(space.task, Terminal())
     if change := data_change(stored.data_digest, dataset.digest):
         raise InputError(f"{space.task.label} is not the data of that search: {change}.")

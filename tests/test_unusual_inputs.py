@@ -21,6 +21,7 @@ from polynas.serving import make_app
 from tests import hard_data
 from tests.helpers import ROOT, finish, load_data, save_bundle, training
 from tests.test_docs import blocks
+from workers.guard import fitted_guard
 
 
 @pytest.fixture(scope="module")
@@ -115,20 +116,38 @@ def test_every_way_to_ask_gives_the_same_class_or_none(cli, home, capsys):
 @pytest.mark.parametrize("standardize", ["dataset", "image"])
 def test_validation_prepares_a_picture_as_predict_does(standardize):
     dataset = load_data(hard_data.by_brightness_and_grain("data"), standardize=standardize)
-    steps, rows = dataset.preprocessing, np.arange(300)
-    [(images, _)] = Batches(dataset, torch.device("cpu")).in_order(rows, 300)
+    rows = np.arange(300)
+    usual = Usual(darkest=0.2, brightest=0.8, contrast=(0.05, 0.1), roughness=0.06)
+    steps = dataset.preprocessing.changed(usual=usual)
+    [(images, _)] = Batches(dataset, torch.device("cpu")).in_order(rows, 300, usual)
     expected = np.array([steps.normalised(each) for each in dataset.decoded.read(rows)])
     assert np.abs(images.numpy() - expected).max() < 1e-4
 
 
-def test_most_pictures_of_every_class_pass_unchanged():
+def test_an_extreme_picture_stays_nearest_to_its_own_class_however_rare():
     random, labels = np.random.default_rng(0), np.repeat([0, 1], [990, 10])
-    pictures = random.normal(0.5, 0.01 + 0.1 * labels[:, None, None, None], (1000, 8, 8, 1))
-    usual = Usual.among(traits_of(pictures), labels)
-    is_same = np.abs(usual.tamed(pictures) - pictures).max(axis=(1, 2, 3)) < 1e-6
-    assert is_same[:990].all() and is_same[990:].mean() >= 0.8
-    noise = usual.tamed(random.integers(0, 2, (1, 8, 8, 1)).astype(float))
-    assert (traits_of(noise)[0, 2:] <= (usual.contrast, usual.roughness)).all()
+    pictures = random.normal(0.5, 0.02 + 0.04 * labels[:, None, None, None], (1000, 8, 8, 1))
+    usual = Usual.among(traits_of(pictures), labels, 0.25)
+    extremes = random.normal(0.5, np.reshape([0.01, 0.4], (2, 1, 1, 1)), (2, 8, 8, 1))
+    assert usual.tamed(extremes).std(axis=(1, 2, 3)) == pytest.approx([0.02, 0.06], rel=0.25)
+
+
+def test_the_bounds_widen_where_tight_ones_would_erase_a_class():
+    random = np.random.default_rng(0)
+    for number in range(100):
+        hard_data.save(f"data/good/{number}.png", random.normal(128, 20, (8, 8)))
+        hard_data.save(
+            f"data/bad/{number}.png", random.normal(128, 40 if number % 5 else 8, (8, 8))
+        )
+    dataset = load_data("data")
+    batches, rows = Batches(dataset, torch.device("cpu")), np.arange(200)
+
+    def logits(rows, usual):
+        for images, _ in batches.in_order(rows, 50, usual):
+            spread = images.std(dim=(1, 2, 3)) * 255 * dataset.preprocessing.std[0]
+            yield torch.stack([(spread - 20).abs() - 7, 0 * spread], dim=1)
+
+    assert 255 * fitted_guard(dataset, rows, logits).usual.contrast[0] < 9
 
 
 def test_the_limit_suits_a_rare_class_and_ignores_a_wild_sample():

@@ -23,18 +23,19 @@ from polynas.config.resolve import Config
 from polynas.data.batches import Batch, Batches, shrunk, steps_per_epoch
 from polynas.data.source import Indices
 from polynas.data.splits import first_of_each_class
+from polynas.data.taming import Usual
 from polynas.errors import InputError
 from polynas.inference import answers_from
 from polynas.metrics import measure
 from polynas.models.custom import CustomConfig
 from polynas.models.sckn import SCKN
 from polynas.quality import Answers, qualities_of
-from polynas.refusal import logit_limit
 from polynas.transfer import Pretrained
 from workers import team
 from workers.average import WeightAverage
 from workers.checkpoint import Checkpoint, optimizer_tensors, restore_optimizer
 from workers.engines import Engine, engine_class, zero_stage
+from workers.guard import Guard, fitted_guard
 from workers.hardware import uses_bf16
 from workers.optimizers import Trainee, make_optimizer
 from workers.results import Epoch
@@ -49,7 +50,6 @@ _GPU_STEPS_BETWEEN_CHECKS = 32
 _MOST_STEPS_TIMED = 30
 _EPOCHS_TO_TIME = 2  # the first is slow, while the libraries choose their kernels
 _RUNG_EMA, _RUNG_BATCHES = 0.995, 8  # as the fast recipe has them for its end
-_SAMPLES_FOR_THE_LIMIT = 1000
 _GPU_EVALUATION_BATCHES = 4  # in one; on a CPU, larger batches only fall out of the cache
 
 
@@ -199,8 +199,8 @@ class Training:
             )
             self.rows = np.resize(every, steps * size)
             step = time_of(lambda: self._train(1)) / steps
-        self._answers(self.rows[:size], None)
-        judged = time_of(lambda: self._answers(self.rows, None)) / len(self.rows)
+        self._answers(self.rows[:size], Guard())
+        judged = time_of(lambda: self._answers(self.rows, Guard())) / len(self.rows)
         saved = time_of(lambda: self.checkpoint().to_bytes())
         return Pace(max(first - step, 0), step / size, judged, saved)
 
@@ -222,7 +222,7 @@ class Training:
 
     def answers(self, rows: Indices) -> Answers:
         """As its bundle gives them, so only once it is finished."""
-        return self._answers(rows, self._logit_limit)
+        return self._answers(rows, self._guard)
 
     def accuracy(self, rows: Indices) -> float:
         return int(self.answers(rows).hits.sum()) / len(rows)
@@ -240,39 +240,37 @@ class Training:
         return Bundle(
             self.config,
             self._input_shape,
-            dataset.preprocessing,
+            dataset.preprocessing.changed(usual=self._guard.usual),
             dataset.classes,
             metrics,
             dataset.decoded.digest,
-            self._logit_limit,
+            self._guard.logit_limit,
         )
 
     def close(self) -> None:
         self._engine.close()
 
-    def _answers(self, rows: Indices, limit: float | None) -> Answers:
+    def _answers(self, rows: Indices, guard: Guard) -> Answers:
         dataset, rows = self._batches.dataset, rows[_own_share()]
         truth, classes = dataset.decoded.labels[rows], len(dataset.classes)
-        own = answers_from(self._logits(rows), truth, classes, self._batches.device, limit)
+        logits = self._logits(rows, guard.usual)
+        own = answers_from(logits, truth, classes, self._batches.device, guard.logit_limit)
         return Answers.joined(team.shared(own))
 
     @torch.no_grad()
-    def _logits(self, rows: Indices) -> Iterator[Tensor]:
+    def _logits(self, rows: Indices, usual: Usual | None) -> Iterator[Tensor]:
         self.network.eval()
         device, batch_size = self._batches.device, self.config.train.batch_size
         batch_size *= _GPU_EVALUATION_BATCHES if device.type == "cuda" else 1
         with self._kernels(), torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
-            yield from (self.network(x) for x, _ in self._batches.in_order(rows, batch_size))
+            yield from (self.network(x) for x, _ in self._batches.in_order(rows, batch_size, usual))
 
     @functools.cached_property
-    def _logit_limit(self) -> float | None:
+    def _guard(self) -> Guard:
         dataset = self._batches.dataset
-        if not dataset.task.data.guard:
-            return None
-        each = math.ceil(_SAMPLES_FOR_THE_LIMIT / len(dataset.classes))
-        rows = first_of_each_class(self.rows, dataset.decoded.labels, each)
-        peaks = torch.cat([logits.float().abs().amax(dim=1) for logits in self._logits(rows)])
-        return logit_limit(peaks.cpu().numpy(), dataset.decoded.labels[rows])
+        return (
+            fitted_guard(dataset, self.rows, self._logits) if dataset.task.data.guard else Guard()
+        )
 
     def _speed_up(self) -> None:
         """Choose the coming epoch's training pass. On a CPU, compiling gains nothing on `fused`."""
@@ -342,10 +340,10 @@ class Training:
         if epoch in self._rungs:
             with statistics_restored(self.network):
                 self._settle(_RUNG_BATCHES)
-                return self._answers(self._val, None)
+                return self._answers(self._val, Guard())
         # With little training data, validating every epoch would take most of the time.
         is_due = not self._rungs and epoch % math.ceil(len(self._val) / len(self.rows)) == 0
-        return self._answers(self._val, None) if is_due else None
+        return self._answers(self._val, Guard()) if is_due else None
 
     def _settle(self, count: int) -> None:
         train, device = self.config.train, self._batches.device

@@ -11,7 +11,7 @@ from polynas.config.train import small_side
 from polynas.data.augment import augmented, mixed
 from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
-from polynas.data.taming import standardized
+from polynas.data.taming import Usual, standardized
 
 Batch = tuple[Tensor, Tensor]
 
@@ -55,20 +55,20 @@ class Batches:
         order = rows[torch.randperm(len(rows)).numpy()]
         steps = steps_per_epoch(len(rows), batch_size)
         own = order[: steps * batch_size].reshape(steps, -1)[:, share]
-        return self._serve(own.flatten(), own.shape[1], augment, turn, is_training=True)
+        return self._serve(own.flatten(), own.shape[1], augment, turn)
 
-    def in_order(self, rows: Indices, batch_size: int) -> Iterator[Batch]:
-        """As `predict` prepares them."""
-        return self._serve(rows, batch_size, (), None, is_training=False)
+    def in_order(
+        self, rows: Indices, batch_size: int, usual: Usual | None = None
+    ) -> Iterator[Batch]:
+        return self._serve(rows, batch_size, (), usual=usual)
 
     def _serve(
         self,
         rows: Indices,
         batch_size: int,
         augment: Collection[str],
-        turn: int | None,
-        *,
-        is_training: bool,
+        turn: int | None = None,
+        usual: Usual | None = None,
     ) -> Iterator[Batch]:
         on_device = torch.from_numpy(rows).to(self.device)
         classes, size = len(self.dataset.classes), self.dataset.preprocessing.crop
@@ -80,14 +80,13 @@ class Batches:
                 pixels = torch.from_numpy(self.dataset.decoded.read(rows[part])).to(self.device)
             mirrored = None if turn is None else (on_device[part] + turn) % 2 == 1
             images = augmented(pixels, size, augment, mirrored)
-            self._normalise(images.permute(0, 2, 3, 1), is_training)
+            self._normalise(images.permute(0, 2, 3, 1), usual)
             yield mixed(images, self._labels[on_device[part]], classes, augment)
 
-    def _normalise(self, pictures: Tensor, is_training: bool) -> None:
-        steps = self.dataset.preprocessing
-        if steps.usual is not None and not is_training:
-            pictures.copy_(255 * steps.usual.tamed(pictures / 255))
-        if steps.standardize == "image":
+    def _normalise(self, pictures: Tensor, usual: Usual | None) -> None:
+        if usual is not None:
+            pictures.copy_(255 * usual.tamed(pictures / 255))
+        if self.dataset.preprocessing.standardize == "image":
             pictures.copy_(standardized(pictures / 255))
         else:
             # As lines of pixels, since torch is slow to broadcast along three channels.

@@ -18,7 +18,6 @@ from filelock import FileLock
 from polynas.data.decoding import decode_all, measure_value_range, read_checked
 from polynas.data.preprocessing import Decoding
 from polynas.data.source import Indices, Pixels, Source
-from polynas.data.taming import Usual, traits_of
 from polynas.errors import InputError, RunError
 from polynas.files import atomically, cache_root, make_folder, remove
 from polynas.seals import is_intact, sealed, sha256_of
@@ -102,7 +101,6 @@ class Decoded:
         self.splits: dict[str, Indices] = {k: np.arange(*v) for k, v in index["splits"].items()}
         self.mean: tuple[float, ...] = tuple(index["mean"])
         self.std: tuple[float, ...] = tuple(index["std"])
-        self.usual = Usual.parse(index["usual"])
         self.digest: str = index["digest"]
         self.decoding = Decoding.parse(index["decoding"])
         table = np.frombuffer(columns, "<i8").reshape(4, -1).astype(np.int64)
@@ -156,7 +154,7 @@ def _write_entry(folder: Path, order: Order, progress: Progress | None) -> None:
         decoding = decoding.changed(value_range=measure_value_range(order.source))
     digest, histograms = hashlib.sha256(labels.tobytes()), np.zeros((order.channels, 256))
     hashes, checksums = np.empty(len(labels), "S12"), np.empty(len(labels), np.int64)
-    done, traits = 0, []
+    done = 0
     with (folder / "pixels.bin").open("wb") as file:
         for split, chunk in decode_all(splits, decoding, order.channels):
             file.write(chunk.data)
@@ -167,7 +165,6 @@ def _write_entry(folder: Path, order: Order, progress: Progress | None) -> None:
             if split == "train":
                 planes = chunk.reshape(-1, order.channels).T
                 histograms += [np.bincount(plane, minlength=256) for plane in planes]
-                traits.append(traits_of(chunk.astype(np.float32) / 255))
             done += len(chunk)
             if progress is not None:
                 progress(done, len(labels))
@@ -184,9 +181,6 @@ def _write_entry(folder: Path, order: Order, progress: Progress | None) -> None:
         "splits": {split: ends[place : place + 2] for place, split in enumerate(splits)},
         "mean": mean.round(6).tolist(),
         "std": std.round(6).tolist(),
-        "usual": Usual.among(
-            np.concatenate(traits), np.asarray(splits["train"].labels)
-        ).model_dump(),
         "digest": digest.hexdigest()[:16],
         "decoding": decoding.to_tree(),
         "rows": hashlib.sha256(columns).hexdigest(),

@@ -102,6 +102,5 @@ def load(task: Task, progress: Progress | None = None) -> Dataset:
         mean=decoded.mean,
         std=decoded.std,
         standardize=data.standardize,
-        usual=decoded.usual if data.guard else None,
     )
     return Dataset(task, source, preprocessing, decoded)

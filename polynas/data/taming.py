@@ -1,6 +1,6 @@
 """Brings a picture that is unlike the training data back to what a network knows.
 
-A polynomial explodes on more contrast or noise than it has seen. Most pictures pass unchanged.
+A polynomial explodes on more contrast or noise than it has seen, and fades on less contrast.
 
 Pictures are N × rows × columns × channels, from 0 to 1. All that is done to them is spelt alike
 for an array and for a tensor, since an encrypted client has no torch.
@@ -16,8 +16,8 @@ from polynas.config.values import Real, Section
 Pictures = Any
 
 _AXES = (1, 2, 3)
-_ORDINARY = 0.9  # the share of each class that is within the bounds
-_LEAST_VARIANCE = 1e-5  # under one level in 255, squared
+_LEAST_SPREAD = 0.002  # half a level in 255
+_MOST_GAIN = 3  # or a blank picture would become noise
 _SPREAD_OF_NOISE, _LARGEST_DEVIATION = 0.025, 2.5
 
 
@@ -26,42 +26,45 @@ class Usual(Section):
 
     darkest: Real
     brightest: Real
-    contrast: Real  # a picture's variance
-    roughness: Real  # that of its finest detail
+    contrast: tuple[Real, Real]  # the least and the most of a picture's standard deviation
+    roughness: Real  # the most of that of its finest detail
 
     @classmethod
-    def among(cls, traits: NDArray[np.float32], labels: NDArray[np.int64]) -> "Usual":
-        """Wide enough for every class, since any trait may be what tells one from another."""
+    def among(cls, traits: NDArray[np.float32], labels: NDArray[np.int64], tail: float) -> "Usual":
+        """No class has more than `tail` beyond a bound, since a trait may tell it apart."""
         ends = np.unique(labels, return_counts=True)[1].cumsum()
         classes = np.split(traits[np.argsort(labels), 2:], ends[:-1])
-        bounds = np.max([np.quantile(each, _ORDINARY, axis=0) for each in classes], axis=0)
-        found = (traits[:, 0].min(), traits[:, 1].max(), *bounds.clip(_LEAST_VARIANCE))
-        return cls.parse(
-            dict(zip(cls.model_fields, np.round(np.array(found, float), 7), strict=True))
+        lows, highs = np.stack([np.quantile(x, [tail, 1 - tail], axis=0) for x in classes], axis=1)
+        least, (most, roughness) = lows[:, 0].min(), highs.max(axis=0).clip(_LEAST_SPREAD)
+        found = (traits[:, 0].min(), traits[:, 1].max(), least, most, roughness)
+        darkest, brightest, least, most, roughness = (round(float(x), 6) for x in found)
+        return cls(
+            darkest=darkest, brightest=brightest, contrast=(least, most), roughness=roughness
         )
 
     def tamed(self, pictures: Pictures) -> Pictures:
         pictures = pictures.clip(self.darkest, self.brightest)
-        pictures = _weakened(pictures, _detail(pictures), self.roughness)
-        return _weakened(pictures, _centred(pictures), self.contrast)
+        pictures = _within(pictures, _detail(pictures), 0, self.roughness)
+        return _within(pictures, _centred(pictures), *self.contrast)
 
 
 def traits_of(pictures: Pictures) -> NDArray[np.float32]:
     """A row for each, with what `Usual` bounds."""
-    variances = (_variance(part(pictures)).ravel() for part in (_centred, _detail))
-    return np.stack([pictures.min(_AXES), pictures.max(_AXES), *variances], axis=1)
+    spreads = (_spread(part(pictures)).ravel() for part in (_centred, _detail))
+    return np.stack([pictures.min(_AXES), pictures.max(_AXES), *spreads], axis=1)
 
 
 def standardized(pictures: Pictures) -> Pictures:
     """Each by its own mean and standard deviation."""
     centred = _centred(pictures)
-    scaled = centred / (_variance(centred) ** 0.5 + _SPREAD_OF_NOISE)
+    scaled = centred / (_spread(centred) + _SPREAD_OF_NOISE)
     return scaled.clip(-_LARGEST_DEVIATION, _LARGEST_DEVIATION)
 
 
-def _weakened(pictures: Pictures, part: Pictures, bound: float) -> Pictures:
-    """The farther `part` is beyond its bound, the farther inside it ends, as in Wiener's filter."""
-    return pictures - part * (1 - bound / _variance(part).clip(bound, None))
+def _within(pictures: Pictures, part: Pictures, least: float, most: float) -> Pictures:
+    """With their `part` scaled to the nearer bound, if it is beyond one."""
+    spread = _spread(part).clip(_LEAST_SPREAD, None)
+    return pictures + part * ((spread.clip(least, most) / spread).clip(0, _MOST_GAIN) - 1)
 
 
 def _centred(pictures: Pictures) -> Pictures:
@@ -78,5 +81,5 @@ def _detail(pictures: Pictures) -> Pictures:
     return pictures - smooth
 
 
-def _variance(part: Pictures) -> Pictures:
-    return (part * part).mean(_AXES, keepdims=True)
+def _spread(part: Pictures) -> Pictures:
+    return (part * part).mean(_AXES, keepdims=True) ** 0.5

@@ -136,5 +136,6 @@ def _compile(bundle: Bundle, network: nn.Module, dataset: Dataset, backend: Back
 def _inputs(dataset: Dataset, rows: Indices, count: int) -> Tensor:
     """A fixed random choice, since rows may be sorted by class."""
     chosen = np.random.default_rng(0).permutation(rows)[:count]
-    images, _ = next(Batches(dataset, torch.device("cpu")).in_order(chosen, len(chosen)))
+    batches = Batches(dataset, torch.device("cpu"))
+    images, _ = next(batches.in_order(chosen, len(chosen), dataset.preprocessing.usual))
     return images.contiguous()

@@ -25,7 +25,7 @@ from search.space.space import Space
 from search.study.database import Database
 from search.study.folder import RunFolder
 from search.study.records import Record, numbered, pareto_front, settings_of
-from search.study.store import Store, data_change
+from search.study.store import Store, data_change, require_same_code
 from search.study.stored import read_run
 
 _CHANGE, _UNCHANGED = "change", "none"
@@ -49,7 +49,7 @@ def ablate(
     # Not the search's own, which were lucky enough to be chosen.
     first = 1 + max(each.candidate.config.train.seed for each in stored.records)
     planned = [_with_seed(each, first + seed) for seed in range(seeds) for each in variants]
-    require_same_code(stored.records, space, folder)
+    require_same_code(stored.records, space, home)
     dataset = load_showing_progress(space.task, Terminal())
     if change := data_change(stored.data_digest, dataset.digest):
         raise InputError(f"{space.task.label} is not the data of that search: {change}.")

@@ -1,7 +1,7 @@
 """When a network's answer is withheld.
 
 A polynomial explodes on an input unlike its training data, and softmax would turn that into
-certainty. Its logits give it away, since they are then far larger than any that it usually gives.
+certainty. Its logits give it away, since they are then larger than those that it usually gives.
 """
 
 import math
@@ -9,8 +9,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_ROOM = 2  # times the usual
 _USUAL_SHARE = 0.99
+_ROOM = 20  # in widths of the tail, over the root of the number of samples
 _LEAST_LIMIT = math.log(99) / 2  # logits within this cannot claim 99%
 
 
@@ -20,7 +20,8 @@ def logit_limit(peaks: NDArray[np.float32], labels: NDArray[np.int64]) -> float:
     # A rare class may have larger logits than all the rest.
     medians = (np.quantile(peaks[labels == x], 0.5, method="lower") for x in np.unique(labels))
     usual = max(np.quantile(peaks, _USUAL_SHARE, method="lower"), *medians)
-    return float(f"{max(_ROOM * usual, _LEAST_LIMIT):.3g}")
+    tail = max(usual - np.median(peaks), usual / 3)
+    return float(f"{max(usual + _ROOM * tail / math.sqrt(len(peaks)), _LEAST_LIMIT):.3g}")
 
 
 def reason_to_refuse(logits: ArrayLike, limit: float | None) -> str | None:

@@ -154,4 +154,12 @@ def test_the_limit_suits_a_rare_class_and_ignores_a_wild_sample():
     labels = np.repeat([0, 1], [997, 3])
     peaks = np.where(labels, 20, 4).astype(np.float32)
     peaks[:2] = 1e9, np.inf
-    assert logit_limit(peaks, labels) == 40
+    assert 24 < logit_limit(peaks, labels) < 40
+
+
+@pytest.mark.parametrize("count", [30, 200, 1000])
+@pytest.mark.parametrize("spread", [0.05, 0.3, 1])
+def test_the_limit_leaves_nearly_all_usual_inputs_their_class(count, spread):
+    peaks = np.random.default_rng(0).lognormal(2, spread, (100, count))
+    limits = np.array([logit_limit(each, np.zeros(count, int)) for each in peaks])
+    assert (peaks[::-1] > limits[:, None]).mean() < 0.005

@@ -47,7 +47,7 @@ def test_spoilt_scans_are_mostly_right_and_never_surely_wrong(cli, home, spoilt)
     rows = predicted(cli, home / "deep", home / spoilt)
     wrong = [row for row in rows if row["class"] != Path(row["file"]).parent.name]
     assert not [row for row in wrong if row["class"] and row["probability"] >= 0.99]
-    assert len(wrong) < 0.3 * len(rows)
+    assert len(wrong) <= 0.1 * len(rows)
     found = json.loads(cli("evaluate", home / "deep", "--data", home / spoilt, "--json").out)
     assert found["accuracy"] == pytest.approx(1 - len(wrong) / len(rows))
 
@@ -117,7 +117,7 @@ def test_every_way_to_ask_gives_the_same_class_or_none(cli, home, capsys):
 def test_validation_prepares_a_picture_as_predict_does(standardize):
     dataset = load_data(hard_data.by_brightness_and_grain("data"), standardize=standardize)
     rows = np.arange(300)
-    usual = Usual(darkest=0.2, brightest=0.8, contrast=(0.05, 0.1), roughness=0.06)
+    usual = Usual(levels=(0.2, 0.8), brightness=(0.3, 0.7), contrast=(0.05, 0.1), roughness=0.06)
     steps = dataset.preprocessing.changed(usual=usual)
     [(images, _)] = Batches(dataset, torch.device("cpu")).in_order(rows, 300, usual)
     expected = np.array([steps.normalised(each) for each in dataset.decoded.read(rows)])
@@ -130,6 +130,15 @@ def test_an_extreme_picture_stays_nearest_to_its_own_class_however_rare():
     usual = Usual.among(traits_of(pictures), labels, 0.25)
     extremes = random.normal(0.5, np.reshape([0.01, 0.4], (2, 1, 1, 1)), (2, 8, 8, 1))
     assert usual.tamed(extremes).std(axis=(1, 2, 3)) == pytest.approx([0.02, 0.06], rel=0.25)
+
+
+def test_a_blemish_is_filled_and_a_black_and_white_picture_is_kept():
+    usual = Usual(levels=(0.4, 0.9), brightness=(0.6, 0.8), contrast=(0.1, 0.2), roughness=1)
+    pale = np.full((1, 12, 12, 1), 0.85)
+    pale[:, 4:10, 5:8] = 0.45
+    with_edge = pale * (np.arange(12)[:, None, None] > 0)
+    assert usual.tamed(with_edge) == pytest.approx(pale, abs=0.01)
+    assert np.corrcoef(usual.tamed(0.85 * (pale > 0.5)).ravel(), pale.ravel())[0, 1] > 0.99
 
 
 def test_the_bounds_widen_where_tight_ones_would_erase_a_class():

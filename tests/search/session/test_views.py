@@ -10,14 +10,16 @@ from polynas.he import timing
 from search.cluster.connection import Cluster
 from search.output.terminal import Terminal
 from search.session.wiring import run_session
+from search.study.artifacts import Retention
 from search.study.folder import RunFolder
+from tests.helpers import write
 from tests.search.simulation import Simulation
 from workers.loop import Training
 from workers.storage import bundle_name, checkpoint_name
 
 
 @pytest.mark.slow
-def test_only_fronts_and_baselines_keep_their_models():
+def test_only_fronts_and_baselines_keep_their_models(monkeypatch):
     wide = {"name": "=1+1", "model": {"widths": [64], "phi": "ibn"}}
     simulation, folder = Simulation("grid", baselines=[wide]), RunFolder(Path("run"))
 
@@ -28,7 +30,14 @@ def test_only_fronts_and_baselines_keep_their_models():
         costs = record.candidate.costs
         return 1 / costs.params + (0 if costs.he_compatible else 0.1)
 
+    def begin_before_the_models(*arguments, begin=Retention.__init__):
+        Path("run/models").rename("later")
+        begin(*arguments)
+        Path("later").rename("run/models")
+
+    monkeypatch.setattr(Retention, "__init__", begin_before_the_models)
     simulation.run(train)
+    notes = write("run/models/3/notes.txt", "a file of the user's")
     run_session(
         simulation.scheduler,
         simulation.space,
@@ -38,7 +47,8 @@ def test_only_fronts_and_baselines_keep_their_models():
         Terminal(),
         None,
     )
-    assert sorted(path.name for path in Path("run/models").iterdir()) == ["0", "1", "2"]
+    assert sorted(path.name for path in Path("run/models").iterdir()) == ["0", "1", "2", "3"]
+    assert notes.exists() and len(simulation.store.records) > 4
     assert not list(Path("run/checkpoints").iterdir())
     baseline, best, *_ = csv.DictReader(folder.table.read_text().splitlines())
     assert (baseline["baseline"], baseline["on_front"]) == ("'=1+1", "false")

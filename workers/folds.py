@@ -20,11 +20,8 @@ class CrossValidation:
 
     def __init__(self, folds: Sequence[Training]) -> None:
         self._folds = folds
-        self.config, self.network, self.history = (
-            folds[0].config,
-            folds[0].network,
-            folds[0].history,
-        )
+        self.config, self.network = folds[0].config, folds[0].network
+        self.history, self.behaviour = folds[0].history, folds[0].behaviour
 
     @property
     def is_finished(self) -> bool:

@@ -128,9 +128,9 @@ class Training:
         if is_sharded := zero_stage(config.train) > 0:
             self._identity += f"-{team.size()}"
         saved = None if checkpoint is None else Checkpoint.read(checkpoint, self._identity)
-        self._behaviour = behaviour_of(config.model, self._input_shape, len(dataset.classes))
+        self.behaviour = behaviour_of(config.model, self._input_shape, len(dataset.classes))
         if saved is not None:
-            if not are_alike(saved.behaviour, self._behaviour):
+            if not are_alike(saved.behaviour, self.behaviour):
                 raise InputError(
                     f"{' and '.join(config.model.users_code)} no longer computes what it did when "
                     f"{checkpoint} was written. Undo that change, or choose another --out."
@@ -216,7 +216,7 @@ class Training:
             weights,
             shards,
             average,
-            self._behaviour,
+            self.behaviour,
             self._began_earlier,
         )
 

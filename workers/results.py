@@ -26,6 +26,7 @@ class Report(TypedDict):
     test_balanced_accuracy: NotRequired[float]
     test_f1: NotRequired[float]
     test_auc: NotRequired[float]
+    behaviour: NotRequired[list[float]]  # of a user's own code
     paused: NotRequired[bool]  # the driver's word that a stopped trial may go on
     waiting_for: NotRequired[str]  # a fault of the storage; until it is gone, the rest is not final
     notices: NotRequired[list[str]]  # for the terminal; they are not stored

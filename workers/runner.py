@@ -106,6 +106,8 @@ class TrainingRunner:
             training.run_epoch()
             state = training.checkpoint()
             self._store(job, lambda: state.save(checkpoint), [checkpoint_name(job.number)])
+        if training.behaviour:  # only after an epoch, so that code which fails may be mended
+            report["behaviour"] = list(training.behaviour)
         if training.is_finished:
             bundle, name = training.bundle(test=job.is_final), bundle_name(job.number)
             files = [f"{name}/{each}" for each in (WEIGHTS_FILE, CONFIG_FILE)]

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from polynas.behaviour import Behaviour, behaviour_of
 from polynas.config.baselines import baseline_names, find_baseline
 from polynas.config.document import Assignments, Document
 from polynas.config.resolve import (
@@ -56,7 +55,6 @@ class Space:
         look_for_users_code_in(self.code_folders)
         self.he_costs = operation_costs()
         self._costs: dict[str, tuple[Costs, float | None]] = {}
-        self._behaviours: dict[str, Behaviour] = {}
         tree = document.tree
         with document.locating():
             require_top_level_keys(tree, _SPACE_KEYS)
@@ -120,14 +118,6 @@ class Space:
             return candidate
         network = (candidate.config.model, self.task.input_shape, self.task.facts.classes)
         return replace(candidate, costs=costs_of(*network, he_costs=self.he_costs))
-
-    def behaviour_of(self, candidate: Candidate) -> Behaviour:
-        model = candidate.config.model
-        if (key := model.model_dump_json()) not in self._behaviours:
-            self._behaviours[key] = behaviour_of(
-                model, self.task.input_shape, self.task.facts.classes
-            )
-        return self._behaviours[key]
 
     def remember(self, candidate: Candidate) -> None:
         """Take a network's costs from an earlier launch."""

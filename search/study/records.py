@@ -8,7 +8,6 @@ from typing import cast
 
 import moocore
 
-from polynas.behaviour import Behaviour
 from polynas.errors import InputError
 from search.output.text import mean_and_spread
 from search.space.candidate import Candidate
@@ -37,7 +36,7 @@ class Record:
     is_paused: bool = False  # stopped, but with a checkpoint from which it may go on
     lead: str = ACCURACY  # the score by which its search judges it
     seeds: tuple["Record", ...] = ()  # if it stands for a setting: all the trials of that
-    behaviour: Behaviour = ()  # of a user's own code, when the trial began
+    behaviour: tuple[float, ...] = ()  # what a user's own code computed when it was trained
 
     @property
     def is_unfinished(self) -> bool:
@@ -101,6 +100,7 @@ class Record:
             history=tuple(report["history"]),
             error=report["error"],
             tested={k: cast(float, x) for k, x in report.items() if k.startswith("test_")},
+            behaviour=tuple(report.get("behaviour", ())),
             is_paused=report.get("paused", report["error"] == _FORMAT_1_PAUSE),
         )
 

@@ -8,7 +8,7 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
-from polynas.behaviour import are_alike
+from polynas.behaviour import are_alike, behaviour_of
 from polynas.config.datasets import LAYOUT_KEYS
 from polynas.config.document import leaves
 from polynas.cost.latency import latency_device
@@ -22,7 +22,6 @@ from search.study.folder import RunFolder
 from search.study.optuna_internals import add_trial
 from search.study.records import Record
 from search.study.stored import (
-    BEHAVIOUR,
     DESCRIPTION,
     FINAL_STUDY,
     FORMAT_VERSION,
@@ -78,9 +77,9 @@ class Store:
             self.sizes = Sizes.of(self._study)
         if stored is None and (trials or folder.has_results):
             raise lack_of_a_study(folder, database)
-        require_same_code([each.record for each in trials], space, folder)
         described = self._claim(stored, data_digest, artifacts)
         folder.note_owner(described["first_id"])
+        require_same_code([each.record for each in trials], space, folder)
         self.search_id = str(described["id"])
         self.artifacts: str | None = described["artifacts"]
         if is_final:
@@ -109,11 +108,10 @@ class Store:
         self.sizes = sizes
 
     def add(self, candidate: Candidate, sampler_state: dict[str, int]) -> Record:
-        lead, behaviour = self._space.goals.lead, self._space.behaviour_of(candidate)
         record = Record(
-            len(self.records), candidate, time.time(), sampler_state, lead=lead, behaviour=behaviour
+            len(self.records), candidate, time.time(), sampler_state, lead=self._space.goals.lead
         )
-        attributes: dict[str, Any] = {
+        attributes = {
             "config": candidate.config.to_tree(),
             "costs": dataclasses.asdict(candidate.costs),
             "latency_ms": candidate.latency_ms,
@@ -121,7 +119,6 @@ class Store:
             "baseline": candidate.baseline,
             "started": record.started,
             "sampler_state": sampler_state,
-            **({BEHAVIOUR: behaviour} if behaviour else {}),
         }
         # One transaction, so a crash leaves the whole trial or nothing.
         trial = optuna.create_trial(
@@ -136,6 +133,8 @@ class Store:
         return record
 
     def update(self, number: int, report: Report) -> Record:
+        if "behaviour" not in report and (known := self.records[number].behaviour):
+            report = report | {"behaviour": list(known)}  # the driver's own reports lack it
         record = self.records[number].reported(report)
         with self._database.writing():
             self._storage.set_trial_user_attr(self._trial_ids[number], "report", sealed(report))
@@ -242,9 +241,13 @@ def _part_from_original(stored: dict[str, Any], folder: RunFolder) -> None:
 
 def require_same_code(records: list[Record], space: Space, folder: RunFolder) -> None:
     """Or one front would hold trials of two networks under one name."""
-    for record in (each for each in records if each.behaviour and each.history):
-        if not are_alike(record.behaviour, space.behaviour_of(record.candidate)):
-            named = " and ".join(record.candidate.config.model.users_code)
+    by_model = {x.candidate.config.model.model_dump_json(): x for x in records if x.behaviour}
+    for record in by_model.values():
+        model, task = record.candidate.config.model, space.task
+        if not are_alike(
+            record.behaviour, behaviour_of(model, task.input_shape, task.facts.classes)
+        ):
+            named = " and ".join(model.users_code)
             raise InputError(
                 f"{named} no longer computes what it did in trial {record.number} of "
                 f"{folder.path}. Undo the change to its code, or start another search with --out."

@@ -26,7 +26,7 @@ from workers.results import Report
 
 FORMAT_VERSION = 3  # it notes what was chosen for the data, and what a user's code computes
 STUDY, FINAL_STUDY = "search", "final"
-DESCRIPTION, SIZES, BEHAVIOUR = "polynas", "sizes", "behaviour"
+DESCRIPTION, SIZES = "polynas", "sizes"
 FIXED_ATTRIBUTES = (
     "config",
     "costs",
@@ -157,8 +157,7 @@ def read_trials(storage: RDBStorage, study: optuna.Study, lead: str) -> list[Sto
 def checksum_of(point: Point, attributes: dict[str, Any]) -> str:
     """Of what never changes in a trial. Optuna keeps a number as a float, and may round it."""
     rounded = {k: x if isinstance(x, str) else f"{x:.9g}" for k, x in point.items()}
-    fixed = [attributes[name] for name in FIXED_ATTRIBUTES]
-    return sha256_of([rounded, *fixed, *attributes.get(BEHAVIOUR, ())])
+    return sha256_of([rounded, *(attributes[name] for name in FIXED_ATTRIBUTES)])
 
 
 def _checked(tree: dict[str, Any]) -> dict[str, Any]:
@@ -186,14 +185,7 @@ def _record(number: int, point: Point, stored: dict[str, Any], lead: str) -> Rec
         stored["baseline"],
         stored["latency_ms"],
     )
-    record = Record(
-        number,
-        candidate,
-        stored["started"],
-        stored["sampler_state"],
-        lead=lead,
-        behaviour=tuple(stored.get(BEHAVIOUR, ())),
-    )
+    record = Record(number, candidate, stored["started"], stored["sampler_state"], lead=lead)
     return (
         record.reported(cast(Report, _checked(stored["report"]))) if "report" in stored else record
     )

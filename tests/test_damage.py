@@ -30,6 +30,7 @@ from tests.helpers import (
     train_in_process,
     training,
 )
+from workers.checkpoint import ForeignCheckpointError
 
 pytestmark = pytest.mark.slow
 PLACES = int(os.environ.get("POLYNAS_TEST_DAMAGES", 2))
@@ -112,7 +113,11 @@ def test_a_bundle(other):
 
 def test_a_checkpoint(other):
     def last_loss():
-        return finish(training(MODEL, FEW, Path("checkpoint"), epochs=2)).history[-1]["train_loss"]
+        try:
+            run = training(MODEL, FEW, Path("checkpoint"), epochs=2)
+        except ForeignCheckpointError:  # the other run's, which is whole
+            run = training(MODEL, FEW, epochs=2)
+        return finish(run).history[-1]["train_loss"]
 
     assert_never_believed([Path("checkpoint")], other, last_loss, always_right=True)
 

@@ -122,7 +122,7 @@ def test_what_a_space_says_is_never_chosen_for_it(cli, in_process):
 def test_a_small_set_is_validated_whole(in_process):
     space = {"model": TINY, "train": {"epochs": 1}}
     search.run_search(space, data=image_folder("data", count=120), out="run")
-    assert "folds: 5" in Path("run/space.yaml").read_text()
+    assert Space.load("run/space.yaml").task.data.folds == 5
 
 
 def test_train_balances_rare_classes_unless_told_otherwise(cli):

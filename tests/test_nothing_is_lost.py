@@ -42,8 +42,9 @@ def exported(cli, *words):
 def test_low_memory_costs_a_training_nothing(cli, monkeypatch):
     checkpoint_after_an_epoch(training(epochs=2), "out/checkpoint.safetensors")
     write("a.json", json.dumps({"data": "digits", "model": TINY, "train": {"epochs": 2}}))
-    lack_memory(monkeypatch, times=1)
-    done = cli("train", "a.json", "--out", "out")
+    with monkeypatch.context() as patch:
+        lack_memory(patch, times=9)
+        done = cli("train", "a.json", "--out", "out")
     assert done.code == 1 and "Cannot allocate memory" in done.err
     assert "Continuing after epoch 1" in cli("train", "a.json", "--out", "out").out
 

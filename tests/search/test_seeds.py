@@ -82,7 +82,7 @@ def test_every_view_pools_seeds(cli, capsys, in_process):
     assert json.loads(Path("winner/config.json").read_text())["config"]["model"]["phi"] == [best]
     twin = [x["trial"] for x in table() if x["model.phi"] == best][-1]
     assert (
-        cli("finalize", "run", "--models", 3, "--trial", twin, "--epochs", 1, "--seeds", 2).code
+        cli("finalize", "run", "--models", 3, "--trial", twin, "--epochs", 2, "--seeds", 2).code
         == 0
     )
     [final] = rows_of("run/final.csv")
@@ -93,7 +93,7 @@ def test_every_view_pools_seeds(cli, capsys, in_process):
     Path("run/final/models/0/config.json").unlink()
     assert "models/0 is missing or damaged" in cli("export", "run", "--out", "second").out
     other = next(x["trial"] for x in table() if x["model.phi"] != best)
-    assert cli("finalize", "run", "--trial", other, "--epochs", 2, "--seeds", 1).code == 0
+    assert cli("finalize", "run", "--trial", other, "--epochs", 3, "--seeds", 1).code == 0
     assert rows_of("run/final.csv")[1:] == [final]
     assert "(2 seeds of 1 epoch)" in Path("run/summary.tex").read_text()
 

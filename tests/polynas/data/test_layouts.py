@@ -33,7 +33,9 @@ def recognised(path):
 
 
 def held_out(dataset):
-    return pixels_and_names(dataset, dataset.decoded.splits["test"])
+    """With any copies of training samples."""
+    given = dataset.decoded.splits
+    return pixels_and_names(dataset, given["test" if "test" in given else "val"])
 
 
 def dump(path, value):

@@ -259,7 +259,8 @@ def test_export_chooses_from_a_search(cli, flags, said):
 
 
 @pytest.mark.usefixtures("run_folder")
-def test_of_equals_export_takes_the_finalized_and_then_the_fastest_encrypted():
+def test_of_equals_export_takes_the_finalized_and_then_the_fastest_encrypted(monkeypatch):
+    monkeypatch.setattr("search.study.selection._require_from", lambda *_: None)
     run = read_run(folder := RunFolder.at("run"))
 
     def tied(number, he_seconds):

@@ -95,7 +95,7 @@ def test_every_view_pools_seeds(cli, capsys, in_process):
     other = next(x["trial"] for x in table() if x["model.phi"] != best)
     assert cli("finalize", "run", "--trial", other, "--epochs", 3, "--seeds", 1).code == 0
     assert rows_of("run/final.csv")[1:] == [final]
-    assert "(2 seeds of 1 epoch)" in Path("run/summary.tex").read_text()
+    assert "(2 seeds of 2 epochs)" in Path("run/summary.tex").read_text()
 
     code, out, _ = cli("ablate", "run", "--seeds", 2)
     changes, trials = (

@@ -33,8 +33,9 @@ class CrossValidation:
         answers = [each.validation for each in self._folds if each.validation is not None]
         pooled = Answers.joined(answers) if len(answers) == len(epochs) else None
         loss = statistics.mean(each["train_loss"] for each in epochs)
+        setup = sum(each.get("setup_seconds", 0) for each in epochs)
         self.history[-1] = epoch_ending_now(
-            len(self.history), loss, pooled, epochs[0]["lr"], started
+            len(self.history), loss, pooled, epochs[0]["lr"], started, setup
         )
         return self.history[-1]
 

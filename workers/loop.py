@@ -38,7 +38,7 @@ from workers.engines import Engine, engine_class, zero_stage
 from workers.guard import Guard, fitted_guard
 from workers.hardware import uses_bf16
 from workers.optimizers import Trainee, make_optimizer
-from workers.results import Epoch
+from workers.results import Epoch, repeated_seconds
 from workers.schedule import learning_rate
 from workers.settling import settle_statistics, statistics_restored
 from workers.speed.fusion import fused
@@ -162,7 +162,7 @@ class Training:
         if len(self.history) == self.config.train.small_epochs:
             self._epochs_here = 0  # a graph or a compiled pass is for one size of image
         with self._average.set_aside():
-            self._speed_up()
+            setup = self._speed_up()
             self._seed(number)
             with self._kernels():
                 loss = self._train(number)
@@ -175,13 +175,13 @@ class Training:
         self._epochs_here += 1
         self.validation = self._validate(number)
         rate = self._optimizer.param_groups[0]["lr"]
-        epoch = epoch_ending_now(number, loss, self.validation, rate, started)
+        epoch = epoch_ending_now(number, loss, self.validation, rate, started, setup)
         self.history.append(epoch)
         return epoch
 
     def rehearse(self, seconds: float) -> Pace:
         """Time a few steps, in about that long. It is good for nothing afterwards."""
-        self._speed_up()
+        setup = self._speed_up()
         every, size = self.rows, min(self.config.train.batch_size, len(self.rows))
 
         def time_of(work: Callable[[], object]) -> float:
@@ -202,7 +202,7 @@ class Training:
         self._answers(self.rows[:size], Guard())
         judged = time_of(lambda: self._answers(self.rows, Guard())) / len(self.rows)
         saved = time_of(lambda: self.checkpoint().to_bytes())
-        return Pace(max(first - step, 0), step / size, judged, saved)
+        return Pace(setup + max(first - step, 0), step / size, judged, saved)
 
     def checkpoint(self) -> Checkpoint:
         """Every rank must ask, and only the first gets it whole."""
@@ -249,6 +249,7 @@ class Training:
 
     def close(self) -> None:
         self._engine.close()
+        self._stepper.close()
 
     def _answers(self, rows: Indices, guard: Guard) -> Answers:
         dataset, rows = self._batches.dataset, rows[_own_share()]
@@ -272,20 +273,33 @@ class Training:
             fitted_guard(dataset, self.rows, self._logits) if dataset.task.data.guard else Guard()
         )
 
-    def _speed_up(self) -> None:
-        """Choose the coming epoch's training pass. On a CPU, compiling gains nothing on `fused`."""
-        train, stepper, timed = self.config.train, self._stepper, self._epochs_here
+    def _speed_up(self) -> float:
+        """Choose the coming epoch's training pass, and return the seconds that took."""
+        stepper, wanted = self._stepper, self.config.train.compile
+        # On a CPU, compiling gains nothing on `fused`.
         on_one_gpu = self._batches.device.type == "cuda" and team.size() == 1
         # An eigendecomposition waits for the host, which a graph cannot.
-        is_steady = self._is_ours and not isinstance(self.network, SCKN)
-        if timed == 0 and train.compile is True:
-            stepper.compile_for(next(self._shuffled())[0])
-        elif timed == 0 and on_one_gpu and is_steady:
-            stepper.capture(next(self._shuffled())[0])
-        elif timed == _EPOCHS_TO_TIME and on_one_gpu and is_steady and train.compile == "auto":
-            left = self.history[-1]["seconds"] * (train.epochs - len(self.history))
-            if compiling_pays(self.network, left):
-                stepper.compile_for(next(self._shuffled())[0])
+        may_capture = on_one_gpu and self._is_ours and not isinstance(self.network, SCKN)
+        if self._epochs_here == 0 and (wanted is True or may_capture):
+            prepare = stepper.compile_for if wanted is True else stepper.capture
+        elif may_capture and wanted == "auto" and self._should_compile_now():
+            prepare = stepper.compile_for
+        else:
+            return 0
+        started = time.monotonic()
+        prepare(next(self._shuffled())[0])
+        return time.monotonic() - started
+
+    def _should_compile_now(self) -> bool:
+        """It must pay before the next pause or change of size, since either discards the code."""
+        train, done, timed = self.config.train, len(self.history), self._epochs_here
+        is_due = timed == _EPOCHS_TO_TIME or (timed > _EPOCHS_TO_TIME and done in self._rungs)
+        if self._stepper.is_compiled or not is_due:
+            return False
+        end = min(x for x in (*self._rungs, train.small_epochs, train.epochs) if x > done)
+        # The quicker of two, since an epoch that ends at a rung is also validated.
+        pace = min(map(repeated_seconds, self.history[-_EPOCHS_TO_TIME:]))
+        return compiling_pays(self.network, pace * (end - done))
 
     def _shuffled(self) -> Iterator[Batch]:
         train = self.config.train
@@ -365,10 +379,11 @@ class Training:
 
 
 def epoch_ending_now(
-    number: int, loss: float, validation: Answers | None, rate: float, started: float
+    number: int, loss: float, validation: Answers | None, rate: float, started: float, setup: float
 ) -> Epoch:
     scores = qualities_of(validation, "val") if validation else {"val_accuracy": None}
     times = {"seconds": time.monotonic() - started, "time": time.time()}
+    times |= {"setup_seconds": setup} if setup else {}
     return cast(Epoch, {"epoch": number, "train_loss": loss, **scores, "lr": rate, **times})
 
 

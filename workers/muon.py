@@ -35,7 +35,9 @@ class Muon(Optimizer):
         weight_decay: float,
         bf16: bool,
     ) -> None:
-        super().__init__(weights, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
+        # Only in a `fused` group does `load_state_dict` put the step counts on the weights' device.
+        settings = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "fused": True}
+        super().__init__(weights, settings)
         self._roles = roles
         self._dtype = torch.bfloat16 if bf16 else torch.float32
 

@@ -15,7 +15,13 @@ class Epoch(TypedDict):
     val_auc: NotRequired[float | None]
     lr: float
     seconds: float
+    setup_seconds: NotRequired[float]  # the part of those that went to capturing or compiling
     time: float  # when it ended, in seconds since 1970
+
+
+def repeated_seconds(epoch: Epoch) -> float:
+    """What another epoch like it would take."""
+    return epoch["seconds"] - epoch.get("setup_seconds", 0)
 
 
 class Report(TypedDict):

@@ -77,11 +77,18 @@ class Batches:
             if self._resident is not None:
                 pixels = self._resident[on_device[part]]
             else:
-                pixels = torch.from_numpy(self.dataset.decoded.read(rows[part])).to(self.device)
+                pixels = self._streamed(rows[part])
             mirrored = None if turn is None else (on_device[part] + turn) % 2 == 1
             images = augmented(pixels, size, augment, mirrored)
             self._normalise(images.permute(0, 2, 3, 1), usual)
             yield mixed(images, self._labels[on_device[part]], classes, augment)
+
+    def _streamed(self, rows: Indices) -> Tensor:
+        pixels = torch.from_numpy(self.dataset.decoded.read(rows))
+        if self.device.type != "cuda":
+            return pixels
+        # From pinned memory, the copy queues behind the last step while the host goes on.
+        return pixels.pin_memory().to(self.device, non_blocking=True)
 
     def _normalise(self, pictures: Tensor, usual: Usual | None) -> None:
         if usual is not None:

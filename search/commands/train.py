@@ -26,6 +26,7 @@ from workers.folds import AnyTraining, start_training
 from workers.hardware import gpu_objection, is_out_of_memory, training_device
 from workers.loop import DivergedError
 from workers.notices import notices_to
+from workers.results import repeated_seconds
 
 _CHECKPOINT = "checkpoint.safetensors"
 
@@ -138,7 +139,7 @@ def _run_epochs(training: AnyTraining, checkpoint: Path, terminal: Terminal) -> 
         epoch = training.run_epoch()
         training.checkpoint().save(checkpoint)
         done = work(epoch["epoch"])
-        left = epoch["seconds"] * (work(epochs) - done) / (done - work(epoch["epoch"] - 1))
+        left = repeated_seconds(epoch) * (work(epochs) - done) / (done - work(epoch["epoch"] - 1))
         parts = (
             f"epoch {epoch['epoch']:>{len(str(epochs))}}/{epochs}",
             f"loss {epoch['train_loss']:.3f}",

@@ -13,7 +13,7 @@ from search.output.text import mean_and_spread
 from search.space.candidate import Candidate
 from search.space.goals import ACCURACY, SCORES, Goals, Metrics
 from search.strategy.curves import Curve, State
-from workers.results import Epoch, Report, Status
+from workers.results import Epoch, Report, Status, repeated_seconds
 
 _FORMAT_1_PAUSE = "out of time"  # the error by which release 1 marked a paused trial
 _CURVE_STATES: dict[Status, State] = {
@@ -107,13 +107,14 @@ class Record:
     def curve(self, goals: Goals | None = None, rungs: Sequence[int] = ()) -> Curve:
         """As the sampler and the stopping rule see it. Without `goals`, it has no costs."""
         train, done, validated = self.candidate.config.train, len(self.history), self.readings
+        repeated = sum(map(repeated_seconds, self.history))
         return Curve(
             costs=log_costs(self.metrics, goals) if goals else (),
             state="paused" if self.is_paused else _CURVE_STATES.get(self.status, "broken"),
             progress=tuple(epoch / train.epochs for epoch, _ in validated),
             accuracies=tuple(accuracy for _, accuracy in validated),
             seconds=self.seconds,
-            full_seconds=self.seconds * train.work(train.epochs) / train.work(done)
+            full_seconds=self.seconds + repeated * (train.work(train.epochs) / train.work(done) - 1)
             if done
             else None,
             rungs=tuple(epoch / train.epochs for epoch in rungs),

@@ -56,13 +56,15 @@ def write_mlflow(bundle: Bundle, network: nn.Module, folder: Path) -> Loaded:
     model = Model.load(folder)
     model.signature = None  # it could allow files or arrays, but not both
     model.flavors["python_function"] |= {
+        # MLflow would choose a GPU if there is one, and then refuse to move a pt2 model to it.
+        "config": {"device": "cpu"},
         "code": "code",
         "loader_module": _copy_code(folder / "code"),
     }
     model.save(str(folder / "MLmodel"))
     search_path, sys.dont_write_bytecode, before = list(sys.path), True, sys.dont_write_bytecode
     try:
-        loaded = mlflow.pyfunc.load_model(str(folder), model_config={"device": "cpu"})
+        loaded = mlflow.pyfunc.load_model(str(folder))
     finally:
         sys.path[:], sys.dont_write_bytecode = search_path, before
     return lambda images: loaded.predict(images.numpy())

@@ -45,6 +45,7 @@ class Stepper(nn.Module):
         self.is_compiled = False
         self._run: Callable[[Tensor], Tensor] = self._plain().forward
         self._shape = torch.Size()  # of the batches that `_run` is for
+        self._has_used_the_compiler = False
 
     def forward(self, images: Tensor) -> Tensor:
         return self._run(images)
@@ -65,7 +66,7 @@ class Stepper(nn.Module):
 
     def compile_for(self, images: Tensor) -> None:
         def build() -> Callable[[Tensor], Tensor]:
-            torch.compiler.reset()  # torch stops compiling a class after a few architectures
+            self._has_used_the_compiler = True
             mode = "reduce-overhead" if images.is_cuda else None
             compiled = torch.compile(self._plain().forward, dynamic=False, mode=mode)
             # The work happens at the first call, and so would a failure.
@@ -74,7 +75,13 @@ class Stepper(nn.Module):
             return cast(Callable[[Tensor], Tensor], compiled)
 
         self.is_compiled = self._adopt(build, images, "compiled")
-        gc.collect()  # an earlier graph, with its memory, is in a cycle
+        gc.collect()  # the graph that this replaces must go before the compiler captures its own
+
+    def close(self) -> None:
+        """torch would keep the code and its GPU memory, and stop compiling after a few networks."""
+        self._run = self._plain().forward
+        if self._has_used_the_compiler:
+            torch.compiler.reset()
 
     def _plain(self) -> _Pass:
         return _Pass(self.network, self._bf16)
@@ -85,6 +92,9 @@ class Stepper(nn.Module):
         """Speed is never worth a trial, so on failure the pass stays as it was."""
         if self._shape != images.shape:
             self._run, self._shape, self.is_compiled = self._plain().forward, images.shape, False
+        # An old graph is in a cycle, and to collect it in mid-capture ruins the new one:
+        # github.com/pytorch/pytorch/pull/161037.
+        gc.collect()
         statistics = [(each, each.clone()) for each in self.network.train().buffers()]
         try:
             self._run = make()

@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+from polynas.data import randaugment
 from polynas.data.augment import augmented, mixed
 from polynas.data.batches import Batches
 from tests.helpers import load_data
@@ -101,3 +102,23 @@ def test_alternate_flips_show_each_image_both_ways_in_two_epochs():
     plain, _ = next(batches.in_order(rows, 50))
     seen = torch.cat([next(batches.shuffled(rows, 50, ["flip"], turn=x))[0] for x in (3, 4)])
     assert torch.equal(seen.unique(dim=0), torch.cat([plain, plain.flip(3)]).unique(dim=0))
+
+
+@pytest.mark.parametrize("strength", [-0.8, 0.93])
+def test_randaugment_sharpens_and_moves_as_torchvision_does(strength):
+    from torchvision.transforms.v2 import functional as ops
+
+    images = noise(4).permute(0, 3, 1, 2)
+    shift, shear = 0.45 * images.shape[2] * strength, 17 * strength
+
+    def moved(angle=0, by=(0, 0), shear=(0, 0)):
+        return ops.affine(images, angle, by, 1, shear, ops.InterpolationMode.BILINEAR, 128)
+
+    expected = [
+        ops.adjust_sharpness(images, 1 + 0.9 * strength),
+        moved(angle=30 * strength),
+        *(moved(shear=each) for each in ([shear, 0], [0, shear])),
+        *(moved(by=each) for each in ([shift, 0], [0, shift])),
+    ]
+    for ours, theirs in zip(randaugment._operations()[-6:], expected, strict=True):
+        torch.testing.assert_close(ours(images, strength), theirs, rtol=0, atol=1)

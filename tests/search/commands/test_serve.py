@@ -121,6 +121,15 @@ def test_the_mlflow_model_takes_files_without_polynas(cli, expected):
         assert ask(inputs=["aGVsbG8="]).status_code == 400
 
 
+def test_the_mlflow_model_loads_on_a_machine_with_a_gpu(cli, expected, monkeypatch):
+    assert cli("export", "model", "--out", "served", "--format", "mlflow").code == 0
+    import mlflow.pyfunc
+
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    model = mlflow.pyfunc.load_model("served")
+    assert_same(model.predict([Path(x["file"]).read_bytes() for x in expected]), expected)
+
+
 def test_the_manuals_onnx_recipe(cli, expected, capsys):
     assert cli("export", "model", "--out", "model.onnx").code == 0
     Path("example.py").write_text(*blocks(ROOT / "docs/export.md", "python"))

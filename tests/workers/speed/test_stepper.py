@@ -4,10 +4,11 @@ from functools import partial
 import pytest
 import torch
 from torch import nn
+from torch._dynamo.eval_frame import _debug_get_cache_entry_list
 
 from polynas.models.norms import IterNorm
 from tests.helpers import TINY, finish, training
-from workers.speed.stepper import Stepper, compiling_pays
+from workers.speed.stepper import Stepper, _Pass, compiling_pays
 
 MODEL = TINY | {"dense": "all", "init": "torch", "dropblock": 0}
 ENGINES = pytest.mark.parametrize("engine", ["torch", "deepspeed"])
@@ -111,3 +112,13 @@ def test_a_compiled_network_learns_on_a_gpu(caplog):
     run = finish(training(MODEL, device="cuda", epochs=6, schedule="onecycle", compile=True))
     assert run._stepper.is_compiled, caplog.text
     assert run.history[-1]["val_accuracy"] > 0.8
+
+
+@pytest.mark.slow
+def test_a_closed_training_leaves_no_compiled_code_behind(monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+    run = training(TINY, {"train_per_class": 2}, epochs=1, compile=True)
+    run.run_epoch()
+    assert _debug_get_cache_entry_list(_Pass.forward)
+    run.close()
+    assert not _debug_get_cache_entry_list(_Pass.forward)

@@ -72,7 +72,8 @@ def claimed(target: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            file.unlink(missing_ok=True)
+            with suppress(OSError):  # Windows refuses, and there the lock removes its own file
+                file.unlink()
 
 
 def write_bytes(target: Path, data: bytes) -> None:

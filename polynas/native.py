@@ -22,7 +22,6 @@ FLAGS = (
     "-fno-trapping-math",
     "-fno-math-errno",
     "-ffp-contract=fast",
-    "-fopenmp",
     "-shared",
     "-fPIC",
 )
@@ -40,13 +39,19 @@ def built(folder: Path, flags: Sequence[str], what: str) -> ctypes.CDLL | None:
         with FileLock(file.with_suffix(".lock")):
             if not file.exists():
                 with atomically(file) as scratch:
-                    units = (each for each in sources if each.suffix == ".cpp")
-                    command = [os.environ.get("CXX", "c++"), *flags, *units, "-o", scratch]
-                    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+                    _compile(sources, flags, scratch)
         return ctypes.CDLL(str(file))
     except (OSError, subprocess.CalledProcessError) as error:
-        _log.warning("%s is slower without a C++ compiler that has OpenMP: %s", what, error)
+        _log.warning("%s is slower without a C++ compiler: %s", what, error)
         return None
+
+
+def _compile(sources: Sequence[Path], flags: Sequence[str], target: Path) -> None:
+    units = [str(each) for each in sources if each.suffix == ".cpp"]
+    command = [os.environ.get("CXX", "c++"), *flags, *units, "-o", str(target)]
+    if subprocess.run([*command, "-fopenmp"], capture_output=True).returncode:
+        # Apple's clang has OpenMP's vectors but not its threads. A trial uses one thread anyway.
+        subprocess.run([*command, "-fopenmp-simd"], check=True, capture_output=True)
 
 
 def _fingerprint(sources: Sequence[Path], flags: Sequence[str]) -> str:

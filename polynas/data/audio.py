@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import sys
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,9 +61,11 @@ def read_mono(file: File) -> tuple[NDArray[np.float64], int]:
 
     if not isinstance(file, str):
         file.seek(0)
+    # Only bytes can name every file on Linux, and only text on Windows.
+    source = os.fsencode(file) if isinstance(file, str) and sys.platform != "win32" else file
     blocks: list[NDArray[np.float64]] = []
     try:
-        with Sound(os.fsencode(file) if isinstance(file, str) else file) as sound:
+        with Sound(source) as sound:
             rate = sound.samplerate
             most = min(MAX_SECONDS * rate, MAX_FRAMES)
             is_too_long = most < sound.frames < _UNKNOWN_LENGTH

@@ -73,7 +73,8 @@ def connect(uri: str) -> "MlflowClient":
             if (file := sqlite_file(uri)) is not None and not file.exists():
                 # It takes seconds to make, and MLflow cannot open one that a crash left half made.
                 with atomically(file) as scratch:
-                    MlflowClient(f"sqlite:///{scratch}")
+                    store = MlflowClient(f"sqlite:///{scratch}")._tracking_client.store
+                    store.engine.dispose()  # Windows renames no open file
             return MlflowClient(uri)
     except Exception as error:
         if (damage := damage_of(uri)) is not None:

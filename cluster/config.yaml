@@ -30,7 +30,7 @@ available_node_types:
   head:
     resources: {CPU: 0}  # it trains nothing
     node_config:
-      InstanceType: m6i.2xlarge
+      InstanceType: m6i.xlarge  # a new account may run 5 vCPUs of such machines
       IamInstanceProfile: {Name: polynas-head}  # from aws-roles.yaml
       ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       BlockDeviceMappings: &disk
@@ -50,10 +50,20 @@ available_node_types:
       # For spot prices. A machine that is taken away costs each of its trials one epoch.
       # InstanceMarketOptions: {MarketType: spot}
 
+# Add any files of your own. With all of `.` here, `ray up` would read through .venv each time.
 file_mounts:
-  ~/polynas: .
-rsync_exclude: ["**/.git", "**/.venv"]
-rsync_filter: [.gitignore]
+  ~/polynas/cluster: cluster
+  ~/polynas/spaces: spaces
+  ~/polynas/constraints.txt: constraints.txt
+  # polynas itself
+  ~/polynas/baselines: baselines
+  ~/polynas/polynas: polynas
+  ~/polynas/search: search
+  ~/polynas/workers: workers
+  ~/polynas/LICENSE: LICENSE
+  ~/polynas/pyproject.toml: pyproject.toml
+  ~/polynas/README.md: README.md
+rsync_exclude: ["**/__pycache__"]
 
 setup_commands:
   - bash ~/polynas/cluster/setup.sh

@@ -4,8 +4,9 @@
 #   ray attach cluster/on-prem.yaml
 #   python -m search.run --space spaces/rpoly.yaml --gpus 8
 #
-# Each machine needs SSH on port 22, rsync, and Python 3.11 or later. `ray up` stops any Ray that the
-# user already runs on them. The head holds the run folder, which is the workers' shared storage.
+# Each machine needs SSH on port 22, rsync, and the same minor version of Python, 3.11 or later.
+# `ray up` stops any Ray that the user already runs on them. The head holds the run folder, which is
+# the workers' shared storage.
 cluster_name: polynas
 auth_mode: token
 
@@ -20,10 +21,20 @@ auth:
   # The head sets up the workers, so this key is copied to it.
   ssh_private_key: ~/.ssh/id_ed25519
 
+# Add any files of your own. With all of `.` here, `ray up` would read through .venv each time.
 file_mounts:
-  ~/polynas: .
-rsync_exclude: ["**/.git", "**/.venv"]
-rsync_filter: [.gitignore]
+  ~/polynas/cluster: cluster
+  ~/polynas/spaces: spaces
+  ~/polynas/constraints.txt: constraints.txt
+  # polynas itself
+  ~/polynas/baselines: baselines
+  ~/polynas/polynas: polynas
+  ~/polynas/search: search
+  ~/polynas/workers: workers
+  ~/polynas/LICENSE: LICENSE
+  ~/polynas/pyproject.toml: pyproject.toml
+  ~/polynas/README.md: README.md
+rsync_exclude: ["**/__pycache__"]
 
 setup_commands:
   - bash ~/polynas/cluster/setup.sh

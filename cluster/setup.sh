@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs polynas on a node, from the folder where `ray up` ran: a checkout, or one with a wheel.
-# `ray up` runs this on each node, and again whenever that folder changes.
+# `ray up` runs this on each node, and again whenever the files that it sends change.
 set -euo pipefail
 checkout="$(cd "$(dirname "$0")/.." && pwd)"
 environment="$HOME/polynas-env"
@@ -42,6 +42,8 @@ else
   exit 2
 fi
 
-# Ray's own commands, and `ray attach`, run in shells that read this file.
+# Ray's own commands, and `ray attach`, run in shells that read this file. Left to itself, Ray
+# refuses a node with Python 3.12.4 where the head has 3.12.3.
 line='export PATH="$HOME/polynas-env/bin:$PATH" RAY_AUTH_MODE=token'
+line+=' RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL=minor'
 grep -qxF "$line" ~/.bashrc 2>/dev/null || printf '\n%s\n' "$line" >> ~/.bashrc

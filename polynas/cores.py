@@ -8,7 +8,11 @@ _SPINS_BEFORE_SLEEPING = "1000"
 
 def usable_cores() -> int:
     """Fewer than the machine has, under `taskset` or a scheduler such as Slurm."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    # Not every site binds a job to its cores.
+    return min(cores, int(os.environ.get("SLURM_CPUS_ON_NODE") or cores))
 
 
 def share_the_machine() -> None:

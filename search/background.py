@@ -39,6 +39,7 @@ def abandon_at_exit(code: int) -> None:
     """Have the process end with `code` rather than wait."""
     global _hurried_code
     _hurried_code = code
+    atexit.register(_settle)  # again, to go before Ray's own, which may wait for such a thread
 
 
 @atexit.register

@@ -1,6 +1,7 @@
 """What Ray's autoscaler can add to a cluster, and what it has to say when it does not."""
 
 import math
+import os
 import re
 import time
 from pathlib import Path
@@ -9,9 +10,10 @@ import ray
 from ray.autoscaler.sdk import request_resources
 from ruamel.yaml import YAML
 
-from search.cluster.ray_internals import log_folder
+from search.cluster.preflight import ask_node
+from search.cluster.ray_internals import head_and_its_type, log_folder
 
-__all__ = ["Complaints", "most_gpus", "request_resources"]
+__all__ = ["Complaints", "is_running", "most_gpus", "request_resources"]
 
 LAUNCHED_CONFIG = Path("~/ray_bootstrap_config.yaml")  # where `ray up` leaves it on the head
 
@@ -24,6 +26,16 @@ _COMPLAINT = re.compile(
 # Such as a machine's id, a request's or a count, which make one complaint look like many.
 _PARTICULARS = re.compile(r"[\w-]*\d[\w-]*")
 _LONGEST_COMPLAINT = 400  # AWS appends a kilobyte of cipher text to a refusal
+
+
+def is_running() -> bool:
+    """An autoscaler gives nodes a type, but so does KubeRay without one."""
+    head, kind = head_and_its_type()
+    if not kind:
+        return False
+    # KubeRay runs its own autoscaler beside the head, and then switches off Ray's.
+    command = ray.get(ask_node(head, os.getenv, "KUBERAY_GEN_RAY_START_CMD"))
+    return command is None or "--no-monitor" in command
 
 
 def most_gpus(present: float) -> float:

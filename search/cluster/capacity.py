@@ -10,7 +10,6 @@ import ray
 
 from polynas.errors import InputError
 from search.cluster import autoscaler
-from search.cluster.ray_internals import has_autoscaler
 from search.output.text import counted
 from search.space.candidate import Candidate
 from workers.results import Gpu
@@ -26,7 +25,7 @@ class Capacity:
     """A device is a GPU or, in a search without any, a CPU core."""
 
     def __init__(self, name: str, gpus: int | None, per_trial: float | None) -> None:
-        self.can_grow = has_autoscaler()
+        self.can_grow = autoscaler.is_running()
         present = float(ray.cluster_resources().get("GPU", 0))
         most = autoscaler.most_gpus(present) if self.can_grow else present
         require_gpus(gpus or 0, most, name)

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, chdir, contextmanager
@@ -51,19 +52,10 @@ class Cluster:
             raise InputError(f"--gpus-per-trial must be 0.01 to 1, or whole, not {share:g}.")
         if gpus and share > gpus:
             raise InputError(f"--gpus-per-trial {share:g} is more than --gpus {gpus}.")
-        address = address or os.environ.get("RAY_ADDRESS")
         if ray.is_initialized():
             address = str(ray.get_runtime_context().gcs_address)
-        elif address in (None, "auto"):
-            noted = ray_internals.started_address()
-            is_running = noted is not None and _answers(noted)
-            if address == "auto" and not is_running:
-                raise InputError("--address auto: no Ray cluster is running on this machine.")
-            address = noted if is_running else None
-        elif address == "local":
-            address = None
-        elif not _answers(str(address)):
-            raise InputError(f"--address {address}: no Ray cluster answers there. Give HOST:PORT.")
+        else:
+            address = _running_cluster(address)
         if address is None and gpus:
             require_gpus(gpus, torch.cuda.device_count(), "this machine")
         return cls(address, gpus, gpus_per_trial)
@@ -110,9 +102,8 @@ class Cluster:
         stack.enter_context(patch.dict(os.environ, environment))
         stack.enter_context(ray_internals.on_loopback_only())
         stack.enter_context(inheriting_environment())
-        parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_FOLDER else "/tmp"
         temp = tempfile.TemporaryDirectory(
-            prefix="polynas-", dir=parent, ignore_cleanup_errors=True
+            prefix="polynas-", dir=_folder_for_sockets(), ignore_cleanup_errors=True
         )
         stack.enter_context(temp)
         stack.callback(ray.shutdown)
@@ -130,6 +121,40 @@ class Cluster:
                 f"{self} did not start: {cause_of(error)}. A busy machine can cause that, "
                 "most of all just after an install. The same command tries again."
             ) from error
+
+
+def _running_cluster(given: str | None) -> str | None:
+    """The address of the cluster to join, or None for a private one."""
+    address, source = given, f"--address {given}"
+    # `ray job` keeps a dashboard's URL in the same variable, and that is not meant for us.
+    if not given and not _is_dashboard(inherited := os.environ.get("RAY_ADDRESS", "")):
+        address, source = inherited, f"RAY_ADDRESS={inherited}"
+    if not address or address == "auto":
+        noted = ray_internals.started_address()
+        if noted is not None and _answers(noted):
+            return noted
+        if address:
+            raise InputError(f"{source}: no Ray cluster is running on this machine.")
+    elif _is_dashboard(address):
+        raise InputError(
+            f"{source} is a dashboard. Give the cluster's own HOST:PORT, usually on port 6379, "
+            "or send the command there with `ray job submit`."
+        )
+    elif address != "local":
+        if not _answers(address):
+            raise InputError(f"{source}: no Ray cluster answers there. Give HOST:PORT.")
+        return address
+    return None
+
+
+def _is_dashboard(address: str) -> bool:
+    return address.startswith(("http://", "https://"))
+
+
+def _folder_for_sockets() -> str:
+    usual = tempfile.gettempdir()
+    has_ports_instead = sys.platform == "win32"
+    return usual if has_ports_instead or len(usual) <= _LONGEST_TEMP_FOLDER else "/tmp"
 
 
 def _answers(address: str) -> bool:

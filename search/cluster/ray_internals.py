@@ -20,10 +20,11 @@ def core_quota() -> int:
     return int(utils.get_num_cpus())
 
 
-def has_autoscaler() -> bool:
-    """Only an autoscaler gives nodes a type."""
+def head_and_its_type() -> tuple[str, str]:
+    """The head's id, and the type of node that it was started as, if any."""
     nodes = global_worker.gcs_client.get_all_node_info()  # type: ignore[attr-defined]
-    return any(each.node_type_name for each in nodes.values())
+    head = next(each for each in nodes.values() if each.is_head_node)
+    return head.node_id.hex(), head.node_type_name
 
 
 def log_folder() -> Path:

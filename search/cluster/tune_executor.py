@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from polynas.config.datasets import Task
+from search.background import Background
 from search.cluster.announcer import Announcer
 from search.cluster.capacity import Capacity
 from search.cluster.connection import Cluster
@@ -18,6 +19,8 @@ from workers.job import Job
 from workers.results import Died, Event
 from workers.storage import Folder, Storage
 from workers.trial import Trial
+
+_SECONDS_TO_LEAVE = 15
 
 
 class TuneExecutor:
@@ -61,7 +64,9 @@ def executor_on(
 ) -> Iterator[TuneExecutor]:
     """A `storage` that is a path is a folder that only this machine is known to see."""
     terminal.say(f"{'Joining' if cluster.address else 'Starting'} {cluster}…")
-    with cluster.connected(), surviving_memory_kills(), ExitStack() as stack:
+    with _left_promptly() as stack:
+        stack.enter_context(cluster.connected())
+        stack.enter_context(surviving_memory_kills())
         capacity = cluster.capacity()
         announcer = Announcer(capacity, terminal)
         stack.enter_context(capacity.requested())
@@ -77,6 +82,17 @@ def executor_on(
         scratch = tempfile.TemporaryDirectory(prefix="polynas-", ignore_cleanup_errors=True)
         controller = SteppedController(Trial, stack.enter_context(scratch))
         yield TuneExecutor(stack.enter_context(closing(controller)), capacity, storage, announcer)
+
+
+@contextmanager
+def _left_promptly() -> Iterator[ExitStack]:
+    """Slurm and a shutdown signal Ray's processes too, and a call to those would wait a minute."""
+    with ExitStack() as stack:
+        try:
+            yield stack
+        except KeyboardInterrupt:
+            Background("leaving Ray", stack.pop_all().close).wait(_SECONDS_TO_LEAVE)
+            raise
 
 
 def _death(error: Exception) -> Died:

@@ -17,19 +17,13 @@ import venv
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 
-import psutil
-
-from tests.helpers import running, wait_for
+from tests.cluster.hosts import HERE, isolated, machine, make_network, sh
+from tests.helpers import ROOT, running, wait_for
 from tests.search import harness
 from tests.search.harness import PASSWORD, S3_CREDENTIALS, answers, steps
 
-ROOT = Path(__file__).resolve().parents[2]
-HERE, HEAD, WORKER = "10.77.0.1", "10.77.0.2", "10.77.0.3"
+HEAD, WORKER = "10.77.0.2", "10.77.0.3"
 TRIALS, EPOCHS = 3, 20
-
-
-def sh(script, **options):
-    return subprocess.run(["bash", "-ec", script], check=True, text=True, **options)
 
 
 def prepare_home(home, wheels, key):
@@ -55,38 +49,20 @@ def prepare_home(home, wheels, key):
 
 
 @contextmanager
-def machine(name, address, home, host_key):
-    """Yield its first process. Killing that kills the machine."""
+def ssh_machine(name, address, home, host_key):
     boot = f"""
         mount --bind {home} {Path.home()}
-        for private in /tmp /dev/shm /run; do mount -t tmpfs none $private; done
         mkdir /run/sshd
-        until ip link set {name}-in up 2>/dev/null; do sleep 0.1; done
-        ip link set lo up
-        ip address add {address}/24 dev {name}-in
-        ip route add default via {HERE}  # Ray finds its address by routing; nothing is forwarded
-        /usr/sbin/sshd -D -f /dev/null -h {host_key} -o UsePAM=yes -o StrictModes=no &
-        wait
-    """
-    isolated = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc"]
-    with running([*isolated, "bash", "-ec", boot]) as process:
-        wait_for(psutil.Process(process.pid).children)
-        [first] = psutil.Process(process.pid).children()
-        sh(f"""
-            ip link add name {name}-out type veth peer name {name}-in netns {first.pid}
-            ip link set {name}-out master switch up
-        """)
+        /usr/sbin/sshd -D -f /dev/null -h {host_key} -o UsePAM=yes -o StrictModes=no"""
+    with machine(name, address, boot) as first:
         wait_for(lambda: answers(address, 22), 30)
         yield first
 
 
 def rehearse(scratch):
+    make_network()
     sh(f"""
         mount -t tmpfs none /tmp
-        ip link set lo up
-        ip link add name switch type bridge
-        ip address add {HERE}/24 dev switch
-        ip link set switch up
         # SSH finds a home by this file. Each machine mounts its own over the same path.
         awk -F: -v OFS=: '$1 == "root" {{ $6 = "{scratch}/laptop" }} 1' /etc/passwd > passwd
         mount --bind passwd /etc/passwd
@@ -105,7 +81,7 @@ def rehearse(scratch):
         machines = {}
         for name, address in (("head", HEAD), ("worker", WORKER)):
             prepare_home(scratch / name, scratch / "wheels", scratch / "laptop/.ssh/id_ed25519")
-            started = machine(name, address, scratch / name, scratch / "host-key")
+            started = ssh_machine(name, address, scratch / name, scratch / "host-key")
             machines[name] = stack.enter_context(started)
         subprocess.run([*ray, "up", "-y", scratch / "on-prem.yaml"], cwd=ROOT, check=True)
 
@@ -149,18 +125,7 @@ def main():
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         wanted = ["--quiet", "--dest", f"{scratch}/wheels", "hatchling", "editables"]
         subprocess.run([sys.executable, "-m", "pip", "download", *wanted], check=True)
-        isolated = [
-            "unshare",
-            "--net",
-            "--mount",
-            "--pid",
-            "--fork",
-            "--kill-child",
-            "--mount-proc",
-        ]
-        inside = [sys.executable, "-m", "tests.cluster.rehearsal", scratch]
-        environment = {"PATH": f"{os.environ['PATH']}:/usr/sbin", "PYTHONPATH": str(ROOT)}
-        sys.exit(subprocess.run([*isolated, *inside], env=environment).returncode)
+        sys.exit(isolated("tests.cluster.rehearsal", scratch).returncode)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 from search.study.artifacts import probe, storage_at
 from tests.cluster.aws import local_aws
@@ -51,7 +52,8 @@ def home(monkeypatch):
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
         for name in ("ssh", "rsync"):
             write(Path(folder, "bin", name), SSH).chmod(0o755)
-        Path(folder, "polynas").mkdir()
+        for mount in YAML(typ="safe").load(CONFIG)["file_mounts"]:
+            Path(folder, mount.removeprefix("~/")).mkdir(parents=True)
         monkeypatch.setenv("PATH", f"{folder}/bin:{Path(sys.executable).parent}:{os.defpath}")
         for name in ("HOME", "RAY_TMPDIR"):
             monkeypatch.setenv(name, folder)
@@ -73,8 +75,8 @@ def test_the_autoscaler_gets_gpu_workers_within_its_policy_and_says_when_it_cann
     with local_aws() as aws:
         aws.deploy_roles()
         up = [sys.executable, write("up.py", RAY_UP).resolve(), CONFIG]
-        subprocess.run(up, env=os.environ | aws.environment("owner"), check=True)
-        [machine] = aws.machines("m6i.2xlarge")
+        subprocess.run(up, env=os.environ | aws.environment("owner"), cwd=ROOT, check=True)
+        [machine] = aws.machines("m6i.xlarge")
         assert machine["IamInstanceProfile"]["Arn"].endswith("/polynas-head")
 
         config = json.loads((home / "ray_bootstrap_config.yaml").read_text())
@@ -138,3 +140,22 @@ def test_a_search_runs_as_a_ray_job(home):
         assert done.returncode == 0, done.stdout + done.stderr
         assert "Joining the Ray cluster" in done.stdout
         assert [row["status"] for row in table()] == ["complete"] * 2
+
+
+@pytest.mark.parametrize("autoscales", [False, True])
+def test_under_kuberay_a_search_waits_for_gpus_only_if_they_can_come(home, autoscales):
+    """The head has the variables and the flag that KubeRay would give it."""
+    subprocess.run(["ray", "get-auth-token", "--generate"], check=True, capture_output=True)
+    start = "ray start --head --include-dashboard=false --disable-usage-stats --num-cpus=0"
+    start += f" --dashboard-agent-listen-port={free_port()}" + " --no-monitor" * autoscales
+    of_the_pod = {
+        "KUBERAY_GEN_RAY_START_CMD": start,
+        "RAY_USAGE_STATS_KUBERAY_IN_USE": "1",
+        "RAY_CLOUD_INSTANCE_ID": "polynas-head",
+        "RAY_NODE_TYPE_NAME": "headgroup",
+    }
+    watched_space(1, 1)
+    with head(start, of_the_pod), running([*RUN, "--gpus", "8"]) as search:
+        wait_for(lambda: "waiting for more nodes" in search.output() or search.poll() is not None)
+        assert search.poll() == (None if autoscales else 2), search.output()
+        assert ("0 of 8 GPUs" if autoscales else "has 0 GPUs") in search.output()

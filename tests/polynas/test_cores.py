@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from polynas.cores import share_the_machine
+from polynas.cores import share_the_machine, usable_cores
 
 AFTER_A_COMMAND = """
 import atexit, sys
@@ -37,3 +37,9 @@ def test_the_users_own_settings_stay(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 4096)
     share_the_machine()
     assert os.environ == own
+
+
+def test_a_slurm_job_that_is_not_bound_to_its_cores_still_keeps_to_their_number(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "6")
+    assert usable_cores() == 6

@@ -62,19 +62,22 @@ def test_a_soak_of_kills_at_random_moments_loses_nothing_with_promotion_on():
 def test_ctrl_c_and_sigterm_end_a_search_in_mid_epoch_and_leave_no_process():
     watched_space(trials=2, epochs=2)
     Path("hold").touch()
-    for how in (signal.SIGINT, signal.SIGTERM):
+    # A terminal signals the whole group, `kill` the one process, and Slurm each of them.
+    for how in ("group", "one", "each"):
         with running(RUN, start_new_session=True) as driver:
             wait_for_a_step(driver)
             children = psutil.Process(driver.pid).children(recursive=True)
-            # A terminal signals the whole group, and a scheduler the one process.
-            (os.killpg if how == signal.SIGINT else os.kill)(driver.pid, how)
+            os.killpg(driver.pid, signal.SIGINT) if how == "group" else driver.terminate()
+            for child in children if how == "each" else ():
+                with suppress(psutil.NoSuchProcess):
+                    child.terminate()
             assert driver.wait(60) == 130, driver.output()
             assert "The same command continues" in driver.output()
             assert "Traceback" not in driver.output()
         wait_for(lambda children=children: not any(map(is_alive, children)), 30)
     Path("hold").unlink()
     subprocess.run(RUN, check=True, timeout=400, capture_output=True)
-    assert_nothing_lost(2, 2, redone=4)
+    assert_nothing_lost(2, 2, redone=6)
 
 
 class SmallDisk:

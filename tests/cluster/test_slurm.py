@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -74,6 +75,7 @@ def start_slurm(stack, folder):
 
 
 def ask(command):
+    time.sleep(0.5)  # or asking again and again would take a core
     return sh(command, stdout=subprocess.PIPE).stdout.strip()
 
 
@@ -102,6 +104,10 @@ def wait_until_it_ends(job):
     assert state_of(job) == "COMPLETED"
 
 
+def temporary_folders(hosts):
+    return {x for host in hosts for x in Path(f"/proc/{host.pid}/root/tmp").glob("polynas-*")}
+
+
 def search(hosts):
     harness.watched_space(TRIALS + 1, EPOCHS, pause=1)
     Path("hold").touch()
@@ -119,7 +125,8 @@ def search(hosts):
     wait_until_it_trains(job, len(steps()) + 3)
 
     sh(f"scontrol requeue {job}")  # as when another job preempts it
-    wait_for(lambda: state_of(job) == "PENDING" or log().count("Run folder") == 3)
+    wait_for(lambda: state_of(job) == "PENDING")
+    left_by_the_kill = temporary_folders(hosts)
     Path("hold").unlink()
     wait_until_it_ends(job)
     assert log().count("Workers: 2 CPU cores") == 3
@@ -131,7 +138,7 @@ def search(hosts):
     assert "Traceback" not in log()
     for host in hosts:
         assert [each.name() for each in host.children(recursive=True)] == ["slurmd"]
-        assert not list(Path(f"/proc/{host.pid}/root/tmp").glob("polynas-*"))
+    assert temporary_folders(hosts) == left_by_the_kill
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ _SOURCE = ("polynas", "workers", "search", "benchmarks", "baselines", "spaces", 
 _SINGLE_FILES = ("pyproject.toml", "tests/conftest.py", "tests/helpers.py")
 _NEEDED = (
     *("pydantic", "ruamel.yaml", "platformdirs", "safetensors", "psutil", "typer", "rich"),
-    *("chardet", "deepspeed", "pytest", "pytest-timeout", "hypothesis"),
+    *("webencodings", "deepspeed", "pytest", "pytest-timeout", "hypothesis"),
 )
 _PYTHONS = ("3.11", "3.12", "3.13")
 _PLATFORMS = ("manylinux2014_x86_64", "manylinux_2_28_x86_64")

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from polynas.bundle import Bundle
 from polynas.data.batches import Batches
+from polynas.data.classes import plain_spelling
 from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
-from polynas.data.spellings import plain_spelling
 from polynas.errors import InputError, suggest
 from polynas.quality import MOST_SCORES, NO_ANSWER, QUALITIES, Answers, Interval
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from polynas.config.families import InputShape
 from polynas.config.values import Count, Integer, NameOrNone, Number, OrNone, Section, Word
@@ -110,17 +110,20 @@ def as_dataset_name(value: Any) -> str:
     )
 
 
+def _as_pattern(text: str) -> str:
+    try:
+        return re.compile(text).pattern
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+
+
 DatasetName = Annotated[str, BeforeValidator(as_dataset_name)]
 ColumnName = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 
 LAYOUT_KEYS = (
-    "class_level",
-    "labels",
-    "file_column",
-    "label_column",
-    "group_column",
-    "merge_classes",
+    *("class_level", "merge_classes", "combine", "guess", "labels", "encoding", "file_folder"),
+    *("file_column", "label_column", "split_column", "group_column", "group_pattern"),
 )
 # What a config of format 1 or 2 means where it has no such key.
 EARLIER_DEFAULTS: dict[str, Any] = {
@@ -130,13 +133,16 @@ EARLIER_DEFAULTS: dict[str, Any] = {
     "guard": False,
     "score_copies": True,
     "merge_classes": False,
+    "combine": False,
+    "guess": True,
     "group_column": None,
+    "group_pattern": None,
     "sample_rate": None,
 }
 
 
 class DataConfig(Section):
-    """`identify` chooses `group_column` and `sample_rate` only if they are not given at all."""
+    """`identify` chooses the groups and `sample_rate` only if they are not given at all."""
 
     name: OrNone[DatasetName] = None
     path: Path | None = None
@@ -152,14 +158,35 @@ class DataConfig(Section):
     folds: OrNone[Annotated[Integer, Field(ge=2, le=20)]] = None
     sample_rate: OrNone[SampleRate] = None
     class_level: OrNone[Annotated[Integer, Field(ge=1, le=2)]] = None
+    combine: bool = True  # class folders, tables and lists, each for what it knows
+    guess: bool = False  # where there are two readings, as formats 1 and 2 did
     labels: NameOrNone[Path] = None
+    encoding: str = "utf-8"
+    file_folder: NameOrNone[Path] = None
     file_column: NameOrNone[ColumnName] = None
     label_column: NameOrNone[ColumnName | tuple[ColumnName, ...]] = None  # several are one-hot
+    split_column: NameOrNone[ColumnName] = "auto"
     group_column: NameOrNone[ColumnName] = None
+    group_pattern: NameOrNone[Annotated[str, AfterValidator(_as_pattern)]] = None
+
+    @property
+    def grouping(self) -> str | None:
+        return self.group_column or self.group_pattern
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        return (
+            (self.label_column,) if isinstance(self.label_column, str) else self.label_column or ()
+        )
+
+    @property
+    def asks_for_labels(self) -> bool:
+        return any((self.labels, self.file_column, self.label_column))
 
     @property
     def asks_for_a_table(self) -> bool:
-        return any((self.labels, self.file_column, self.label_column, self.group_column))
+        asks_for_splits = self.split_column not in ("auto", None)
+        return self.asks_for_labels or asks_for_splits or bool(self.group_column)
 
 
 class Task(NamedTuple):

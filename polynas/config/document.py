@@ -14,9 +14,9 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
+from polynas.charsets import decoded
 from polynas.config.values import COMMA_ADVICE
 from polynas.errors import ConfigError, InputError, KeyPath, cause_of, dotted
-from polynas.text import decoded
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
@@ -28,7 +28,8 @@ _RANGE_KEYS = {"min", "max", "step", "log", "length", "values", "value", "choice
 # Their values are names, so that 007 is not 7, nor 1.10 the same as 1.1.
 _TEXT_KEYS = (
     ("name",),
-    *(("data", key) for key in ("path", "labels", "file_column", "label_column", "group_column")),
+    *(("data", key) for key in ("path", "labels", "file_folder", "group_pattern")),
+    *(("data", f"{role}_column") for role in ("file", "label", "split", "group")),
 )
 
 Assignments = Sequence[str] | Mapping[str, Any]
@@ -77,8 +78,9 @@ class Document:
             key, equals, text = assignment.partition("=")
             if not equals or "" in _key_path(key):
                 raise InputError(f"{origin}: expected KEY=VALUE, such as train.epochs=5.")
-            # A pattern of files, which YAML would take for an alias.
-            value = text if text.startswith("*") else _load(text, origin, lines=False)
+            # YAML would take a pattern's signs for its own.
+            is_pattern = text.startswith("*") or key.strip() == "data.group_pattern"
+            value = text if is_pattern else _load(text, origin, lines=False)
             self.assign(_key_path(key), _keep_text(value, text, _key_path(key)), origin)
 
     def fill_in(self, values: Mapping[str, Any]) -> None:
@@ -215,7 +217,10 @@ def _read_text(path: Path, source: str) -> str:
         raise InputError(f"{source}: cannot be read: {error.strerror}.") from None
     if len(raw) > MAX_BYTES:
         raise InputError(f"{source}: larger than the limit of {MAX_BYTES // 1024} KiB.")
-    return decoded(raw, source)
+    try:
+        return decoded(raw)
+    except InputError as error:
+        raise InputError(f"{source} {error}. Save it as UTF-8.") from None
 
 
 def _load(text: str, source: str, *, lines: bool = True) -> Any:

@@ -18,6 +18,8 @@ from polynas.errors import ConfigError
 
 CONFIG_KEYS = ("name", "base", "data", "model", "train")
 
+_NAMES_OF_OTHER_DATA_TOO = ("digits", "mnist")  # such a folder is taken for what it holds
+
 
 @dataclass(frozen=True)
 class Config:
@@ -93,10 +95,10 @@ def apply_flags(document: Document, data: str | Path | None, assignments: Assign
     if isinstance(document.tree.get("data"), str):  # `data: cifar10`, as on the command line
         choice, origin = document.tree["data"], document.where(("data",))
         document.assign(("data",), {}, origin)
-        _choose_data(document, choice, origin)
+        _choose_data(document, choice, document.folder, origin)
     _anchor_path(document, document.folder)
     if data is not None:
-        _choose_data(document, data, "--data")
+        _choose_data(document, data, Path.cwd(), "--data")
     document.assign_all(assignments)
     _anchor_path(document, Path.cwd())
 
@@ -110,11 +112,23 @@ def requested_data(tree: dict[str, Any]) -> DataConfig:
     return DataConfig.parse(shared, ("data",))
 
 
-def _choose_data(document: Document, choice: str | Path, origin: str) -> None:
+def _choose_data(document: Document, choice: str | Path, start: Path, origin: str) -> None:
+    """A data set's name means a folder of that name, if there is one in `start`."""
     name = dataset_named(choice) if isinstance(choice, str) else None
+    is_a_path = name is None or _may_hold_data(start / choice)
+    if is_a_path and name in _NAMES_OF_OTHER_DATA_TOO:
+        name = None
     # The file's own name goes too: it would impose its size and recipe on other images.
     document.assign(("data", "name"), name, origin)
-    document.assign(("data", "path"), None if name else str(choice), origin)
+    document.assign(("data", "path"), str(choice) if is_a_path else None, origin)
+
+
+def _may_hold_data(folder: Path) -> bool:
+    """Someone may have named a run folder or a bundle after their data."""
+    names = {each.name for each in folder.glob("*")}
+    return bool(names) and names.isdisjoint(
+        ("study.db", "study.json", "model.safetensors", "train.log")
+    )
 
 
 def _anchor_path(document: Document, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Decodes a source once into a file of uint8 pixels, which all workers on a machine share."""
+"""Decodes a manifest once into a file of uint8 pixels, which all workers on a machine share."""
 
 import hashlib
 import json
@@ -15,9 +15,10 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from polynas.data.decoding import decode_all, measure_value_range, read_checked
+from polynas.data.decoding import decode_all, measure_value_range
+from polynas.data.manifest import Manifest
 from polynas.data.preprocessing import Decoding
-from polynas.data.source import Indices, Pixels, Source
+from polynas.data.source import Indices, Pixels
 from polynas.errors import InputError, RunError
 from polynas.files import atomically, cache_root, make_folder, remove
 from polynas.seals import is_intact, sealed, sha256_of
@@ -33,8 +34,8 @@ _log = logging.getLogger(__name__)
 class Order:
     """What to decode, and how."""
 
-    source: Source
-    origin: str  # names the source, so that a new state of it replaces the old
+    manifest: Manifest
+    origin: str  # names the data, so that a new state of it replaces the old
     decoding: Decoding
     channels: int
     measures_range: bool  # rather than take the decoding's
@@ -48,10 +49,10 @@ class Decoded:
 
     def __init__(self, order: Order, progress: Progress | None = None) -> None:
         self._order = order
-        source, decoding = order.source, order.decoding
-        key = [_FORMAT_VERSION, order.origin, source.name, order.channels, order.measures_range]
+        manifest, decoding = order.manifest, order.decoding
+        key = [_FORMAT_VERSION, order.origin, manifest.name, order.channels, order.measures_range]
         home = cache_root() / "decoded" / sha256_of([*key, decoding.to_tree()])[:16]
-        self._folder = home / "entries" / _fingerprint(source)
+        self._folder = home / "entries" / _fingerprint(manifest)
         make_folder(home)
         self._lock = FileLock(home / "lock")
         with self._lock:
@@ -130,9 +131,11 @@ class Decoded:
     __del__ = _close
 
 
-def _fingerprint(source: Source) -> str:
-    digest = hashlib.sha256(json.dumps([list(source.classes), source.listing]).encode())
-    for file in source.files:
+def _fingerprint(manifest: Manifest) -> str:
+    digest = hashlib.sha256(json.dumps(list(manifest.classes)).encode())
+    for _, *about in manifest.listed:
+        digest.update(ascii(about).encode())
+    for file in (*manifest.containers, *map(str, manifest.files)):
         digest.update(ascii(file).encode())
         with suppress(OSError):  # decoding names it
             status = os.stat(file)  # noqa: PTH116 (a Path for each file would triple the time)
@@ -141,9 +144,11 @@ def _fingerprint(source: Source) -> str:
 
 
 def _write_entry(folder: Path, order: Order, progress: Progress | None) -> None:
-    splits, decoding = read_checked(order.source), order.decoding
+    splits, decoding = order.manifest.by_split(), order.decoding
     shape = (decoding.resize, decoding.resize, order.channels)
-    labels = np.concatenate([np.asarray(each.labels, np.int64) for each in splits.values()])
+    samples = [each for own in splits.values() for each in own]
+    numbers = {name: number for number, name in enumerate(order.manifest.classes)}
+    labels = np.array([numbers[each.label] for each in samples], np.int64)
     folder.mkdir()
     if (needed := len(labels) * math.prod(shape)) > shutil.disk_usage(folder).free:
         raise InputError(
@@ -151,7 +156,7 @@ def _write_entry(folder: Path, order: Order, progress: Progress | None) -> None:
             "Set POLYNAS_CACHE to a larger disk, or lower data.image_size."
         )
     if order.measures_range:
-        decoding = decoding.changed(value_range=measure_value_range(order.source))
+        decoding = decoding.changed(value_range=measure_value_range(order.manifest))
     digest, histograms = hashlib.sha256(labels.tobytes()), np.zeros((order.channels, 256))
     hashes, checksums = np.empty(len(labels), "S12"), np.empty(len(labels), np.int64)
     done = 0
@@ -168,13 +173,13 @@ def _write_entry(folder: Path, order: Order, progress: Progress | None) -> None:
             done += len(chunk)
             if progress is not None:
                 progress(done, len(labels))
-    groups = np.array([group for each in splits.values() for group in each.groups], object)
+    groups = np.array([each.group for each in samples if each.group], object)
     firsts = (_firsts(hashes), _firsts(groups) if len(groups) else np.arange(done))
     columns = np.array([labels, *firsts, checksums], "<i8").tobytes()
     shares, levels = histograms / histograms.sum(axis=1, keepdims=True), np.arange(256) / 255
     mean = shares @ levels
     std = np.sqrt(np.maximum(shares @ levels**2 - mean**2, levels[1] ** 2))
-    ends = np.cumsum([0, *(len(each.labels) for each in splits.values())]).tolist()
+    ends = np.cumsum([0, *(map(len, splits.values()))]).tolist()
     index = {
         "format_version": _FORMAT_VERSION,
         "shape": shape,

@@ -17,7 +17,7 @@ _SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 def cautions(dataset: Dataset) -> list[str]:
     return [
         *dataset.task.facts.choices,
-        *dataset.source.remarks,
+        *dataset.manifest.remarks,
         *leaks(dataset),
         *_copies(dataset),
         *_scarcity(dataset),
@@ -41,7 +41,7 @@ def leaks(dataset: Dataset) -> Iterator[str]:
             yield f"{copies:,} {second} {are}, {so} the {second} figures."
         if shared := len(np.intersect1d(decoded.groups[later], decoded.groups[earlier])):
             yield (
-                f"{counted(shared, 'group')} of {dataset.task.data.group_column} in the given "
+                f"{counted(shared, 'group')} of {dataset.task.data.grouping} in the given "
                 f"{second} split {'is' if shared == 1 else 'are'} in the {first} split too, {so} "
                 f"the {second} figures."
             )

@@ -22,13 +22,10 @@ def not_among(data: Decoded, rows: Indices, other: Decoded, seen: Indices) -> In
 
 def outside_groups(data: Dataset, rows: Indices, other: Dataset, seen: Indices) -> Indices:
     """Those of `rows` whose group is not named like that of one of `other`'s `seen` rows."""
-    if not (data.task.data.group_column and other.task.data.group_column):
+    if not (data.task.data.grouping and other.task.data.grouping):
         return rows
-    ours, theirs = (
-        np.array([name for x in each.source.read().values() for name in x.groups])
-        for each in (data, other)
-    )
-    return rows[~np.isin(ours[rows], theirs[seen])] if len(ours) and len(theirs) else rows
+    ours, theirs = (np.array([x.group for x in each.manifest.samples()]) for each in (data, other))
+    return rows[~np.isin(ours[rows], theirs[seen])]
 
 
 def _hashes(data: Decoded, rows: Indices) -> Iterator[bytes]:

@@ -8,9 +8,10 @@ import numpy as np
 
 from polynas.config.datasets import DEFAULT_SAMPLE_RATE, Task
 from polynas.data.cache import Decoded, Order, Progress
-from polynas.data.identification import open_source
+from polynas.data.identification import open_manifest
+from polynas.data.manifest import Manifest
 from polynas.data.preprocessing import Decoding, Preprocessing
-from polynas.data.source import Indices, Source
+from polynas.data.source import Indices
 from polynas.data.splits import Rows, Splits, make_folds, make_splits, without_copies, without_leaks
 from polynas.quality import Guess
 
@@ -18,13 +19,13 @@ from polynas.quality import Guess
 @dataclass(frozen=True)
 class Dataset:
     task: Task
-    source: Source
+    manifest: Manifest
     preprocessing: Preprocessing
     decoded: Decoded
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(self.source.classes)
+        return tuple(self.manifest.classes)
 
     @property
     def rows(self) -> Rows:
@@ -47,17 +48,21 @@ class Dataset:
         return splits if self.scores_copies else without_leaks(splits, self.rows)
 
     @functools.cached_property
-    def folds(self) -> list[Splits]:
+    def assigned(self) -> Splits:
         """Made only when asked for, since a folder to evaluate on may be too small to split."""
         data, facts = self.task
-        splits = make_splits(
+        return make_splits(
             self.given,
             self.rows,
             self.classes,
             data.val_fraction or facts.val_fraction,
             parts_copies=self._is_as_published,
         )
-        folds = [splits] if data.folds is None else make_folds(splits, self.rows, data.folds)
+
+    @functools.cached_property
+    def folds(self) -> list[Splits]:
+        splits, count = self.assigned, self.task.data.folds
+        folds = [splits] if count is None else make_folds(splits, self.rows, count)
         return folds if self.scores_copies else [without_copies(x, self.rows) for x in folds]
 
     @property
@@ -70,7 +75,7 @@ class Dataset:
 
     def counts(self, rows: Indices) -> Indices:
         """Of each class."""
-        return np.bincount(self.decoded.labels[rows], minlength=len(self.source.classes))
+        return np.bincount(self.decoded.labels[rows], minlength=len(self.manifest.classes))
 
     def guess(self, rows: Indices, quality: str) -> Guess:
         return Guess.on(self.counts(rows).tolist(), quality)
@@ -87,15 +92,17 @@ class Dataset:
 def load(task: Task, progress: Progress | None = None) -> Dataset:
     """Download and decode the data unless the cache has it."""
     (data, facts), shape = task, task.input_shape
-    source, measures_range = open_source(data), facts.value_range == "measured"
+    manifest, measures_range = open_manifest(data), facts.value_range == "measured"
     decoding = Decoding(
-        medium=source.medium,
+        medium=manifest.medium,
         resize=round(shape.height * facts.margin) if data.fit == "crop" else shape.height,
         fit=data.fit or "whole",
         value_range=None if facts.value_range == "measured" else facts.value_range,
         sample_rate=data.sample_rate or DEFAULT_SAMPLE_RATE,
     )
-    decoded = Decoded(Order(source, task.label, decoding, shape.channels, measures_range), progress)
+    decoded = Decoded(
+        Order(manifest, task.label, decoding, shape.channels, measures_range), progress
+    )
     preprocessing = Preprocessing(
         **dict(decoded.decoding),
         crop=shape.height,
@@ -103,4 +110,4 @@ def load(task: Task, progress: Progress | None = None) -> Dataset:
         std=decoded.std,
         standardize=data.standardize,
     )
-    return Dataset(task, source, preprocessing, decoded)
+    return Dataset(task, manifest, preprocessing, decoded)

@@ -50,3 +50,22 @@ def eight_bit(values: NDArray[Any], value_range: ValueRange) -> Pixels:
         levels = np.nan_to_num(values[rows].astype(np.float32), nan=black).clip(black, white)
         pixels[rows] = np.rint((levels - black) * (255 / (white - black)))
     return pixels
+
+
+def array_range(images: NDArray[Any]) -> tuple[float, float]:
+    if images.dtype == np.uint8:
+        return 0, 255
+    low, high = float(images.min()), float(images.max())
+    black, white = shared_range(map(extent, images))
+    if white <= 1 < high or high - low > 4 * (white - black):
+        return black, white  # or a few hot pixels would turn the rest black
+    if low >= 0 and 1 < high <= 255:
+        return 0, 255
+    return (0, 1) if low >= 0 and high <= 1 else (low, max(high, low + 1e-9))
+
+
+def array_in_8_bits(images: NDArray[Any], black: float, white: float) -> Pixels:
+    if images.dtype == np.uint8 and (black, white) == (0, 255):
+        return images
+    levels = (images.astype(np.float32) - black) * (255 / (white - black))
+    return np.asarray(np.rint(levels.clip(0, 255)), dtype=np.uint8)

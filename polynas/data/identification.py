@@ -3,17 +3,19 @@
 import statistics
 from dataclasses import replace
 
+from polynas.charsets import is_an_encoding
 from polynas.config.datasets import DATASETS, DEFAULT_SAMPLE_RATE, DataConfig, DatasetFacts, Task
+from polynas.data.classes import with_one_class_a_name
 from polynas.data.decoding import of_each_readable, sample_rate_for
 from polynas.data.download import downloaded
+from polynas.data.groups import suited_grouping, with_groups
 from polynas.data.images import width_and_height
 from polynas.data.layouts import open_path
 from polynas.data.layouts.arrays import open_digits
-from polynas.data.layouts.columns import setting
-from polynas.data.source import Source
-from polynas.data.spellings import with_one_class_a_name
+from polynas.data.manifest import Manifest
+from polynas.data.packed import with_packed_samples
+from polynas.data.questions import QuestionError, setting
 from polynas.errors import ConfigError, InputError, suggest
-from polynas.text import counted, first_few
 
 DEFAULT_DATASET = "cifar10"
 LARGEST_DEFAULT_SIZE = 64  # of a user's own images; more makes a first search slow
@@ -23,9 +25,12 @@ _SIZE_SAMPLE = 50
 def identify(data: DataConfig) -> Task:
     """Find the data's name, shape and number of classes, and fill in `data`'s defaults."""
     data = _with_folder(data)
+    if not is_an_encoding(data.encoding):
+        problem = f"'{data.encoding}' is unknown. Write it as in windows-1250, gbk or shift_jis."
+        raise ConfigError(("data", "encoding"), problem)
     if (path := data.path) is None:
-        if data.asks_for_a_table or data.class_level:
-            raise ConfigError(("data",), "a table or a class level needs a data.path.")
+        if data.asks_for_a_table or data.class_level or data.group_pattern:
+            raise ConfigError(("data",), "a table, a class level or a pattern needs a data.path.")
         name = data.name or DEFAULT_DATASET
         data, facts = data.changed(name=name), DATASETS[name]
     else:
@@ -47,61 +52,57 @@ def identify(data: DataConfig) -> Task:
     return Task(filled, facts)
 
 
-def open_source(data: DataConfig) -> Source:
+def open_manifest(data: DataConfig) -> Manifest:
     """A named data set is downloaded, if it must be."""
+    return with_groups(_ungrouped(data), data)
+
+
+def _ungrouped(data: DataConfig) -> Manifest:
     if data.path is None:
         name = data.name or DEFAULT_DATASET
-        return (
-            open_digits()
-            if name == "digits"
-            else open_path(downloaded(name), data.changed(name=name))
-        )
-    source = open_path(data.path, data)
+        if name == "digits":
+            return open_digits()
+        return open_path(downloaded(name), data.changed(name=name))
+    try:
+        manifest = with_packed_samples(open_path(data.path, data), _ungrouped)
+    except QuestionError as error:
+        key, value = error.likeliest
+        if not data.guess or getattr(data, key) == value:
+            raise
+        guessed = _ungrouped(data.changed(**{key: value}))
+        return guessed.remarking(f"It is a guess that data.{key} is {value}.")
     if data.merge_classes is False:
-        return source
-    return with_one_class_a_name(source, is_asked_for=bool(data.merge_classes))
+        return manifest
+    return with_one_class_a_name(manifest, is_asked_for=bool(data.merge_classes))
 
 
 def _identify_files(data: DataConfig) -> Task:
-    source, given, choices = open_source(data), data.model_fields_set, list[str]()
-    if source.group_columns and "group_column" not in given:
-        data, source = _with_groups(data, source)
+    manifest, given, choices = _ungrouped(data), data.model_fields_set, list[str]()
+    if grouping := suited_grouping(manifest, data):
+        key, value = grouping
+        data, where = data.changed(**{key: value}), " in their paths" * (key == "group_pattern")
         choices.append(
-            f"Samples with the same '{data.group_column}' stay in one split. "
-            "To let them part, --set data.group_column=none."
+            f"Samples with the same '{value}'{where} stay in one split. "
+            f"To let them part, {setting(key, 'none')}."
         )
+    with_groups(manifest, data)  # to refuse them now, if they are wrong
     if (
-        source.medium == "audio"
+        manifest.medium == "audio"
         and "sample_rate" not in given
-        and (rate := sample_rate_for(source))
+        and (rate := sample_rate_for(manifest))
     ):
         data = data.changed(sample_rate=rate)
         choices.append(
             f"Most of the sound lies above {DEFAULT_SAMPLE_RATE / 2000:g} kHz, "
             f"so it is kept with data.sample_rate={rate}."
         )
-    name = data.name or source.name
-    facts = DATASETS[name] if name else _facts_of(source, data)
-    if facts.medium != source.medium:
-        problem = f"{name} is {facts.medium} data, but {data.path} holds {source.medium} files."
+    name = data.name or manifest.name
+    facts = DATASETS[name] if name else _facts_of(manifest, data)
+    if facts.medium != manifest.medium:
+        problem = f"{name} is {facts.medium} data, but {data.path} holds {manifest.medium} files."
         raise ConfigError(("data", "name"), problem)
-    facts = replace(facts, classes=len(source.classes), choices=tuple(choices))
+    facts = replace(facts, classes=len(manifest.classes), choices=tuple(choices))
     return Task(data.changed(name=name), facts)
-
-
-def _with_groups(data: DataConfig, source: Source) -> tuple[DataConfig, Source]:
-    column, *others = source.group_columns
-    if others:
-        doubt = f"it is unclear which of {first_few(source.group_columns)} should stay in one split"
-    else:
-        grouped = open_source(data := data.changed(group_column=column))
-        if (lost := len(source.items) - len(grouped.items)) <= 0:
-            return data, grouped
-        doubt = (
-            f"'{column}' seems to group the samples, but {counted(lost, 'file')} would have none"
-        )
-    ways = (setting("group_column", each) for each in (column, "none"))
-    raise ConfigError(("data", "group_column"), f"{doubt}. Choose with {', or '.join(ways)}.")
 
 
 def _with_folder(data: DataConfig) -> DataConfig:
@@ -115,17 +116,20 @@ def _with_folder(data: DataConfig) -> DataConfig:
     )
 
 
-def _facts_of(source: Source, data: DataConfig) -> DatasetFacts:
-    if source.medium == "audio":
+def _facts_of(manifest: Manifest, data: DataConfig) -> DatasetFacts:
+    if manifest.medium == "audio":
         return DATASETS["speech-commands"]
-    if source.shape is not None:
-        channels, *size = source.shape
+    if manifest.shape is not None:
+        channels, *size = manifest.shape
         sizes = [tuple(size)]
     else:
-        channels, sizes = 3, list(of_each_readable(width_and_height, source.examples(_SIZE_SAMPLE)))
+        channels, sizes = (
+            3,
+            list(of_each_readable(width_and_height, manifest.examples(_SIZE_SAMPLE))),
+        )
     sides = list(map(min if data.fit == "crop" else max, sizes)) or [LARGEST_DEFAULT_SIZE]
     side = min(statistics.median_low(sides), LARGEST_DEFAULT_SIZE)
-    return DatasetFacts(len(source.classes), side, channels)
+    return DatasetFacts(len(manifest.classes), side, channels)
 
 
 def _did_they_mean_a_name(word: str) -> str:

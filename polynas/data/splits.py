@@ -118,8 +118,9 @@ def make_splits(
     splits = divide(train, known.bundles(train))
     if not len(splits.val):
         raise InputError(
-            "the table has too few groups, such as patients, to keep some apart for validation. "
-            "Add groups, or let them part with --set data.group_column=none."
+            "the data has too few groups, such as patients, to keep some apart for validation. "
+            "Add groups, or let them part with --set data.group_column=none, or for groups in "
+            "paths, --set data.group_pattern=none."
         )
     return splits
 

@@ -173,12 +173,16 @@ def data_command(
     place: Annotated[str, Argument(metavar="NAME|PATH", help="A folder, table, .npz or name.")],
     assignments: Assignments = None,
     out: Annotated[Path | None, Option(metavar="PNG", help="For a contact sheet.")] = None,
+    manifest: Annotated[
+        Path | None, Option(metavar="CSV", help="For each sample's file, label, split and group.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what polynas reads there: classes, splits, what is left out, and warnings."""
     from search.commands.data import show_data
 
-    show_data(place, assignments or (), out and out.expanduser(), as_json=as_json)
+    out, manifest = out and out.expanduser(), manifest and manifest.expanduser()
+    show_data(place, assignments or (), out, manifest, as_json=as_json)
 
 
 @app.command()

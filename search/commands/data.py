@@ -22,6 +22,7 @@ from polynas.data.splits import first_of_each_class
 from polynas.errors import ConfigError, InputError
 from polynas.files import make_folder
 from search.output.loading import decode_showing_progress
+from search.output.manifest import write_blank_manifest, write_manifest
 from search.output.terminal import Terminal, make_table
 from search.output.text import percent, short_path
 
@@ -29,7 +30,18 @@ _FILES_MEASURED = 200
 _CLASSES_SHOWN, _SAMPLES_SHOWN = 30, 10
 
 
-def show_data(place: str, assignments: Sequence[str], out: Path | None, *, as_json: bool) -> None:
+def show_data(
+    place: str,
+    assignments: Sequence[str],
+    out: Path | None,
+    manifest: Path | None,
+    *,
+    as_json: bool,
+) -> None:
+    if manifest is not None and manifest.suffix.lower() != ".csv":
+        raise InputError(f"--manifest takes a name such as {manifest.stem or 'manifest'}.csv.")
+    if manifest is not None and manifest.exists():
+        raise InputError(f"{manifest} already exists. Remove it, or choose another --manifest.")
     if out is not None and out.suffix.lower() not in (".png", ".pdf", ".jpg"):
         raise InputError(f"--out takes a picture's name, such as {out.stem or 'sheet'}.png.")
     document, terminal = Document({}, "polynas data"), Terminal(sys.stderr if as_json else None)
@@ -40,13 +52,24 @@ def show_data(place: str, assignments: Sequence[str], out: Path | None, *, as_js
     try:
         task = identify(data)
     except ConfigError as error:
-        raise InputError(error.problem if error.path[-1] == "path" else str(error)) from None
+        problem = error.problem if error.path[-1] == "path" else str(error)
+        if (
+            manifest
+            and data.path
+            and data.path.is_dir()
+            and write_blank_manifest(data.path, manifest)
+        ):
+            problem += f"\nOr label the files that {manifest} now lists, and give that as --data."
+        raise InputError(problem) from None
     dataset = decode_showing_progress(task, terminal)
     found = _summary(dataset)
     if as_json:
         print(json.dumps(found, indent=2))
     else:
         _show(found, dataset, terminal)
+    if manifest is not None:
+        write_manifest(dataset, manifest)
+        terminal.say(f"{short_path(manifest)} lists every sample. Edited or not, it can be --data.")
     if out is not None:
         _draw(dataset, out)
         terminal.say(f"{short_path(out)} shows what the network will see.")
@@ -59,7 +82,7 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
     counts = {split: dataset.counts(rows).tolist() for split, rows in splits.items()}
     return {
         "name": dataset.task.data.name,
-        "layout": dataset.source.layout,
+        "layout": dataset.manifest.layout,
         "classes": list(dataset.classes),
         "samples": {split: len(rows) for split, rows in splits.items()},
         "given_splits": list(dataset.decoded.splits),
@@ -77,9 +100,9 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
 
 def _sizes(dataset: Dataset) -> dict[str, list[float]]:
     """The least, median and greatest of each measure, in a sample of the files."""
-    examples = dataset.source.examples(_FILES_MEASURED)
+    examples = dataset.manifest.examples(_FILES_MEASURED)
     measured: Sequence[tuple[float, float]]
-    if dataset.source.medium == "audio":
+    if dataset.manifest.medium == "audio":
         names = "seconds", "sample rate"
         measured = of_each_readable(lambda file: _length_and_rate(*read_mono(file)), examples)
     else:
@@ -100,7 +123,7 @@ def _show(found: dict[str, Any], dataset: Dataset, terminal: Terminal) -> None:
         spread = "" if least == most else f", from {least:g} to {most:g}"
         terminal.say(f"{name.capitalize()}: {median:g}{spread}")
     seen = f"Input: {dataset.task.input_shape}"
-    if dataset.source.medium == "audio":
+    if dataset.manifest.medium == "audio":
         seen += f", spectrograms up to {dataset.preprocessing.sample_rate / 2000:g} kHz"
     if value_range := dataset.preprocessing.value_range:
         seen += f", with {value_range[0]:g} as black and {value_range[1]:g} as white"
@@ -133,4 +156,4 @@ def _draw(dataset: Dataset, out: Path) -> None:
         for label, name in enumerate(dataset.classes[:_CLASSES_SHOWN])
     ]
     make_folder(out.parent)
-    save(contact_sheet(samples, dataset.source.medium), out)
+    save(contact_sheet(samples, dataset.manifest.medium), out)

@@ -13,6 +13,7 @@ from polynas.bundle import Bundle
 from polynas.data.cautions import leaks
 from polynas.data.copies import not_among, outside_groups
 from polynas.data.dataset import Dataset
+from polynas.data.questions import setting
 from polynas.data.source import Indices
 from polynas.errors import InputError
 from polynas.files import atomically, make_folder, write_text
@@ -58,7 +59,7 @@ def evaluate_bundle(
         is_its_own or dataset.scores_copies or dataset.decoded.digest == bundle.data_digest
     ):
         rows = _unlearned(bundle, dataset, rows, terminal)
-    for line in (*dataset.source.remarks, *(leaks(dataset) if split != "all" else ())):
+    for line in (*dataset.manifest.remarks, *(leaks(dataset) if split != "all" else ())):
         terminal.warn(line)
     with progress_bar(terminal, "Evaluating", logs=False) as show:
         found = evaluate(bundle, network.to(training_device()), dataset, rows, show)
@@ -94,7 +95,7 @@ def _why_seen(bundle: Bundle, dataset: Dataset, split: Split, *, is_its_own: boo
         return None
     if not is_same and bundle.data_digest is not None:
         cause = f"{dataset.task.label} has changed since this model was trained"
-    elif dataset.task.data.group_column != bundle.config.data.group_column:
+    elif dataset.task.data.grouping != bundle.config.data.grouping:
         cause = "the data is grouped otherwise than when this model was trained"
     else:
         return None
@@ -133,7 +134,8 @@ def _unlearned(bundle: Bundle, dataset: Dataset, rows: Indices, terminal: Termin
         terminal.warn(
             f"Left out, as copies of what this model learned from: {counted(copies, 'sample')}."
         )
-    column, without = dataset.task.data.group_column, "--set data.group_column=none"
+    column = dataset.task.data.grouping
+    without = setting("group_column" if dataset.task.data.group_column else "group_pattern", "none")
     if not len(rows := outside_groups(dataset, kept, own, seen)):
         raise InputError(
             f"this model learned from every '{column}' here. If the names only coincide, {without}."

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from polynas.data.audio import AUDIO_SUFFIXES
 from polynas.data.images import IMAGE_SUFFIXES
-from polynas.data.layouts.tree import Tree, ending_in
 from polynas.data.preprocessing import Preprocessing
 from polynas.data.source import Pixels
+from polynas.data.tree import Tree, ending_in
 from polynas.errors import InputError, all_of
 
 

@@ -42,7 +42,7 @@ _DRAWS_TO_FIND_A_FIT = 100
 _LONGEST_NAME = 500
 _DRAWN_KEYS = ("base", "data", "model", "train")
 _SPACE_KEYS = (*CONFIG_KEYS, "objectives", "constraints", "baselines", "search")
-_CHOSEN_UNLESS_WRITTEN = ("folds", "group_column", "sample_rate")
+_CHOSEN_UNLESS_WRITTEN = ("folds", "group_column", "group_pattern", "sample_rate")
 _BASELINE_KEYS = ("name", "base", "model", "train")
 
 

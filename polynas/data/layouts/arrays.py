@@ -4,13 +4,14 @@ import gzip
 import pickle
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from polynas.data.source import Pixels, Samples, Source
+from polynas.data.manifest import Manifest, Sample, samples_in
+from polynas.data.source import Pixels
 from polynas.errors import InputError
 
 _DIGITS = tuple("0123456789")
@@ -32,91 +33,72 @@ _ARRAY_BUILDERS = (
 )
 
 
-def open_digits() -> Source:
-    def read() -> dict[str, Samples]:
+def open_digits() -> Manifest:
+    def unpack() -> list[Sample]:
         from sklearn.datasets import load_digits
 
         digits = load_digits()
         pixels = np.rint(digits.images * (255 / 16)).astype(np.uint8)
-        return {"train": Samples(pixels[..., None], digits.target)}
+        return samples_in("train", pixels[..., None], digits.target, _DIGITS)
 
-    return Source(_DIGITS, [], read, "digits")
-
-
-def open_cifar10(root: Path) -> Source:
-    batches = {
-        "train": [root / f"data_batch_{number}" for number in range(1, 6)],
-        "test": [root / "test_batch"],
-    }
-    return _cifar("cifar10", root / "batches.meta", batches, "label")
+    return Manifest(_DIGITS, unpack=unpack, name="digits")
 
 
-def open_cifar100(root: Path) -> Source:
-    batches = {"train": [root / "train"], "test": [root / "test"]}
-    return _cifar("cifar100", root / "meta", batches, "fine_label")
-
-
-def open_stl10(root: Path) -> Source:
-    files = {split: (root / f"{split}_X.bin", root / f"{split}_y.bin") for split in _BOTH}
-
-    def read_split(images: Path, labels: Path) -> Samples:
-        columns_first = np.memmap(images, np.uint8, "r").reshape(-1, 3, 96, 96)
-        return Samples(
-            columns_first.transpose(0, 3, 2, 1), [label - 1 for label in labels.read_bytes()]
-        )
-
-    return Source(
-        classes=(root / "class_names.txt").read_text().split(),
-        files=[str(file) for pair in files.values() for file in pair],
-        read=lambda: {split: read_split(*pair) for split, pair in files.items()},
-        name="stl10",
+def open_cifar10(root: Path) -> Manifest:
+    batches = {root / f"data_batch_{number}": "train" for number in range(1, 6)}
+    return _cifar(
+        "cifar10", root / "batches.meta", batches | {root / "test_batch": "test"}, "label"
     )
 
 
-def open_mnist(root: Path) -> Source:
+def open_cifar100(root: Path) -> Manifest:
+    return _cifar("cifar100", root / "meta", {root / x: x for x in _BOTH}, "fine_label")
+
+
+def open_stl10(root: Path) -> Manifest:
+    classes = (root / "class_names.txt").read_text().split()
+
+    def unpack() -> Iterator[Sample]:
+        for split in _BOTH:
+            by_columns = np.memmap(root / f"{split}_X.bin", np.uint8, "r").reshape(-1, 3, 96, 96)
+            labels = [label - 1 for label in (root / f"{split}_y.bin").read_bytes()]
+            yield from samples_in(split, by_columns.transpose(0, 3, 2, 1), labels, classes)
+
+    files = [str(root / f"{split}_{part}.bin") for split in _BOTH for part in "Xy"]
+    return Manifest(classes, unpack=unpack, containers=files, name="stl10")
+
+
+def open_mnist(root: Path) -> Manifest:
     def find(pattern: str) -> Path:
         if matches := sorted(file for file in root.glob(pattern) if file.is_file()):
             return matches[0]
         raise InputError(f"{root} looks like mnist, but has no file {pattern}.")
 
-    files = {
-        split: (find(f"{prefix}-images?idx3-ubyte*"), find(f"{prefix}-labels?idx1-ubyte*"))
-        for split, prefix in zip(_BOTH, ("train", "t10k"), strict=True)
-    }
+    def unpack() -> Iterator[Sample]:
+        for split, images, labels in zip(_BOTH, files[::2], files[1::2], strict=True):
+            yield from samples_in(split, _read_idx(images)[..., None], _read_idx(labels), classes)
 
-    def read() -> dict[str, Samples]:
-        return {
-            split: Samples(_read_idx(images)[..., None], _read_idx(labels).tolist())
-            for split, (images, labels) in files.items()
-        }
-
-    all_files, labels = (
-        [str(x) for pair in files.values() for x in pair],
-        _read_idx(files["train"][1]),
-    )
-    place, start = "/".join(root.resolve().parts[-2:]).lower(), tuple(labels[:10].tolist())
-    if start == _FASHION_START or "fashion" in place:
-        classes: Sequence[str] = _FASHION
+    kinds = ("images?idx3", "labels?idx1")
+    files = [find(f"{split}-{kind}-ubyte*") for split in ("train", "t10k") for kind in kinds]
+    labels, place = _read_idx(files[1]), "/".join(root.resolve().parts[-2:]).lower()
+    classes: Sequence[str] = _DIGITS
+    if (start := tuple(labels[:10].tolist())) == _FASHION_START or "fashion" in place:
+        classes = _FASHION
     elif _MNIST_LOOKALIKE.search(place) or (len(labels) == 60_000 and start != _MNIST_START):
         classes = [str(label) for label in range(int(labels.max(initial=1)) + 1)]
-    else:
-        return Source(_DIGITS, all_files, read, "mnist")
-    return Source(classes, all_files, read, shape=(1, 28, 28), layout="files in MNIST's format")
+    name, layout = "mnist" if classes is _DIGITS else None, "files in MNIST's format"
+    return Manifest(classes, (), unpack, list(map(str, files)), name, "image", (1, 28, 28), layout)
 
 
-def _cifar(name: str, meta: Path, batches: dict[str, list[Path]], label_key: str) -> Source:
-    def read_split(files: list[Path]) -> Samples:
-        parts = [_read_batch(file) for file in files]
-        planes = np.concatenate([part["data"] for part in parts]).reshape(-1, 3, 32, 32)
-        labels = [label for part in parts for label in part[f"{label_key}s"]]
-        return Samples(planes.transpose(0, 2, 3, 1), labels)
+def _cifar(name: str, meta: Path, batches: dict[Path, str], label_key: str) -> Manifest:
+    def unpack() -> Iterator[Sample]:
+        for file, split in batches.items():
+            batch = _read_batch(file)
+            images = batch["data"].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+            yield from samples_in(split, images, batch[f"{label_key}s"], classes)
 
-    return Source(
-        classes=[_text(each) for each in _read_batch(meta)[f"{label_key}_names"]],
-        files=[str(file) for files in ([meta], *batches.values()) for file in files],
-        read=lambda: {split: read_split(files) for split, files in batches.items()},
-        name=name,
-    )
+    classes = [_text(each) for each in _read_batch(meta)[f"{label_key}_names"]]
+    return Manifest(classes, unpack=unpack, containers=list(map(str, [meta, *batches])), name=name)
 
 
 class _ArrayUnpickler(pickle.Unpickler):

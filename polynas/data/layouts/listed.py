@@ -1,22 +1,25 @@
 """Official layouts in which a list gives the files their labels or splits."""
 
 import csv
-import dataclasses
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from polynas.data.layouts.folders import files_by_class, labelled_samples, open_class_folders
-from polynas.data.layouts.tree import Tree
-from polynas.data.source import Source, samples_of
+from polynas.config.datasets import DataConfig
+from polynas.data.layouts.folders import open_class_folders
+from polynas.data.manifest import Manifest, Sample
+from polynas.data.tree import Tree
+
+_AS_THEY_ARE = DataConfig(class_level=1)
 
 
-def open_tiny_imagenet(root: Path) -> Source:
+def open_tiny_imagenet(root: Path) -> Manifest:
     rows = (line.split() for line in _lines(root / "val" / "val_annotations.txt"))
     labelled = ((root / "val" / "images" / row[0], row[1]) for row in rows)
     return _with_listed_val("tiny-imagenet", root, labelled)
 
 
-def open_kaggle_imagenet(root: Path) -> Source:
+def open_kaggle_imagenet(root: Path) -> Manifest:
     images = root / "ILSVRC" / "Data" / "CLS-LOC"
     labelled = (
         (images / "val" / f"{row['ImageId']}.JPEG", row["PredictionString"].split()[0])
@@ -25,7 +28,7 @@ def open_kaggle_imagenet(root: Path) -> Source:
     return _with_listed_val("imagenet", images, labelled)
 
 
-def open_devkit_imagenet(root: Path) -> Source:
+def open_devkit_imagenet(root: Path) -> Manifest:
     from scipy.io import loadmat
 
     devkit = root / "ILSVRC2012_devkit_t12" / "data"
@@ -39,47 +42,43 @@ def open_devkit_imagenet(root: Path) -> Source:
     return _with_listed_val("imagenet", root, labelled)
 
 
-def open_flowers102(root: Path) -> Source:
+def open_flowers102(root: Path) -> Manifest:
     from scipy.io import loadmat
 
-    labels = loadmat(root / "imagelabels.mat")["labels"].ravel().tolist()
-    ids = loadmat(root / "setid.mat")
-    splits = {
-        split: samples_of(
-            [(f"{root}/jpg/image_{n:05}.jpg", labels[n - 1] - 1) for n in ids[key].ravel().tolist()]
-        )
+    labels, ids = loadmat(root / "imagelabels.mat")["labels"].ravel(), loadmat(root / "setid.mat")
+    samples = [
+        Sample(f"{root}/jpg/image_{number:05}.jpg", str(labels[number - 1]), split)
         for split, key in (("train", "trnid"), ("val", "valid"), ("test", "tstid"))
-    }
+        for number in ids[key].ravel().tolist()
+    ]
     # The official files number the species and do not name them.
-    return Source.of_files([str(n) for n in range(1, max(labels) + 1)], splits, "flowers102")
+    return Manifest([str(n) for n in range(1, int(labels.max()) + 1)], samples, name="flowers102")
 
 
-def open_speech_commands(root: Path) -> Source:
-    whole = open_class_folders(Tree(root), level=1)
-    split_of = {
-        str(root / line.replace("\\", "/")): split
-        for split, name in (("val", "validation_list.txt"), ("test", "testing_list.txt"))
-        if (root / name).exists()
-        for line in _lines(root / name)
+def open_speech(root: Path) -> Manifest:
+    whole = open_class_folders(Tree(root), _AS_THEY_ARE)
+    lists = (("val", root / "validation_list.txt"), ("test", root / "testing_list.txt"))
+    splits = {
+        str(root / x.replace("\\", "/")): k
+        for k, file in lists
+        if file.exists()
+        for x in _lines(file)
     }
-    labelled: dict[str, list[tuple[str, int]]] = {"train": [], "val": [], "test": []}
-    for file, label in zip(whole.files, whole.read()["train"].labels, strict=True):
-        labelled[split_of.get(file, "train")].append((file, label))
-    splits = {split: samples_of(pairs) for split, pairs in labelled.items()}
-    name = "speech-commands" if whole.medium == "audio" else None
-    return Source.of_files(whole.classes, splits, name, whole.medium, remarks=whole.remarks)
+    samples = [each._replace(split=splits.get(str(each.item))) for each in whole.listed]
+    return replace(
+        whole, listed=samples, name="speech-commands" if whole.medium == "audio" else None
+    )
 
 
-def _with_listed_val(name: str, root: Path, labelled: Iterable[tuple[Path, str]]) -> Source:
+def _with_listed_val(name: str, root: Path, labelled: Iterable[tuple[Path, str]]) -> Manifest:
     if any(each.name != "images" for each in Tree(root / "val").folders):
         # Someone has already sorted the validation images into class folders.
-        return dataclasses.replace(open_class_folders(Tree(root), level=1), name=name)
-    train = files_by_class(root / "train")
-    classes = sorted(train)
-    labels = {wnid: label for label, wnid in enumerate(classes)}
+        return replace(open_class_folders(Tree(root), _AS_THEY_ARE), name=name)
+    folders = {each.name: each for each in Tree(root / "train").folders}
+    train = [Sample(file, wnid, "train") for wnid, x in folders.items() for file in x.media]
     # A subset keeps the whole list, but only some of the classes.
-    val = samples_of([(str(file), labels[wnid]) for file, wnid in labelled if wnid in labels])
-    return Source.of_files(classes, {"train": labelled_samples(train, classes), "val": val}, name)
+    val = [Sample(str(file), wnid, "val") for file, wnid in labelled if wnid in folders]
+    return Manifest(list(folders), train + val, name=name)
 
 
 def _lines(file: Path) -> list[str]:

@@ -3,9 +3,9 @@
 import os
 import re
 
-from polynas.data.layouts.tree import stem_of
+from polynas.data.tree import stem_of
 
-_WORDS = "masks?|seg|segm|segmentations?|gt|ground[ _-]?truths?|labels?|annotations?"
+_WORDS = "masks?|trimaps?|seg|segm|segmentations?|gt|ground[ _-]?truths?|labels?|annotations?"
 _MARK = re.compile(rf"[_. -]({_WORDS})([_-]?\d+)?$|^({_WORDS})[_-]", re.IGNORECASE)
 _FOLDER = re.compile(rf"((\w+[ _-])(?=masks))?({_WORDS})", re.IGNORECASE)
 

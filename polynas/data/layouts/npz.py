@@ -1,6 +1,7 @@
 """Images and labels in a NumPy `.npz` file, under the names that people usually give them."""
 
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
-from polynas.data.depth import extent, shared_range
-from polynas.data.source import Pixels, Samples, Source
+from polynas.data.depth import array_in_8_bits, array_range
+from polynas.data.manifest import Manifest, Sample, samples_in
 from polynas.errors import InputError
 
 Array = NDArray[Any]
@@ -21,7 +22,7 @@ _KNOWN_WORDS = {*_IMAGE_NAMES, *_LABEL_NAMES, "classes", "class"}
 _CHANNEL_COUNTS = (1, 3, 4)
 
 
-def open_npz(file: Path) -> Source:
+def open_npz(file: Path) -> Manifest:
     arrays = _load(file)
     try:
         pairs = {split: pair for split in _SPLIT_NAMES if (pair := _find_pair(arrays, split))}
@@ -34,16 +35,15 @@ def open_npz(file: Path) -> Source:
     except ValueError as error:
         raise InputError(f"{file}: {error}.") from None
 
-    def read() -> dict[str, Samples]:
-        black, white = _value_range(pairs["train"][0])
-        return {
-            split: Samples(_eight_bit(images, black, white), np.searchsorted(values, labels))
-            for split, (images, labels) in pairs.items()
-        }
+    def unpack() -> Iterator[Sample]:
+        black, white = array_range(pairs["train"][0])
+        for split, (images, labels) in pairs.items():
+            numbers = np.searchsorted(values, labels)
+            yield from samples_in(split, array_in_8_bits(images, black, white), numbers, classes)
 
     _, height, width, channels = pairs["train"][0].shape
-    shape = min(channels, 3), height, width
-    return Source(classes, [str(file)], read, shape=shape, layout="arrays in an .npz file")
+    shape, layout = (min(channels, 3), height, width), "arrays in an .npz file"
+    return Manifest(classes, unpack=unpack, containers=[str(file)], shape=shape, layout=layout)
 
 
 def _load(file: Path) -> dict[str, Array]:
@@ -110,22 +110,3 @@ def _class_names(values: Array, names: Array | None) -> list[str]:
     if len(names) == len(values):
         return [str(name) for name in names.astype(str)]
     raise ValueError(f"it names {len(names)} classes, but its labels go up to {values.max()}")
-
-
-def _value_range(images: Array) -> tuple[float, float]:
-    if images.dtype == np.uint8:
-        return 0, 255
-    low, high = float(images.min()), float(images.max())
-    black, white = shared_range(map(extent, images))
-    if white <= 1 < high or high - low > 4 * (white - black):
-        return black, white  # or a few hot pixels would turn the rest black
-    if low >= 0 and 1 < high <= 255:
-        return 0, 255
-    return (0, 1) if low >= 0 and high <= 1 else (low, max(high, low + 1e-9))
-
-
-def _eight_bit(images: Array, black: float, white: float) -> Pixels:
-    if images.dtype == np.uint8 and (black, white) == (0, 255):
-        return images
-    levels = (images.astype(np.float32) - black) * (255 / (white - black))
-    return np.asarray(np.rint(levels.clip(0, 255)), dtype=np.uint8)

@@ -17,7 +17,6 @@ TEXT = "name: café\ntrain:\n  lr: 1e-4\n"
         codecs.BOM_UTF8 + TEXT.encode(),
         TEXT.replace("\n", "\r\n").encode(),
         TEXT.encode("utf-16"),
-        TEXT.encode("cp1252"),
         '{"name": "café",\n"train": {\n"lr": 1e-4}}'.encode(),
     ],
 )
@@ -28,11 +27,11 @@ def test_a_file_reads_the_same_however_it_was_saved(raw):
     assert document.where(("train", "lr")) == "a.yaml:3"
 
 
-@pytest.mark.parametrize(("name", "encoding"), [("猫狗分类", "gbk"), ("кошки и собаки", "cp1251")])
-def test_another_script_is_read_and_the_guess_is_said(name, encoding, caplog):
-    Path("a.yaml").write_text(f"name: {name}\ntrain: {{lr: 0.1}}\n", encoding)
-    assert Document.read(Path("a.yaml")).tree["name"] == name
-    assert "which is a guess" in caplog.text
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-16-le", "utf-32"])
+def test_no_encoding_is_guessed(encoding):
+    Path("a.yaml").write_text("name: żółw\ntrain: {lr: 0.1}\n", encoding)
+    with pytest.raises(InputError, match=r"a.yaml is not in the encoding utf-8.*Save it as UTF-8"):
+        Document.read(Path("a.yaml"))
 
 
 @pytest.mark.parametrize("tag", ["!!pairs [a: 1]", "!!omap [a: 1]", "!!set {a}", "!!binary aGk="])

@@ -10,73 +10,25 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
-import soundfile
 import tifffile
 from imagecodecs import png_encode
 from PIL import Image
 
 from polynas.data.audio import read_audio
 from polynas.data.images import read_image
-from tests.helpers import image_folder, load_data, pixels_and_names, save_image, write
-
-SHADES = {"dark": 40, "light": 200}
-FILES = [(name, f"{name[0]}{number:02}") for name in SHADES for number in range(10)]
-
-
-noise = np.random.RandomState()
-
-
-@pytest.fixture(autouse=True)
-def fresh_noise():
-    noise.seed(0)
-
-
-def values(name, top=255):
-    return (SHADES[name] + noise.uniform(-30, 30, (12, 12))) * top / 255
-
-
-def picture(name):
-    return Image.fromarray(values(name).astype(np.uint8)).convert("RGB")
-
-
-def pictures(pattern):
-    for name, stem in FILES:
-        save_image(Path("data", pattern.format(name=name, stem=stem)), picture(name))
-
-
-def table(file, header, row, separator="\n"):
-    rows = (
-        row.format(name=name, stem=stem, n=n, label=n // 10, other=1 - n // 10, third=n % 3)
-        for n, (name, stem) in enumerate(FILES)
-    )
-    write(Path("data", file), separator.join(filter(None, [header, *rows])))
-
-
-def tone(path, hertz, rate=16_000, **options):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    wave = np.sin(2 * np.pi * hertz * np.arange(rate // 4) / rate) / 2
-    soundfile.write(path, wave + noise.normal(0, 0.01, len(wave)), rate, **options)
-
-
-@pytest.fixture
-def read(cli):
-    def run(*settings, code=0):
-        done = cli("data", "data", "--json", *(x for each in settings for x in ("--set", each)))
-        assert done.code == code, done.err
-        return done.err if code else json.loads(done.out)
-
-    return run
-
-
-def warned(found):
-    return " ".join(found["warnings"])
-
-
-def assert_labels_fit(count=20, **keys):
-    dataset = load_data("data", **keys)
-    pixels, names = pixels_and_names(dataset, np.arange(len(dataset.decoded.labels)))
-    assert len(names) == count
-    assert [each.mean() > 120 for each in pixels] == [x in ("light", "1") for x in names]
+from tests.helpers import image_folder, load_data, save_image, write
+from tests.polynas.data.shades import (
+    FILES,
+    SHADES,
+    assert_labels_fit,
+    noise,
+    picture,
+    pictures,
+    table,
+    tone,
+    values,
+    warned,
+)
 
 
 @pytest.mark.parametrize(
@@ -106,14 +58,18 @@ def test_labels_in_a_table(read, pattern, file, header, row):
     assert_labels_fit()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_a_tables_encoding_and_order_change_nothing(encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1250"])
+def test_a_tables_encoding_and_order_change_nothing(read, encoding):
     pictures("a/{stem}.png")
-    rows = [f"{stem},{'café' if name == 'dark' else 'thé'}" for name, stem in FILES]
+    rows = [f"{stem},{'łoś' if name == 'dark' else 'żółw'}" for name, stem in FILES]
     write("data/a.csv", "\n".join(["file,label", *rows]))
     clean = load_data("data")
     Path("data/a.csv").write_text("\r\n".join(["file,label", *rows[::-1]]), encoding)
-    assert (load_data("data").classes, load_data("data").digest) == (("café", "thé"), clean.digest)
+    if encoding == "cp1250":
+        assert "a.csv is not in the encoding utf-8, at line 2" in read(code=2)
+        assert "data.encoding" in read(code=2) and "unknown" in read("data.encoding=pl", code=2)
+    again = load_data("data", encoding="windows-1250" if encoding == "cp1250" else "utf-8")
+    assert (again.classes, again.digest) == (("łoś", "żółw"), clean.digest)
 
 
 def test_labels_that_look_the_same_are_one_class_and_an_empty_table_is_named(read):
@@ -225,14 +181,14 @@ def test_a_test_table_is_never_trained_on_nor_given_labels(read, main):
     assert read("data.labels=*.csv")["samples"]["test"] == 6
     write("data/test.csv", "file,sex\nd00,F\nd01,F\nd02,M\nl09,M")
     assert read()["classes"] == ["dark", "light"]
-    assert "test.csv, which has no labels" in warned(read())
+    assert "Left out 6 files with no label" in warned(read())
 
 
 def test_tables_of_the_same_files_are_not_pooled(read):
     pictures("a/{stem}.png")
     for file in ("train_fold0.csv", "val_fold1.csv"):
         table(file, "file,label", "{stem},{name}")
-    assert "hold these samples" in read(code=2)
+    assert "as 'val' and as 'train'. Choose with --set data.labels=" in read(code=2)
 
 
 def test_a_class_folder_named_like_a_split_is_none(read):
@@ -250,11 +206,12 @@ def test_other_names_of_split_folders(read, train, test):
     assert (read()["classes"], read()["samples"]["test"]) == (["dark", "light"], 20)
 
 
-def test_a_table_of_files_outside_the_class_folders_is_mentioned(read):
+def test_a_table_labels_the_files_outside_the_class_folders(read):
     pictures("Train/{name}/{stem}.png")
     pictures("Test/t{stem}.png")
     table("Test.csv", "Path,ClassId", "Test/t{stem}.png,{name}")
-    assert "a table labels 20 files more" in warned(read())
+    assert read()["samples"] == {"train": 18, "val": 2, "test": 20}
+    assert_labels_fit(40)
 
 
 def test_given_splits_that_share_groups_and_copies_of_another_class_get_warnings(read):
@@ -334,13 +291,14 @@ def test_every_bad_row_is_named(read):
     assert all(each in error for each in ("row 2:", "'gone'", "'lost'", "both 'light' and 'dark'"))
 
 
-def test_class_folders_outrank_a_table_unless_it_is_asked_for(read):
+def test_a_table_that_disagrees_with_the_class_folders_is_a_question(read):
     pictures("{name}/{stem}.png")
     table("a.csv", "file,label", "{stem},{label}")
     assert "table" not in warned(read())
     table("a.csv", "file,label", "{stem},{third}")
-    assert read()["classes"] == ["dark", "light"]
-    assert "--set data.labels=a.csv" in warned(read())
+    assert "--set data.label_column=label, or --set data.class_level=1" in read(code=2)
+    assert read("data.class_level=1")["classes"] == ["dark", "light"]
+    assert read("data.label_column=label")["classes"] == ["0", "1", "2"]
     assert read("data.labels=a.csv")["classes"] == ["0", "1", "2"]
 
 
@@ -364,16 +322,16 @@ def test_parquet_with_its_images_and_class_names(read):
 def test_variants_above_classes_are_offered(read):
     pictures("color/{name}/{stem}.png")
     pictures("grayscale/{name}/{stem}.png")
-    assert "data/color or " in read(code=2)
+    assert "data/color, or --data" in read(code=2)
     assert read("data.class_level=2")["classes"] == ["dark", "light"]
     assert read("data.class_level=1")["classes"] == ["color", "grayscale"]
 
 
-def test_the_same_subfolders_in_every_class_get_a_warning(read):
+def test_the_same_subfolders_in_every_class_are_a_question(read):
     image_folder("data/cat", ["indoors", "outdoors"])
     image_folder("data/dog", ["indoors", "outdoors"])
-    assert read()["classes"] == ["cat", "dog"]
-    assert "data.class_level=2" in warned(read())
+    assert "--set data.class_level=1, or --set data.class_level=2" in read(code=2)
+    assert read("data.class_level=1")["classes"] == ["cat", "dog"]
 
 
 @pytest.mark.parametrize("mask", ["{stem}_mask.png", "{stem}-seg_1.png", "masks/{stem}.png"])
@@ -382,7 +340,8 @@ def test_masks_and_notes_are_left_out_aloud(read, mask):
     pictures("{name}/" + mask)
     write("data/meta/licence.txt", "CC0")
     write("data/dark/a.dcm", "")
-    assert all(x in warned(read()) for x in ("20 masks", "the folder meta", "1 .dcm"))
+    masks = "light/masks (10 .png)" if "/" in mask else "20 masks"
+    assert all(x in warned(read()) for x in (masks, "meta (1 .txt)", "1 .dcm"))
     assert_labels_fit()
 
 

@@ -5,14 +5,16 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from polynas.config.datasets import Medium
 from polynas.data.audio import AUDIO_SUFFIXES
-from polynas.data.images import IMAGE_SUFFIXES
-from polynas.text import first_few
+from polynas.data.decoding import of_each_readable
+from polynas.data.images import IMAGE_SUFFIXES, width_and_height
+from polynas.data.source import Item
+from polynas.text import first_few, words_of
 
 SUFFIXES: dict[Medium, tuple[str, ...]] = {"image": IMAGE_SUFFIXES, "audio": AUDIO_SUFFIXES}
 MEDIA_SUFFIXES = IMAGE_SUFFIXES + AUDIO_SUFFIXES
@@ -30,7 +32,6 @@ _SPLIT_WORDS = {
         ("test", "test|testing"),
     )
 }
-SPLITS = tuple(_SPLIT_WORDS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +49,12 @@ class Tree:
         if (real := self.path.resolve()) in self.ancestors:  # a link to a folder above
             return []
         with os.scandir(self.path) as entries:
-            kept = [x for x in entries if not x.name.startswith(".") and x.name not in _CLUTTER]
+            kept = [
+                x for x in entries if not x.name.startswith((".", "~$")) and x.name not in _CLUTTER
+            ]
         kept.sort(key=lambda each: each.name)
         found = (Tree(Path(x), self.ancestors | {real}) if x.is_dir() else x.path for x in kept)
-        return [each for each in found if isinstance(each, str) or not _is_our_output(each.path)]
+        return [each for each in found if isinstance(each, str) or not _is_a_run_folder(each.path)]
 
     @functools.cached_property
     def folders(self) -> list["Tree"]:
@@ -76,8 +79,10 @@ def ending_in(suffixes: tuple[str, ...], files: Iterable[str]) -> list[str]:
     return [each for each in files if each.lower().endswith(suffixes)]
 
 
-def main_medium(media: list[str]) -> Medium:
-    return "audio" if 2 * len(ending_in(AUDIO_SUFFIXES, media)) > len(media) else "image"
+def main_medium(items: Sequence[Item]) -> Medium:
+    if items and not isinstance(items[0], str):
+        return "image" if of_each_readable(width_and_height, items[:20]) else "audio"
+    return "audio" if 2 * len(ending_in(AUDIO_SUFFIXES, map(str, items))) > len(items) else "image"
 
 
 @functools.lru_cache(4096)
@@ -85,15 +90,21 @@ def split_named(name: str) -> str | None:
     return next((split for split, x in _SPLIT_WORDS.items() if x.search(name.lower())), None)
 
 
+def sole_split_named(name: str) -> str | None:
+    """None for one such as "train_val"."""
+    found = [split for split, words in _SPLIT_WORDS.items() if words.search(name.lower())]
+    return found[0] if len(found) == 1 else None
+
+
+@functools.lru_cache(4096)
 def split_hinted_at(name: str) -> str | None:
     """Also by names such as "TrainData" and "eval"."""
     words = words_of(name)
     return split_named(" ".join(words)) or ("val" if {"eval", "evaluation"} & {*words} else None)
 
 
-def words_of(name: str) -> list[str]:
-    """In lower case, as of "TrainData" or "cv_fold2"."""
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+def folder_of(file: str) -> str:
+    return file.rpartition(os.sep)[0]
 
 
 def name_of(file: str) -> str:
@@ -112,8 +123,6 @@ def kinds_of(files: Iterable[str]) -> str:
     return first_few(f"{count:,} {kind}" for kind, count in kinds.most_common())
 
 
-def _is_our_output(folder: Path) -> bool:
-    """Someone may run polynas from inside their data folder."""
-    if folder.name == "runs":
-        return any(folder.glob("*/study.db"))
-    return any(os.access(folder / marker, os.F_OK) for marker in ("study.db", "train.log"))
+def _is_a_run_folder(folder: Path) -> bool:
+    """Someone may run polynas from inside their data folder, and a report has pictures."""
+    return all(os.access(folder / name, os.F_OK) for name in ("study.db", "space.yaml"))

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import pyarrow
 import pyarrow.parquet
 
-from polynas.data.layouts.tables import Table, as_text
 from polynas.data.source import Embedded, InMemory
+from polynas.data.tables import Table, as_text
 from polynas.errors import InputError, cause_of
 
 _ONE_READER = threading.Lock()
@@ -28,17 +28,19 @@ class _Chunk(NamedTuple):
 
 class _Cell(NamedTuple):
     chunk: _Chunk
-    place: int
+    index_in_chunk: int
+
+    @property
+    def place(self) -> str:
+        return f"{self.chunk.file}#{self.chunk.column}#{self.chunk.first_row + self.index_in_chunk}"
 
     def __str__(self) -> str:
-        return f"{self.chunk.file}, row {self.chunk.first_row + self.place + 1}"
+        return f"{self.chunk.file}, row {self.chunk.first_row + self.index_in_chunk + 1}"
 
     def open(self) -> InMemory:
         with _ONE_READER:
-            value = _values_in(self.chunk)[self.place].as_py()
-        return InMemory(
-            (value.get("bytes") if isinstance(value, dict) else value) or b"", str(self)
-        )
+            value = _values_in(self.chunk)[self.index_in_chunk].as_py()
+        return InMemory(_content(value) or b"", str(self))
 
 
 def read_parquet(file: Path) -> Table:
@@ -67,8 +69,11 @@ def _table_of(stored: Any, file: Path) -> Table:
 
 def _holds_bytes(stored: Any, column: str) -> bool:
     batch = next(stored.iter_batches(1, columns=[column]), None)
-    value = None if batch is None else batch.column(0)[0].as_py()
-    return isinstance(value.get("bytes") if isinstance(value, dict) else value, bytes)
+    return batch is not None and isinstance(_content(batch.column(0)[0].as_py()), bytes)
+
+
+def _content(value: Any) -> Any:
+    return value.get("bytes") if isinstance(value, dict) else value
 
 
 def _cells(stored: Any, file: Path, column: str) -> list[Embedded]:

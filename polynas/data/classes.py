@@ -23,7 +23,8 @@ def plain_spelling(name: str) -> str:
 
 
 def says_unlabelled(name: str) -> bool:
-    return bool(_UNLABELLED.fullmatch(re.sub(r"[\W\d_]", "", name.lower())))
+    is_a_failed_lookup = name == "#N/A"  # in a spreadsheet
+    return is_a_failed_lookup or bool(_UNLABELLED.fullmatch(re.sub(r"[\W\d_]", "", name.lower())))
 
 
 def classes_of(samples: Sequence[Sample], order: Sequence[str] = ()) -> list[str]:

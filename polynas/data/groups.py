@@ -108,7 +108,8 @@ def _likeliest_pattern(manifest: Manifest, data: DataConfig) -> str | None:
     paths = _paths(manifest, data)
     for start in _IN_PATHS:
         if found := next(filter(None, map(start.search, paths[:: 1 + len(paths) // 200])), None):
-            pattern = rf"{found[0]}\d+"
+            spellings = {x[0] for x in map(start.search, paths) if x}
+            pattern = rf"(?i){found[1]}\D{{0,4}}(\d+)" if len(spellings) > 1 else rf"{found[0]}\d+"
             if _are_groups(manifest, _matches_of(manifest, data, pattern), _FEW_VALUES + 1):
                 return pattern
     return None
@@ -116,10 +117,10 @@ def _likeliest_pattern(manifest: Manifest, data: DataConfig) -> str | None:
 
 def _are_groups(manifest: Manifest, values: Sequence[str], fewest: int) -> bool:
     labels = [each.label for each in manifest.listed]
+    count, filled = len(set(values) - {""}), sum(map(bool, values))
+    repeats = count < filled or 3 * filled <= 2 * len(values)  # merged cells leave the rest empty
     # No split could keep whole classes apart.
-    return fewest <= len(set(values) - {""}) < sum(map(bool, values)) and not _lies_within(
-        labels, values
-    )
+    return count >= fewest and repeats and not _lies_within(labels, values)
 
 
 def _matches_of(manifest: Manifest, data: DataConfig, pattern: str) -> list[str]:

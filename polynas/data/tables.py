@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from polynas.charsets import decoded
+from polynas.data.groups import is_a_group
 from polynas.data.questions import question
 from polynas.data.source import Embedded
 from polynas.errors import InputError, cause_of
@@ -33,6 +34,7 @@ class Table:
     class_names: dict[str, list[str]] = field(default_factory=dict)  # of a column, in order
     first_row: Sequence[str] = ()  # from which the names came
     sheet: str = ""
+    lookups: Sequence[Path] = ()  # the other tables that it has columns from
     overlong: int | None = None  # a row with more cells than the header
 
     def headless(self) -> "Table":
@@ -40,6 +42,20 @@ class Table:
         pairs = zip(self.first_row, self.columns.values(), strict=True)
         columns = {str(n): [first, *rest] for n, (first, rest) in enumerate(pairs, start=1)}
         return replace(self, columns=columns, lines=[min(self.lines, default=2) - 1, *self.lines])
+
+    def joined_with(self, lookups: Sequence["Table"]) -> "Table":
+        """With the columns of each table that has one row for each of its patients, or the like."""
+        columns, sources = dict(self.columns), list[Path]()
+        keys = (
+            (x, key) for x in lookups for key in x.columns if key in columns and is_a_group(key)
+        )
+        for other, key in list(keys):
+            rows = {value: row for row, value in enumerate(other.columns[key])}
+            if len(rows) == len(other.lines) and rows.keys() >= set(columns[key]):
+                sources.append(other.file)
+                for name, values in other.columns.items():
+                    columns.setdefault(name, [values[rows[x]] for x in columns[key]])
+        return replace(self, columns=columns, lookups=sources)
 
     def where(self, row: int) -> str:
         return f"{self.file}, {f'{self.sheet}, ' * bool(self.sheet)}row {self.lines[row]}"
@@ -62,8 +78,8 @@ def read_tables(file: Path, encoding: str) -> list[Table]:
             sheets = pandas.read_excel(file, None, engine="calamine", **as_written)
             return [_table_of(file, x.to_numpy().tolist(), name) for name, x in sheets.items()]
         if suffix in _JSON:
-            options = {"lines": not text.lstrip().startswith("["), "convert_dates": False}
-            frame = pandas.read_json(io.StringIO(text), dtype=False, **options)
+            in_lines = not text.lstrip().startswith("[")
+            frame = pandas.read_json(io.StringIO(text), dtype=False, lines=in_lines)
             columns = {str(name): list(map(as_text, frame[name])) for name in frame}
             return [Table(file, columns, range(1, len(frame) + 1))]
         frame = pandas.read_csv(io.StringIO(text), **_dialect(text, suffix), **as_written)

@@ -96,6 +96,11 @@ def sole_split_named(name: str) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
+def split_of_a_list(name: str) -> str | None:
+    """Also by names such as "TestLabels". A "trainval" is for training, and will be divided."""
+    return sole_split_named(re.sub(r"train ?val\w*", "train", " ".join(words_of(name))))
+
+
 @functools.lru_cache(4096)
 def split_hinted_at(name: str) -> str | None:
     """Also by names such as "TrainData" and "eval"."""

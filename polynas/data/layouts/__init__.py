@@ -8,10 +8,10 @@ from polynas.config.datasets import DataConfig
 from polynas.data.layouts import arrays, listed, npz
 from polynas.data.layouts.folders import open_class_folders
 from polynas.data.layouts.joining import with_tables
-from polynas.data.layouts.leftovers import about_archives, leftovers
+from polynas.data.layouts.leftovers import about_archives, leftovers, tables_in
 from polynas.data.manifest import Manifest
 from polynas.data.tables import TABLE_SUFFIXES
-from polynas.data.tree import Tree, ending_in, split_named
+from polynas.data.tree import Tree, split_named
 from polynas.errors import InputError
 from polynas.text import first_few
 
@@ -72,13 +72,15 @@ def _open_own(root: Tree, data: DataConfig) -> Manifest:
     if manifest := with_tables(root, data, folders):
         return manifest
     notes = list(about_archives(root))
-    if tables := [data.labels] if data.labels else ending_in(TABLE_SUFFIXES, root.files()):
+    if tables := [data.labels] if data.labels else tables_in(root):
         notes.append(
-            f"{first_few(tables)} has no column that names files here, or none of labels. "
-            "Name them with data.file_column and data.label_column."
+            f"{first_few(tables)} gives no labels for the files here. It needs a column of their "
+            "names and one of labels, which data.labels, file_column and label_column can name."
         )
     if notes and not data.guess:
-        raise InputError(" ".join(notes if data.asks_for_labels else [str(fault), *notes]))
+        raise InputError(
+            " ".join(notes if data.asks_for_labels else [*notes, f"Otherwise, {fault}"])
+        )
     raise fault
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
-from polynas.data.groups import is_a_group, is_a_part
+from polynas.data.groups import fewest_values, is_a_group, is_a_part
 from polynas.data.layouts.file_index import FileIndex, is_a_file_name
 from polynas.data.layouts.masks import is_for_masks
 from polynas.data.questions import question, setting
@@ -62,6 +62,16 @@ def file_column(table: Table, index: FileIndex) -> str | None:
         doubt = f"it is unclear which column of {table.file} has the files: {first_few(names, 30)}"
         raise question(doubt, "file_column", names)
     return names[0] if names else None
+
+
+def names_files(table: Table, index: FileIndex) -> bool:
+    cells = (x for values in table.columns.values() for x in values[:_ROWS_TO_JUDGE_BY])
+    return bool(table.embedded) or any(index.namesakes(x, table.file) for x in cells)
+
+
+def may_be_groups(table: Table, column: str) -> bool:
+    values = set(table.columns[column])
+    return bool(fewest_values(column)) and not all(map(split_named, values))
 
 
 def split_column(table: Table, free: Collection[str]) -> str | None:

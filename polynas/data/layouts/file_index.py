@@ -22,8 +22,8 @@ _ADDED = re.compile(r"\?[^/]*$|(?<=/)[0-9a-f]{8}-(?=[^/]*$)")
 class FileIndex:
     """A cell may leave out upper folders and the ending, or have another machine's folders."""
 
-    def __init__(self, root: Tree, data: DataConfig) -> None:
-        self.root, self._data = root, data
+    def __init__(self, root: Tree, data: DataConfig, *, has_classes: bool) -> None:
+        self.root, self._data, self._has_classes = root, data, has_classes
         self._start = f"{str(root.path).rstrip(os.sep)}{os.sep}"
         # A table that is the data itself may name files anywhere, and lie among any others.
         self._is_alone = data.path is not None and data.path.is_file()
@@ -40,11 +40,18 @@ class FileIndex:
     def _folders(self) -> set[str]:
         return {_plain(name) for file in self.root.media for name in self.folders_of(file)}
 
+    @functools.cached_property
+    def _digits(self) -> set[int]:
+        return {len(name) for name in self._by_tail if name.isdecimal()}
+
     def namesakes(self, cell: str, table: Path) -> list[str]:
         exact = os.path.normpath(f"{table.parent / cell}") if is_a_file_name(cell) else ""
         if self._is_alone and os.path.isfile(exact):  # noqa: PTH113
             return [exact]
-        for spelling in (cell,) if self._data.guess else (cell, _ADDED.sub("", unquote(cell))):
+        # A spreadsheet turns 007 into 7.
+        padded = map(cell.zfill, self._digits) if cell.isdecimal() else ()
+        others = (_ADDED.sub("", unquote(cell)), unquote(cell), *padded)
+        for spelling in (cell,) if self._data.guess else dict.fromkeys((cell, *others)):
             for tail in _tails(_stem(spelling)):
                 if tail in self._by_tail:
                     return self._by_tail[tail]
@@ -63,10 +70,11 @@ class FileIndex:
         if len(found) > _MOST_NAMESAKES:
             tails = (beside, _stem(f"{label}/{cell}"))
             found = next(filter(None, map(self._by_tail.get, tails)), found)
+        is_for_tests = split == "test" or (self._has_classes and not split)
         for is_preferred in (
             lambda file: not near or file.startswith(folder),
             lambda file: self.split_of(file) == split,
-            lambda file: split != "test" and self.split_of(file) in ("train", None),
+            lambda file: not is_for_tests and self.split_of(file) in ("train", None),
             lambda file: label in self.folders_of(file),
             lambda file: not any(map(is_for_masks, self.folders_of(file))),
             lambda file: _stem(file.removeprefix(self._start)) == beside,

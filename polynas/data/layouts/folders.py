@@ -21,6 +21,7 @@ from polynas.text import first_few
 
 _CIFAR10_CLASSES = "airplane automobile bird cat deer dog frog horse ship truck"
 _PART = re.compile(r"(.*[_ -])?(fold|part|batch|shard|chunk|split|images?)[_ -]?\d+", re.IGNORECASE)
+_HELD_OUT = re.compile(r"(test(ing)?|val(id|idation)?)[ _-]?(set|data|images)?", re.IGNORECASE)
 _STORE = re.compile(r"images?|imgs?|audio|wavs?|clips|data|files|jpe?gs?|pngs?", re.IGNORECASE)
 
 
@@ -33,7 +34,8 @@ def open_class_folders(root: Tree, data: DataConfig) -> Manifest:
     trained = dict[str, str]()  # the training classes, also by their names in lower case
     for split, tree in splits.items():
         folders = [y for x in tree.folders for y in x.folders] if level == 2 else tree.folders
-        if not (level or data.guess) and (bare := [x for x in folders if says_unlabelled(x.name)]):
+        bare = [x for x in folders if says_unlabelled(x.name) or _HELD_OUT.fullmatch(x.name)]
+        if bare and level != 1 and not data.guess:
             folders = [each for each in folders if each not in bare]
             remarks.append(f"'{bare[0].name}' is no class. If it is, --set data.class_level=1.")
         names = [trained.get(x.name) or trained.get(x.name.casefold(), x.name) for x in folders]

@@ -22,8 +22,8 @@ Rows = dict[Any, Sample]  # by file
 
 def with_tables(root: Tree, data: DataConfig, folders: Manifest | None) -> Manifest | None:
     """What the tables here make of the class `folders`. None if nothing has labels."""
-    index, remarks = FileIndex(root, data), list[str]()
     leading = None if data.asks_for_labels else folders
+    index, remarks = FileIndex(root, data, has_classes=bool(leading and data.combine)), list[str]()
     listings = listings_in(index, data, leading, remarks)
     if not listings or not (folders or listings[0].labels):
         return leading and leading.remarking(*remarks)
@@ -47,7 +47,7 @@ def with_tables(root: Tree, data: DataConfig, folders: Manifest | None) -> Manif
     tables = first_few(dict.fromkeys(each.table.file.name for each in listings), 3)
     layout = f"{manifest.layout} a table ({tables}): {listings[0].roles}"
     columns = {k: [own.get(x, "") for x in manifest.files] for k, own in groupings.items()}
-    containers = [str(each.table.file) for each in listings]
+    containers = [str(x) for each in listings for x in (each.table.file, *each.table.lookups)]
     return replace(manifest, layout=layout, containers=containers, groupings=columns).remarking(
         *remarks
     )
@@ -62,8 +62,10 @@ def _add(rows: Rows, own: list[Sample], listing: Listing, listings: Sequence[Lis
                 clash = f"{row.item}, as '{ours}' and as '{theirs}'"
         rows[row.item] = Sample(row.item, earlier.label or row.label, earlier.split or row.split)
     if clash:
+        if len(names := list(dict.fromkeys(each.name for each in listings))) == 1:
+            sheets = first_few(each.table.sheet for each in listings)
+            raise InputError(f"the sheets of {names[0]} ({sheets}) hold {clash}. Keep one.")
         doubt = f"{listing.table.file} and another table hold {clash}"
-        names = [each.name for each in listings]
         raise question(doubt, "labels", names, "a pattern in which * matches several")
 
 

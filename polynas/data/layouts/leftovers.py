@@ -1,13 +1,23 @@
 """Says what lies in the data's folder and is not used."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from polynas.data.layouts.masks import image_stem
 from polynas.data.manifest import Manifest
-from polynas.data.tree import MEDIA_SUFFIXES, SUFFIXES, Tree, ending_in, kinds_of, stem_of
+from polynas.data.tables import TABLE_SUFFIXES
+from polynas.data.tree import (
+    MEDIA_SUFFIXES,
+    SUFFIXES,
+    Tree,
+    ending_in,
+    kinds_of,
+    stem_of,
+)
 from polynas.text import counted, first_few
 
-_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".7z", ".rar")
+_ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".tar.xz", ".tar.bz2", ".7z", ".rar")
+_NOTES = re.compile(r"read.?me|licen[cs]e|citation|notes?$", re.IGNORECASE)
 
 
 def leftovers(root: Tree, manifest: Manifest) -> Iterator[str]:
@@ -23,7 +33,16 @@ def leftovers(root: Tree, manifest: Manifest) -> Iterator[str]:
         yield f"Left out {counted(len(bare), 'file')} with no label or split, such as {bare[0]}."
     if others := set(files).difference(media):
         yield f"Left out files that are not {manifest.medium} files: {kinds_of(sorted(others))}."
+    named = {*manifest.containers, *files, *(x for each in folders for x in each.files())}
+    if names := [x for x in tables_in(root) if x not in named]:
+        yield f"Took nothing from {first_few(names)}. To use one, name it in data.labels."
     yield from about_archives(root)
+
+
+def tables_in(root: Tree) -> list[str]:
+    lists = ending_in((".txt", ".json"), root.files())
+    likely = [x for x in lists if not _NOTES.search(stem_of(x))]
+    return ending_in(TABLE_SUFFIXES, root.files()) + likely
 
 
 def about_archives(root: Tree) -> Iterator[str]:

@@ -4,23 +4,25 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from polynas.config.datasets import DataConfig
 from polynas.data.classes import plain_spelling
-from polynas.data.groups import fewest_values
 from polynas.data.layouts import columns
 from polynas.data.layouts.file_index import FileIndex
 from polynas.data.manifest import COLUMNS, Manifest
 from polynas.data.questions import setting
 from polynas.data.tables import TABLE_SUFFIXES, Table, read_tables
-from polynas.data.tree import Tree, ending_in, sole_split_named, stem_of
+from polynas.data.tree import Tree, ending_in, sole_split_named, split_of_a_list, stem_of
 from polynas.errors import ConfigError, InputError, suggest
 from polynas.text import first_few
 
 _NOT_LABELS = re.compile(r"submission|^trials\.csv$", re.IGNORECASE)
+_ANSWERS = re.compile(r"^sample.?solution|^pred(s|ict)", re.IGNORECASE)  # of a model, or dummies
+_LISTS = (".txt", ".json")  # read only if they are named for a split
 _MOST_TABLES_OF_A_KIND = 50  # more are one for each sample
 
 
@@ -57,19 +59,30 @@ def listings_in(
 ) -> list[Listing]:
     """Those with labels come first. Beside class `folders`, none needs to have any."""
     chosen = _chosen(index.root, data.labels) if data.labels else []
+    files = dict.fromkeys(chosen + (_found(index.root, data) if data.combine or not chosen else []))
     listings, tables = list[Listing](), list[Table]()
-    for file in dict.fromkeys(chosen + (_found(index.root) if data.combine or not chosen else [])):
-        is_asked = file in chosen or not chosen
+
+    @contextmanager
+    def if_it_matters(file: Path) -> Iterator[None]:
+        is_needed = (file in (chosen or files) and not folders) or data.asks_for_a_table
         try:
-            for table in (own := read_tables(file, data.encoding)):
-                listings += filter(None, [_listing(table, index, data, is_asked=is_asked)])
-            tables += own
+            yield
         except InputError as error:
-            if (is_asked and not folders) or (
-                sole_split_named(file.stem) and file.suffix != ".txt"
-            ):
+            if file.suffix in _LISTS and file not in chosen:
+                return
+            if is_needed or sole_split_named(file.stem):
                 raise
             remarks.append(f"Left out a table. {error}")
+
+    for file in files:
+        with if_it_matters(file):
+            tables += read_tables(file, data.encoding)
+    lookups = [x for x in tables if data.combine and not columns.names_files(x, index)]
+    for table in tables:
+        with if_it_matters(table.file):
+            whole = table if table in lookups else table.joined_with(lookups)
+            is_asked = not chosen or any(x in chosen for x in (table.file, *whole.lookups))
+            listings += filter(None, [_listing(whole, index, data, is_asked=is_asked)])
     if chosen and not any(each.lines for each in tables if each.file in chosen):
         raise InputError(f"{first_few(chosen)} has no rows of files and their labels.")
     _require_columns([each.table for each in listings] or tables, data)
@@ -78,14 +91,16 @@ def listings_in(
         (x for x in asked if x.is_asked), key=lambda x: (x.split != "train", bool(x.split))
     )
     if not data.label_column and (data.combine or not folders):
-        _find_labels(asked, folders, remarks)
+        _find_labels(asked, folders, remarks, agree=data.combine)
     others = [each for each in listings if not each.is_asked]
-    for each in others if any(each.has_splits for each in asked) else ():
-        each.split = each.splits = None
+    if data.split_column not in ("auto", None):
+        for each in listings if any(x.splits for x in listings if not x.labels) else ():
+            each.split = None
+    elif any(each.has_splits for each in asked):
+        for each in others:
+            each.split = each.splits = None
     adds = data.combine or not any(each.labels for each in asked)
     used = [x for x in asked + others if x.labels or (adds and (x.has_splits or x.groups))]
-    idle = (each for each in listings if each.is_asked and each not in used)
-    remarks += (f"Left out {each.table.file}, which gives no labels." for each in idle)
     return sorted(used, key=lambda each: not each.labels) if asked else []
 
 
@@ -96,11 +111,13 @@ def _chosen(root: Tree, labels: Path) -> list[Path]:
     return found
 
 
-def _found(root: Tree) -> list[Path]:
-    lists = [x for x in ending_in((".txt",), root.files()) if sole_split_named(stem_of(x))]
+def _found(root: Tree, data: DataConfig) -> list[Path]:
+    split_of = sole_split_named if data.guess else split_of_a_list
+    lists = [x for x in ending_in(_LISTS, root.files()) if split_of(stem_of(x))]
     found = map(Path, ending_in(TABLE_SUFFIXES, root.files()) + lists)
-    kept = [each for each in found if not _NOT_LABELS.search(each.name)]
-    kinds = Counter(x.suffix for x in kept if x.suffix != ".parquet")
+    kept = [x for x in found if not _NOT_LABELS.search(x.name)]
+    kept = [x for x in kept if data.guess or not _ANSWERS.search(x.name)]
+    kinds = Counter(Path(x).suffix for x in {x.name for x in kept if x.suffix != ".parquet"})
     few = [x for x in kept if kinds[x.suffix] <= _MOST_TABLES_OF_A_KIND]
     return few + [x for x in kept if x.parent == root.path][:_MOST_TABLES_OF_A_KIND]
 
@@ -114,8 +131,8 @@ def _listing(table: Table, index: FileIndex, data: DataConfig, *, is_asked: bool
         return None
     if table.overlong and table.file.suffix != ".txt":
         raise InputError(
-            f"{table.file}, row {table.overlong} has more cells than the header. Give each "
-            "column a name, and put quotes around any text that has the delimiter in it."
+            f"{table.file}, row {table.overlong} has more cells than the header. Remove any rows "
+            "above the header, name each column, and quote any text that has the delimiter in it."
         )
     asked = [columns.named(table, each) for each in data.label_columns]
     labels = [x for x in asked if x in table.columns] if is_asked and all(asked) else []
@@ -128,10 +145,10 @@ def _listing(table: Table, index: FileIndex, data: DataConfig, *, is_asked: bool
     else:
         splits = "split" if is_explicit else columns.split_column(table, free)
     free = [each for each in free if each != splits]
-    groups = {name: table.columns[name] for name in free if fewest_values(name)}
+    groups = {x: table.columns[x] for x in free if columns.may_be_groups(table, x)}
     groups |= {str(data.group_column): table.columns[group]} if group in table.columns else {}
-    split = sole_split_named(table.sheet) or sole_split_named(table.file.stem)
-    split = split or index.split_of(str(table.file))
+    split_of = sole_split_named if data.guess else split_of_a_list
+    split = split_of(table.sheet) or split_of(table.file.stem) or index.split_of(str(table.file))
     name = os.path.relpath(table.file, index.root.path)
     return Listing(table, name, is_asked, is_explicit, files, labels, splits, split, groups, free)
 
@@ -148,23 +165,27 @@ def _require_columns(tables: list[Table], data: DataConfig) -> None:
 
 def _one_source(listings: list[Listing], data: DataConfig) -> list[Listing]:
     """Without `data.combine`: tables with the asked columns, and of those, the splits' own."""
-    tables = [each for each in listings if each.table.file.suffix != ".txt"]
+    tables = [each for each in listings if each.table.file.suffix not in _LISTS]
     tables = [each for each in tables if each.labels] or tables
     tables = [each for each in tables if data.group_column in each.groups] or tables
     has_train = any(each.split == "train" for each in tables)
     return [each for each in tables if each.split or not has_train]
 
 
-def _find_labels(asked: list[Listing], folders: Manifest | None, remarks: list[str]) -> None:
-    classes = (
-        {plain_spelling(x) for x in folders.classes if not x.isdecimal()} if folders else set()
-    )
+def _find_labels(
+    asked: list[Listing], folders: Manifest | None, remarks: list[str], *, agree: bool
+) -> None:
     for each in asked:
-        cells = {name: set(each.table.columns[name]) - {""} for name in each.free if classes}
-        names = [
-            name for name, own in cells.items() if classes.issuperset(map(plain_spelling, own))
-        ]
+        # Numbers may be anything, except in a table for test files.
+        known = folders.classes if folders else ()
+        classes = {plain_spelling(x) for x in known if each.split == "test" or not x.isdecimal()}
+        cells = {x: set(map(plain_spelling, each.table.columns[x])) for x in each.free if classes}
+        names = [name for name, own in cells.items() if own - {""} <= classes]
         each.labels = names[:1] or columns.evident_labels(each.table, each.free)
+    labelled = [each for each in asked if len(each.labels) == 1 and agree]
+    for name in (x.labels[0] for x in labelled if all(x.labels[0] in y.free for y in labelled)):
+        for each in labelled:  # or one would give the classes' names, and another their numbers
+            each.labels = [name]
     training = [each for each in asked if each.split in ("train", None)] or asked
     candidates = [(x.table, y) for x in training for y in columns.possible_labels(x.table, x.free)]
     if folders or not candidates or any(each.labels for each in training):
@@ -172,7 +193,7 @@ def _find_labels(asked: list[Listing], folders: Manifest | None, remarks: list[s
     name = columns.one_label_column(candidates)
     for each in (each for each in asked if name in each.free):
         each.labels = [name]
-    if any(len(each.free) > len(candidates) for each in training):
+    if training[1:] or len(training[0].free) > len(candidates):
         remarks.append(
             f"The labels were taken from '{name}', for want of a likelier column. "
             f"Confirm that with {setting('label_column', name)}."

@@ -1,8 +1,10 @@
 """The rows of one table, each as a file with its label and split."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from polynas.config.datasets import DataConfig
 from polynas.data.classes import says_unlabelled
@@ -13,7 +15,7 @@ from polynas.data.manifest import PACKED, Sample
 from polynas.data.source import Item
 from polynas.data.tree import folder_of
 from polynas.errors import InputError, all_of
-from polynas.text import counted
+from polynas.text import counted, first_few
 
 _SEVERAL_LABELS = re.compile(r'\[".*|\[[\d, ]+,[\d, ]+\]')
 
@@ -30,16 +32,19 @@ def rows_of(
     """By their places in the table."""
     table, column, labels = listing.table, listing.splits, labels_in(listing.table, listing.labels)
     splits = splits_in(table, column) if column else [listing.split] * len(labels)
-    no_class = (
-        set() if data.guess or listing.is_explicit else set(filter(says_unlabelled, {*labels}))
-    )
+    if column and not (any(splits) or listing.is_explicit):
+        found = first_few(dict.fromkeys(table.columns[column]))
+        raise InputError(f"'{column}' in {table.file} needs train, val and test, and has {found}.")
+    blanks_train = listing.is_explicit or not (data.guess or "train" in splits)
+    is_literal = data.guess or listing.is_explicit
+    no_class = set() if is_literal else set(filter(says_unlabelled, {*labels}))
     items = _items(listing, index, splits, labels, near=near)
     rows, seen = dict[int, Sample](), dict[Item, Sample]()
     faults, skipped = list[str](), Counter[str]()
     for place, (item, label, split) in enumerate(zip(items, labels, splits, strict=True)):
         if listing.labels and (not label or label in no_class):
             skipped["no label"] += 1
-        elif column and not split and (table.columns[column][place] or not listing.is_explicit):
+        elif column and not split and (table.columns[column][place] or not blanks_train):
             skipped[f"a '{column}' that is not train, val or test"] += 1
         elif isinstance(item, InputError) and (may_miss or not listing.labels):
             skipped["a file that is not here"] += 1
@@ -67,6 +72,9 @@ def _items(
     if listing.is_explicit and all(PACKED.fullmatch(each) for each in cells if each):
         return cells
     namesakes = [index.namesakes(cell, table.file) for cell in cells]
+    if listing.is_explicit and any((table.file.parent / each).is_file() for each in cells):
+        paths = (os.path.normpath(table.file.parent / x.replace("\\", "/")) for x in cells)
+        namesakes = [[each] if Path(each).is_file() else [] for each in paths]
     chosen = [
         found and index.choose(cell, found, table.file, split=split, label=label, near=near)
         for cell, found, split, label in zip(cells, namesakes, splits, labels, strict=True)

@@ -152,7 +152,7 @@ def test_bare_quotes_swallow_no_rows():
 def test_a_column_of_splits_is_never_the_labels(read, column):
     pictures("a/{stem}.png")
     table("a.csv", f"image_id,{column}", "{stem},{label}")
-    assert "or none of labels" in read(code=2)
+    assert "gives no labels" in read(code=2)
 
 
 def test_a_guessed_column_is_said(read):

@@ -227,3 +227,80 @@ def test_a_folder_named_like_a_data_set_is_used(read, name, known_as, monkeypatc
 def test_a_bundle_named_like_a_data_set_is_not_its_data(read):
     write("digits/model.safetensors", "")
     assert read(at="digits")["name"] == "digits"
+
+
+def rows_in(file, header, rows):
+    write(Path("data", file), "\n".join(filter(None, [header, *rows])))
+
+
+LABELLED = [f"{stem}.png,{name}" for name, stem in FILES]
+
+
+@pytest.mark.parametrize(
+    ("train", "test"), [("TrainLabels.csv", "TestLabels.csv"), ("trainval.txt", "test.txt")]
+)
+def test_a_list_names_its_split_however_that_is_spelt(read, train, test):
+    pictures("a/{stem}.png")
+    rows_in(train, None, LABELLED[3:-3])
+    rows_in(test, None, LABELLED[:3] + LABELLED[-3:])
+    assert read()["samples"] == {"train": 12, "val": 2, "test": 6}
+
+
+def test_a_table_of_patients_gives_their_files_labels_and_splits(read):
+    pictures("a/{stem}.png")
+    rows_in(
+        "a.csv", "file,patient,side", (f"{x},p{n // 2},{n % 2}" for n, (_, x) in enumerate(FILES))
+    )
+    rows = (f"p{n},{FILES[2 * n][0]},{'train' if n % 5 else 'test'}" for n in range(10))
+    rows_in("patients.csv", "patient,diagnosis,split", rows)
+    assert_labels_fit()
+    assert read()["samples"]["test"] == 4
+    assert "patients.csv" not in warned(read())
+
+
+def test_a_given_split_column_outranks_the_name_of_a_table(read):
+    pictures("a/{stem}.png")
+    rows_in("train.csv", "file,label", LABELLED)
+    rows_in("b.csv", "file,mine", (f"{x},{'test' if x[-1] > '6' else 'train'}" for _, x in FILES))
+    assert read("data.labels=train.csv", "data.split_column=mine")["samples"]["test"] == 6
+    table("b.csv", "file,mine", "{stem},{third}")
+    assert "needs train, val and test, and has 0, 1, 2" in read("data.split_column=mine", code=2)
+
+
+@pytest.mark.parametrize("name", ["sample_solution.csv", "predictions.csv"])
+def test_answers_that_are_not_the_truth_are_named_and_left_out(read, name):
+    pictures("train/{name}/{stem}.png")
+    pictures("test/t{stem}.png")
+    table(name, "file,label", "t{stem},dark")
+    assert read()["given_splits"] == ["train"]
+    assert name in warned(read())
+
+
+def test_a_folder_of_test_files_beside_the_classes_is_no_class(read):
+    pictures("{name}/{stem}.png")
+    pictures("test/t{stem}.png")
+    assert read()["classes"] == ["dark", "light"]
+    assert "'test' is no class" in warned(read())
+
+
+def test_what_a_spreadsheet_does_to_cells_is_undone_or_named(read):
+    pictures("a/{stem}.png")
+    for n, (_, stem) in enumerate(FILES):
+        Path(f"data/a/{stem}.png").rename(f"data/a/{n:04}.png")
+    table("a.csv", "id,label", "{n},{name}")
+    assert_labels_fit()
+    rows = [f"{n},{name}" for n, (name, _) in enumerate(FILES)]
+    rows_in("a.csv", "id,label", [*rows[1:], "0,#N/A"])
+    assert_labels_fit(19)
+    merged = (f"{row},{'' if n % 2 else f'p{n}'}" for n, row in enumerate(rows))
+    rows_in("a.csv", "id,label,patient", merged)
+    assert "'patient' gives no group to 10 files" in read(code=2)
+
+
+def test_tables_agree_on_their_column_of_labels(read):
+    pictures("a/{stem}.png")
+    numbered = [f"{stem},{int(name == 'light')}" for name, stem in FILES]
+    named = (f"{row},{name}" for row, (name, _) in zip(numbered[3:-3], FILES[3:-3], strict=True))
+    rows_in("train.csv", "file,label,label_name", named)
+    rows_in("test.csv", "file,label", numbered[:3] + numbered[-3:])
+    assert read()["classes"] == ["0", "1"]

@@ -74,7 +74,7 @@ def test_the_commands_move_no_file_that_they_have_open(cli, monkeypatch):
         "export run --format bundle --out bundle",
         "export run --format mlflow --out served",
         "data photos --out sheet.png",
-        "predict bundle photos --csv answers.csv",
+        "predict bundle photos --csv",
     ):
         done = cli(*command.split())
         assert done.code == 0, f"{command}: {done.err}"

@@ -44,7 +44,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         chdir(folder),
-        patch("search.session.wiring.make_runner", InstantRunner),
+        patch("search.session.run.make_runner", InstantRunner),
         patch.object(Proposer, "propose", timed_propose),
     ):
         search.run_search(_SPACE, trials=flags.trials, gpus=0, address="local")

@@ -1,31 +1,30 @@
 """Encrypted latency. The weights are random, which changes no time.
 
-`speed` times CIFAR-10 networks on one core and on two, and with `--against` also in a checkout of
-another release. `estimates` calibrates, and then runs five unlike networks. `merging` compares
-HEMET's networks with and without coefficient merging.
+`speed` times CIFAR-10 networks on one core and on two. `estimates` calibrates, and then runs five
+unlike networks. `merging` compares HEMET's networks with and without coefficient merging.
 """
 
 import argparse
+import functools
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
+import tempfile
+import timeit
 from typing import Any
 
 import torch
+from torch import nn
 
-from benchmarks.encrypted_timing import SHAPES, network_and_inputs
 from polynas import build_model, he
 from polynas.cost.trace import trace
+from polynas.costing import plan_of
 from polynas.he.calibration import measure_operations
 from polynas.he.compilation import compile_with
 from polynas.he.compiler.circuit import steps_to
 from polynas.he.compiler.lowering import lower
-from polynas.he.compiler.parameters import BACKENDS
+from polynas.he.compiler.parameters import parameters_for
 from polynas.he.timing import operation_costs
-from polynas.metrics import plan_of
 
+SHAPES = {"digits": (1, 8, 8), "cifar10": (3, 32, 32)}
 _POLYNET = {"he": True, "init": "torch", "alpha": 0.1, "pool": "none"}
 _CCP = _POLYNET | {"decomposition": "ccp"}
 _SMALL_CCP = _CCP | {"blocks": [1, 1, 2], "widths": [16, 32, 64]}
@@ -49,21 +48,27 @@ _ESTIMATED: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def speed(names: list[str], against: Path | None) -> None:
-    def seconds(model: dict[str, Any], root: Path, *cores: int) -> list[float]:
-        script = Path(__file__).with_name("encrypted_timing.py")
-        command = [sys.executable, "-P", script, json.dumps(model), *map(str, cores)]
-        environment = os.environ | {"PYTHONPATH": str(root)}
-        return list(json.loads(subprocess.check_output(list(map(str, command)), env=environment)))
+def network_and_inputs(data: str, model: dict[str, Any]) -> tuple[nn.Module, torch.Tensor]:
+    torch.manual_seed(0)
+    network = build_model({"model": model}, data=data)
+    inputs = torch.randn(16, *SHAPES[data])
+    with torch.no_grad():
+        for _ in range(30):  # settles BatchNorm's statistics
+            network(inputs)
+    return network.eval(), inputs
 
+
+def speed(names: list[str]) -> None:
     for name in (each for each in _TIMED if not names or each.split()[0] in names):
-        turns = seconds(_TIMED[name], Path(__file__).parents[1], *[1, 2] * 4)
+        network, inputs = network_and_inputs("cifar10", _TIMED[name])
+        with tempfile.TemporaryDirectory() as folder:
+            he.compile(network, inputs).save(folder)
+            client = he.Client.keygen(folder, f"{folder}/keys")
+            server = he.Server(folder, f"{folder}/keys/public")
+        run = functools.partial(server.run, client.encrypt(inputs[:1]))
+        turns = [timeit.timeit(functools.partial(run, workers=x), number=1) for x in [1, 2] * 4]
         one, two = min(turns[::2]), min(turns[1::2])
-        line = f"{name}: {one:.2f} s on one core, {two:.2f} s on two ({one / two:.2f}×)"
-        if against is not None:
-            [other] = seconds(_TIMED[name], against, 1)
-            line += f"; {other:.1f} s in {against.name} ({other / one:.1f}×)"
-        print(line, flush=True)
+        print(f"{name}: {one:.2f} s on one core, {two:.2f} s on two ({one / two:.2f}×)", flush=True)
 
 
 def report(name: str, found: he.Verification, **more: object) -> None:
@@ -88,7 +93,7 @@ def merging(width_scale: float) -> None:
             assert plan is not None
             # Given its parameters, too deep a network is squeezed in, just as securely.
             steps = steps_to(lower(graph, weightless=True, merge=merge))
-            parameters = BACKENDS["fast"].parameters_for(steps)
+            parameters = parameters_for(steps)
             program = compile_with(network, inputs, merge=merge, parameters=parameters)
             found = he.verify(program, network, inputs[:1], workers=1)
             full = operation_costs().seconds_for(plan)
@@ -98,13 +103,12 @@ def merging(width_scale: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("which", choices=["speed", "estimates", "merging"])
-    parser.add_argument("--against", type=Path, help="a checkout of another release")
     parser.add_argument("--only", nargs="+", default=[], help="such as CCP or AlexNet")
     parser.add_argument("--width-scale", type=float, default=0.125)
     flags = parser.parse_args()
     torch.set_num_threads(1)
     if flags.which == "speed":
-        speed(flags.only, flags.against)
+        speed(flags.only)
     elif flags.which == "estimates":
         estimates()
     else:

@@ -55,7 +55,7 @@ case $part in
   throughput) words=("${throughput[@]}" --set train.compile=false) ;;
   compiled) words=("${throughput[@]}" --set train.compile=true --cases rpolynet18) ;;
   baseline)
-    words=(-c 'from search.cli import main; main()' train rpolynet18 --data "$data"
+    words=(-c 'from polynas_cli import main; main()' train rpolynet18 --data "$data"
       --set data.name=cifar10 --out "$pack/rpolynet18") ;;
 esac
 {

@@ -22,7 +22,16 @@ from polynas.data.dataset import Dataset, load
 from polynas.data.identification import identify
 
 _ROOT = Path(__file__).parents[1]
-_SOURCE = ("polynas", "workers", "search", "benchmarks", "baselines", "spaces", "tests/workers")
+_SOURCE = (
+    "polynas",
+    "polynas_cli",
+    "workers",
+    "search",
+    "benchmarks",
+    "baselines",
+    "spaces",
+    "tests/workers",
+)
 _SINGLE_FILES = ("pyproject.toml", "tests/conftest.py", "tests/helpers.py")
 _NEEDED = (
     *("pydantic", "ruamel.yaml", "platformdirs", "safetensors", "psutil", "typer", "rich"),

@@ -12,10 +12,15 @@ from scipy.stats import spearmanr
 from benchmarks.pretend import feasible_draw
 from polynas.data.batches import Batches
 from polynas.data.dataset import load
+from polynas.data.source import Indices
 from search.space.space import Space
 from workers.loop import Training
 
 _RUNGS = (1, 2, 4)
+
+
+def _accuracy(training: Training, rows: Indices) -> float:
+    return int(training.scorer.answers(rows).hits.sum()) / len(rows)
 
 
 def main() -> None:
@@ -34,9 +39,9 @@ def main() -> None:
             epoch = training.run_epoch()
             if (number := epoch["epoch"]) in _RUNGS:
                 readings[f"settled average at {number}"].append(epoch["val_accuracy"])
-                readings[f"average at {number}"].append(training.accuracy(dataset.splits.val))
+                readings[f"average at {number}"].append(_accuracy(training, dataset.splits.val))
                 with training._average.set_aside():
-                    readings[f"weights at {number}"].append(training.accuracy(dataset.splits.val))
+                    readings[f"weights at {number}"].append(_accuracy(training, dataset.splits.val))
         finals.append(training.history[-1]["val_accuracy"])
     ranks = {name: round(spearmanr(each, finals).statistic, 2) for name, each in readings.items()}
     print(json.dumps({"finals": finals, "rank_correlations": ranks}))

@@ -24,7 +24,8 @@ from polynas.data.dataset import load
 from search.scheduling.retraining import spread_of
 from search.space.space import Space
 from search.study.folder import RunFolder
-from search.study.records import Record, pareto_front
+from search.study.records import Record
+from search.study.settings import pareto_front, settings_of
 from search.study.stored import read_run
 
 _SHORT_EPOCHS = 3
@@ -48,7 +49,7 @@ def run_method(method: str, seed: int, flags: argparse.Namespace) -> dict[str, A
     def polynas_command(*words: object) -> None:
         shared = ("--address", "local", "--mlflow", f"sqlite:///{folder.path}.db")
         one_core = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1, "GPU": 0}'}
-        command = [sys.executable, "-c", "from search.cli import main; main()", *words, *shared]
+        command = [sys.executable, "-c", "from polynas_cli import main; main()", *words, *shared]
         subprocess.run(list(map(str, command)), env=one_core, check=True)
 
     share = _SHARE_FOR_SHORT_SEARCH if method == "finalize" else 1
@@ -56,7 +57,7 @@ def run_method(method: str, seed: int, flags: argparse.Namespace) -> dict[str, A
     where = ("--space", flags.space, "--data", flags.data, "--out", folder.path)
     polynas_command("run", *where, "--time", share * seconds, *settings)
     records = read_run(folder).records
-    front = pareto_front(records, space.goals)
+    front = [x.first for x in pareto_front(settings_of(records), space.goals)]
     if method == "finalize":
         epochs = space.config_at(space.lowest_point()).train.epochs
         left = seconds - (time.monotonic() - began) - _SECONDS_TO_START

@@ -18,6 +18,7 @@ from polynas.data.dataset import load
 from search.output.text import compact, mean_and_spread, percent
 from workers.hardware import training_device
 from workers.loop import Training
+from workers.pace import pace_of
 
 _OURS = "polynas-cifar10"
 # DropBlock only slows a short training, so the rivals go without it, as ours does.
@@ -55,7 +56,7 @@ def _training(name: str, data: str, train: dict[str, Any]) -> Training:
 def epochs_within(seconds: float, name: str, data: str) -> int:
     def epoch_seconds(small_epochs: int) -> float:
         training = _training(name, data, recipe_for(2) | {"small_epochs": small_epochs})
-        return len(training.rows) * training.rehearse(_REHEARSAL_SECONDS).trained_sample
+        return len(training.rows) * pace_of(training, _REHEARSAL_SECONDS).trained_sample
 
     full, small = epoch_seconds(0), epoch_seconds(1)
 

@@ -2,7 +2,6 @@
 
 Each has a process of its own with one thread, as a trial has, so that the product's settings for
 its process do not help the baseline. A turn is a short epoch, and the figures are medians.
-With --against, another checkout of polynas takes its turns too, so polynas is imported late here.
 """
 
 import argparse
@@ -10,15 +9,21 @@ import json
 import math
 import multiprocessing
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import torch
+
+from benchmarks.plain import PlainTraining
+from polynas.api import open_model
+from polynas.data.batches import Batches
+from polynas.data.dataset import load
+from polynas.data.splits import Splits
+from workers.hardware import training_device, uses_bf16
+from workers.loop import Training
 
 CASES: dict[str, Any] = {
     "small": {"model": {"blocks": [1, 1, 1, 1], "widths": [16, 32, 64, 128]}},
@@ -35,17 +40,9 @@ _PASSES = 3  # forward, and backward to the inputs and to the weights
 _run_epoch: Callable[[], Any]  # each process's own
 
 
-def _prepare(case: str, data: str, assignments: list[str], side: str | Path) -> tuple[int, int]:
+def _prepare(case: str, data: str, assignments: list[str], side: str) -> tuple[int, int]:
     """Return the images in a turn, and the multiply-adds that each takes."""
     global _run_epoch
-    if isinstance(side, Path):
-        sys.path.insert(0, str(side))
-    from polynas.api import open_model
-    from polynas.data.batches import Batches
-    from polynas.data.dataset import load
-    from workers.hardware import training_device
-    from workers.loop import Training
-
     torch.set_num_threads(1)
     # A small rate, so that no turn is spent on a diverged network.
     opened = open_model(CASES[case], data, ["train.lr=0.01", "train.clip_norm=none", *assignments])
@@ -58,13 +55,10 @@ def _prepare(case: str, data: str, assignments: list[str], side: str | Path) -> 
     steps = len(rows) // batch_size if device.type == "cuda" else _CPU_STEPS.get(case, 1)
     rows = rows[: steps * batch_size]
     if side == "plain":
-        from benchmarks.plain import PlainTraining
-
         _run_epoch = PlainTraining(opened, dataset, rows, device).run_epoch
     else:
-        # A final training has no validation.
-        training = Training(opened.config, Batches(dataset, device), is_final=True)
-        training.rows, _run_epoch = rows, training.run_epoch
+        only_training = Splits(rows, rows[:0], rows[:0])
+        _run_epoch = Training(opened.config, Batches(dataset, device), only_training).run_epoch
     return len(rows), _PASSES * opened.costs.flops
 
 
@@ -76,8 +70,6 @@ def _timed_turn() -> float:
 
 def _peak_multiply_adds() -> float:
     """A second, in a large matrix product at the precision that training uses."""
-    from workers.hardware import training_device, uses_bf16
-
     device, fastest = training_device(), math.inf
     size = 8192 if device.type == "cuda" else 2048
     dtype = torch.bfloat16 if uses_bf16("auto", device) else torch.float32
@@ -89,11 +81,9 @@ def _peak_multiply_adds() -> float:
     return size**3 / fastest
 
 
-def measure(
-    case: str, data: str, assignments: list[str], turns: int, against: Path | None = None
-) -> dict[str, float]:
+def measure(case: str, data: str, assignments: list[str], turns: int) -> dict[str, float]:
     spawn = multiprocessing.get_context("spawn")
-    sides: list[str | Path] = ["ours", "plain", *([against] if against else [])]
+    sides = ("ours", "plain")
     with ExitStack() as stack:
         pools = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in sides]
         ready = [
@@ -108,20 +98,13 @@ def measure(
         peak = pools[0].submit(_peak_multiply_adds).result()
     rates = [images / statistics.median(each) for each in zip(*timings, strict=True)]
 
-    def speedup_over(side: int) -> float:
-        """Of each turn's own ratio, which cancels the machine's slow spells."""
-        return round(statistics.median(turn[side] / turn[0] for turn in timings), 2)
-
-    found = {
+    return {
         "images_per_second": round(rates[0], 1),
         "baseline_images_per_second": round(rates[1], 1),
-        "speedup": speedup_over(1),
+        # Of each turn's own ratio, which cancels the machine's slow spells.
+        "speedup": round(statistics.median(plain / ours for ours, plain in timings), 2),
         "share_of_peak": round(rates[0] * work / peak, 3),
     }
-    if against:
-        found["other_images_per_second"] = round(rates[2], 1)
-        found["speedup_over_other"] = speedup_over(2)
-    return found
 
 
 def main() -> None:
@@ -130,14 +113,11 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="such as of a release")
     parser.add_argument("--json", action="store_true")
     flags = parser.parse_args()
-    if flags.against and not (flags.against / "workers" / "loop.py").is_file():
-        parser.error(f"{flags.against} is not a checkout of polynas.")
     results = {}
     for case in flags.cases:
-        found = results[case] = measure(case, flags.data, flags.set, flags.turns, flags.against)
+        found = results[case] = measure(case, flags.data, flags.set, flags.turns)
         if not flags.json:
             print(f"{case:<13}", "  ".join(f"{k} {x:g}" for k, x in found.items()), flush=True)
     if flags.json:

@@ -58,6 +58,7 @@ file_mounts:
   # polynas itself
   ~/polynas/baselines: baselines
   ~/polynas/polynas: polynas
+  ~/polynas/polynas_cli: polynas_cli
   ~/polynas/search: search
   ~/polynas/workers: workers
   ~/polynas/LICENSE: LICENSE

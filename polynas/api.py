@@ -31,9 +31,9 @@ from polynas.config.resolve import (
 )
 from polynas.config.values import as_word, require_known_keys
 from polynas.cost.figures import Costs
+from polynas.costing import costs_of, measure
 from polynas.data.identification import identify
 from polynas.errors import ConfigError, InputError, KeyPath, suggest
-from polynas.metrics import costs_of, measure
 from polynas.models.imported import look_for_users_code_in
 from polynas.models.users_block import BlockSpec
 from polynas.shipped import find_file

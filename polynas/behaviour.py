@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from polynas.config.families import InputShape, ModelConfig
+from polynas.errors import InputError
 
 Behaviour = tuple[float, ...]  # empty for our own networks, and where none could be measured
 
@@ -41,8 +42,14 @@ def behaviour_of_trained(network: nn.Module, shape: InputShape) -> Behaviour:
     return _measured(network.eval(), shape)
 
 
-def are_alike(before: Behaviour, now: Behaviour) -> bool:
-    return not before or (len(before) == len(now) and np.allclose(before, now, 0, _TOLERANCE))
+def require_alike(
+    before: Behaviour, now: Behaviour, model: ModelConfig, since: str, way_out: str
+) -> None:
+    if before and not (len(before) == len(now) and np.allclose(before, now, 0, _TOLERANCE)):
+        raise InputError(
+            f"{' and '.join(model.users_code)} no longer computes what it did {since}. "
+            f"Undo the change to its code, or {way_out}."
+        )
 
 
 @torch.no_grad()

@@ -11,16 +11,17 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from polynas.behaviour import Behaviour, are_alike, behaviour_of_trained
+from polynas.behaviour import Behaviour, behaviour_of_trained, require_alike
+from polynas.checksums import CHECKSUM, is_intact, with_checksum
 from polynas.config.families import InputShape
 from polynas.config.resolve import Config
+from polynas.costing import costs_of
 from polynas.data.preprocessing import Preprocessing
 from polynas.errors import InputError, NewerFormatError, RunError, cause_of, require_known_version
 from polynas.files import write_bytes, write_text
-from polynas.metrics import costs_of
-from polynas.seals import SEAL, is_intact, sealed
+from polynas.upgrades import upgraded_bundle
 
-FORMAT_VERSION = 3  # an earlier release would leave out its guard, and crop
+FORMAT_VERSION = 3
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 
@@ -63,7 +64,7 @@ class Bundle:
         }
 
     def to_json(self) -> str:
-        return json.dumps(sealed(self.to_tree()), indent=2) + "\n"
+        return json.dumps(with_checksum(self.to_tree()), indent=2) + "\n"
 
     @classmethod
     def read(cls, folder: Path, *, trust_builder: bool = False) -> "Bundle":
@@ -82,10 +83,10 @@ class Bundle:
         try:
             description = json.loads(file.read_bytes())
             require_known_version(description["format_version"], FORMAT_VERSION, file)
-            bundle = cls._from_tree(description)
-            if SEAL in description and not is_intact(description):
+            bundle = cls._from_tree(upgraded_bundle(description))
+            if not is_intact(description):
                 raise ValueError(
-                    f"it does not match its checksum. If you edited it, remove its key {SEAL}"
+                    f"it does not match its checksum. If you edited it, remove its key {CHECKSUM}"
                 )
         except NewerFormatError:
             raise
@@ -118,10 +119,10 @@ class Bundle:
             preprocessing,
             tuple(map(str, tree["class_names"])),
             dict(tree["metrics"]),
-            tree.get("data_digest"),
-            None if tree.get("logit_limit") is None else float(tree["logit_limit"]),
-            tree.get("weights_sha256"),
-            tuple(map(float, tree.get("behaviour", ()))),
+            tree["data_digest"],
+            None if tree["logit_limit"] is None else float(tree["logit_limit"]),
+            tree["weights_sha256"],
+            tuple(map(float, tree["behaviour"])),
         )
 
     def load_network(self, folder: Path) -> nn.Module:
@@ -143,13 +144,12 @@ class Bundle:
             raise InputError(
                 f"{file} is damaged, or another model's: it does not match its checksum."
             )
-        if self.behaviour and not are_alike(
-            self.behaviour, behaviour_of_trained(network, self.input_shape)
-        ):
-            raise InputError(
-                f"{' and '.join(self.config.model.users_code)} no longer computes what it did when "
-                f"{folder} was trained. Undo the change to its code, or train again."
+        if self.behaviour:
+            now, since = (
+                behaviour_of_trained(network, self.input_shape),
+                f"when {folder} was trained",
             )
+            require_alike(self.behaviour, now, self.config.model, since, "train again")
         return network.eval()
 
     def _untrained(self) -> nn.Module:

@@ -17,7 +17,7 @@ from polynas.data.classes import plain_spelling
 from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
 from polynas.errors import InputError, suggest
-from polynas.quality import MOST_SCORES, NO_ANSWER, QUALITIES, Answers, Interval
+from polynas.metrics import MOST_SCORES, NO_ANSWER, QUALITIES, Answers, Interval
 
 BATCH_SIZE = 64
 

@@ -16,7 +16,7 @@ from polynas.bundle import Bundle
 from polynas.classifier import Classifier
 from polynas.data.source import InMemory
 from polynas.errors import InputError
-from polynas.web import Line, has_token, require_token
+from polynas.web import RequestQueue, has_token, require_token
 
 LARGEST_UPLOAD = 32 * 2**20
 _WAITING = 32
@@ -28,17 +28,17 @@ def make_app(bundle: Bundle, network: nn.Module, token: str | None) -> FastAPI:
         return network(torch.from_numpy(inputs)).numpy()
 
     model = Classifier(logits, bundle.preprocessing, bundle.classes, bundle.logit_limit)
-    app, line = FastAPI(openapi_url=None), Line("upload", _WAITING, LARGEST_UPLOAD)
+    app, uploads = FastAPI(openapi_url=None), RequestQueue("upload", _WAITING, LARGEST_UPLOAD)
 
     @app.get("/health")
     async def health(request: Request) -> dict[str, Any]:
         classes = {"classes": bundle.classes} if has_token(request, token) else {}
-        return {"status": "ok", **classes, "waiting": line.length}
+        return {"status": "ok", **classes, "waiting": uploads.length}
 
     @app.post("/predict")
     async def predict(request: Request) -> JSONResponse:
         require_token(request, token)
-        async with line.joined(request) as body:
+        async with uploads.joined(request) as body:
             file = InMemory(await _file_in(request, body), "the upload")
             try:
                 answer = await asyncio.to_thread(model.classify, file)

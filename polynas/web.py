@@ -1,4 +1,4 @@
-"""What both servers share: a token, and a bounded line of requests with bounded bodies."""
+"""What both servers share: a token, and a bounded queue of requests with bounded bodies."""
 
 import asyncio
 import secrets
@@ -24,7 +24,7 @@ def require_token(request: Request, token: str | None) -> None:
 
 
 @dataclass
-class Line:
+class RequestQueue:
     """Requests of one kind, of which one is worked on at a time."""
 
     what: str

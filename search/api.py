@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Thread
@@ -14,10 +14,11 @@ import torch
 from polynas.config.document import to_yaml
 from polynas.errors import InputError
 from polynas.files import write_text
-from polynas.quality import MOST_SCORES
+from polynas.he.timing import OperationCosts
+from polynas.metrics import MOST_SCORES
 from search.cluster.connection import Cluster
 from search.output.loading import decode_showing_progress, introduce
-from search.output.terminal import Terminal, noise_to
+from search.output.terminal import Terminal
 from search.output.text import counted, duration, short_path, with_baselines
 from search.scheduling.searching import SearchScheduler
 from search.space.candidate import Candidate
@@ -27,9 +28,9 @@ from search.space.survey import require_feasible
 from search.study.artifacts import locate_artifacts
 from search.study.database import Database
 from search.study.folder import RunFolder
-from search.study.records import Record, trial_numbers
-from search.study.store import Store
-from search.study.stored import Sizes, he_costs_of, read_description, read_run
+from search.study.records import Record
+from search.study.settings import trial_numbers
+from search.study.stored import Sizes, read_description, read_run
 from search.views.outcome import show_answer, show_next_steps, show_outcome
 from search.views.table import tabulate
 from workers.speed import kernels
@@ -80,7 +81,7 @@ def run_search(
         begun = read_description(folder, Database.of(folder, study_db, name))
     loaded = Space(document, begun and begun["chosen"])
     if begun:
-        loaded.keep_scale(he_costs_of(begun))
+        loaded.keep_scale(OperationCosts.from_tree(begun["he_costs"]))
     example = require_feasible(loaded)
     cluster.require_fit([example.config.train])
     folder.require_ours()
@@ -96,16 +97,10 @@ def run_search(
     # These take seconds to import, and a mistake in the input should not wait for them.
     from pandas import DataFrame
 
-    from search.session.wiring import run_session
+    from search.session.run import Run
 
-    with (
-        database.locked(),
-        folder.locked(),
-        closing(
-            Store(database, folder, loaded, digest, artifacts=artifacts, started=started)
-        ) as store,
-        noise_to(folder.log) as terminal,
-    ):
+    with Run.opened(folder, database, loaded, digest, artifacts=artifacts, started=started) as run:
+        store, terminal = run.store, run.terminal
         database.note_in(folder)
         if store.records and store.sizes.splits not in ({}, sizes.splits):
             terminal.warn(
@@ -122,7 +117,7 @@ def run_search(
         write_text(folder.space, to_yaml(loaded.to_tree()))
         deadline = store.origin + (loaded.settings.time or math.inf)
         scheduler = SearchScheduler(loaded, store.records, deadline, earlier)
-        views = run_session(scheduler, loaded, store, folder, cluster, terminal, mlflow)
+        views = run.train(scheduler, cluster, mlflow)
         show_outcome(terminal, store.records, views.front, folder)
         if views.front:
             show_answer(terminal, views.report)
@@ -130,7 +125,8 @@ def run_search(
         show_next_steps(terminal, views.front, folder, views.tracker.browsing(folder), more)
     numbers = trial_numbers(views.front)
     columns, rows = tabulate(store.records, numbers)
-    front = DataFrame(tabulate(views.front, numbers)[1], columns=columns)
+    means = [rows[each.number] | each.metrics for each in views.front]
+    front = DataFrame(means, columns=columns)
     return SearchResult(DataFrame(rows, columns=columns), front, folder.path)
 
 

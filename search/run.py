@@ -8,6 +8,6 @@ if __name__ == "__main__":
     if Path(sys.path[0]).resolve() != Path(__file__).resolve().parents[1]:
         sys.path.append(sys.path.pop(0))
 
-    from search.cli import main
+    from polynas_cli import main
 
     main(only="run")

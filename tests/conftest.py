@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from search.cli import main
+from polynas_cli import main
 from tests.helpers import Outcome, train_in_process
 
 settings.register_profile(

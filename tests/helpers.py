@@ -19,7 +19,7 @@ from polynas.config.datasets import DataConfig
 from polynas.data.batches import Batches
 from polynas.data.dataset import load
 from polynas.data.identification import identify
-from workers.loop import Training
+from workers.starting import start_training
 
 ROOT = Path(__file__).parents[1]
 POLYNAS = Path(sys.executable).with_name("polynas")
@@ -67,7 +67,7 @@ def pixels_and_names(dataset, rows):
 def training(model=TINY, data=None, checkpoint=None, device="cpu", is_final=False, **train):
     tree = {"data": {"name": "digits", **(data or {})}, "model": model, "train": train}
     opened = open_model(tree)
-    return Training(
+    return start_training(
         opened.config,
         Batches(load(opened.task), torch.device(device)),
         checkpoint,
@@ -118,12 +118,12 @@ def running(command, **options):
 
 
 def train_in_process(monkeypatch):
-    from search.session.executor import Cores, InProcessExecutor
+    from tests.search.in_process import Cores, InProcessExecutor
     from workers.runner import TrainingRunner
     from workers.storage import Folder
 
     def executor_on(cluster, folder, *_):
         return nullcontext(InProcessExecutor(Cores(1), Folder(folder)))
 
-    monkeypatch.setattr("search.session.wiring.executor_on", executor_on)
-    monkeypatch.setattr("search.session.wiring.make_runner", TrainingRunner)
+    monkeypatch.setattr("search.session.run.executor_on", executor_on)
+    monkeypatch.setattr("search.session.run.make_runner", TrainingRunner)

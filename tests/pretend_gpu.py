@@ -202,13 +202,13 @@ def pretend_gpu(free_bytes=2**34):
 @contextmanager
 def deepspeed_on_it():
     """DeepSpeed has its CPU's accelerator and gloo, and puts everything on the pretend GPU."""
-    from workers import team
+    from workers import distributed
 
     with patch.dict("os.environ", DS_ACCELERATOR="cpu"):
         from deepspeed.accelerator import get_accelerator
 
         accelerator = get_accelerator()
-    team.join_alone(on_gpu=False)
+    distributed.join_alone(on_gpu=False)
     with (
         patch.object(accelerator, "device_name", lambda *_: str(DEVICE)),
         patch.object(accelerator, "current_device_name", lambda: str(DEVICE)),

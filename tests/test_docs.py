@@ -17,15 +17,27 @@ import pytest
 import typer
 from PIL import Image
 
-from search.cli import app
+from polynas_cli import app
+from search.space.space import Space
 from tests.helpers import POLYNAS, ROOT, running, save_image, wait_for, write
 from tests.search.harness import answers, free_port
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASE = ROOT / "tests/compatibility/manual"  # the examples in the last release's manual
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def versions(name):
+    """Today's page, and the last release's if its examples are others."""
+    pages = (RELEASE / name, ROOT / name)
+    return list({tuple(blocks(page, "(?:sh|python|yaml)")): page for page in pages}.values())
+
+
+def named(page):
+    return str(page.relative_to(ROOT))
 
 
 def commands(block):
@@ -34,7 +46,7 @@ def commands(block):
     return [shlex.split(x, comments=True)[1:] for x in ours if x.startswith("polynas ")]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *sorted(RELEASE.rglob("*.md"))], ids=named)
 def test_every_command_exists_with_its_flags_and_has_all_that_it_needs(page):
     for words in (each for block in blocks(page, "sh") for each in commands(block)):
         command = typer.main.get_command(app)
@@ -54,14 +66,15 @@ def test_every_link_leads_somewhere(page):
 
 
 @pytest.mark.slow
-def test_the_readmes_tour_and_the_onnx_example(cli, capsys, in_process):
+@pytest.mark.parametrize("page", versions("README.md"), ids=named)
+def test_the_readmes_tour_and_the_onnx_example(page, cli, capsys, in_process):
     random = np.random.default_rng(0)
     for name, colour in (("cats", (200, 120, 40)), ("dogs", (60, 90, 160))):
         for number in range(1, 21):
             pixels = random.normal(colour, 40, (40, 48, 3)).clip(0, 255).astype(np.uint8)
             Path("photos", name).mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels).save(f"photos/{name}/{number}.jpg")
-    tour = [each for each in blocks(PAGES[0], "sh") if "runs/photos" in each]
+    tour = [each for each in blocks(page, "sh") if "runs/photos" in each]
     said = ""
     with ExitStack() as servers:
         port = str(free_port())
@@ -86,21 +99,23 @@ def test_the_readmes_tour_and_the_onnx_example(cli, capsys, in_process):
     assert "Failed to fetch" not in Path("runs/photos/search.log").read_text()
     save_image("photo.jpg", (90, 90, 90))
     [expected] = cli("predict", "winner", "photo.jpg", "--csv").out.splitlines()[1:]
+    # Only today's, since the changelog gives the step from the last release's.
     Path("example.py").write_text(*blocks(ROOT / "docs/export.md", "python"))
     runpy.run_path("example.py")
     assert capsys.readouterr().out.strip() == expected.split(",")[1]
 
 
 @pytest.mark.slow
-def test_the_python_example_searches_the_quickstart(capsys, in_process):
-    Path("example.py").write_text(*blocks(ROOT / "docs/search.md", "python"))
+@pytest.mark.parametrize("page", versions("docs/search.md"), ids=named)
+def test_the_python_example_searches_the_quickstart(page, capsys, in_process):
+    Path("example.py").write_text(*blocks(page, "python"))
     assert runpy.run_path("example.py")["result"].front.val_accuracy[0] > 0.8
     assert "Costs(params=" in capsys.readouterr().out
 
 
 @pytest.mark.slow
-def test_a_block_from_the_manual_is_searched_exported_and_encrypted(cli, in_process):
-    page = ROOT / "docs/own-code.md"
+@pytest.mark.parametrize("page", versions("docs/own-code.md"), ids=named)
+def test_a_block_from_the_manual_is_searched_exported_and_encrypted(page, cli, in_process):
     for text in (*blocks(page, "python"), blocks(page, "yaml")[0]):
         Path(text.splitlines()[0].removeprefix("# ")).write_text(text)
     for words in commands(*blocks(page, "sh")):
@@ -119,6 +134,18 @@ def test_a_block_from_the_manual_is_searched_exported_and_encrypted(cli, in_proc
     assert cli("check", write("network.yaml", blocks(page, "yaml")[1])).code == 0
 
 
+@pytest.mark.parametrize("page", versions("docs/spaces.md"), ids=named)
+def test_the_example_spaces_are_valid(page):
+    for text in blocks(page, "yaml"):
+        assert Space.load(write("space.yaml", text)).size > 1
+
+
+@pytest.mark.parametrize("page", versions("docs/encryption.md"), ids=named)
+def test_the_python_example_encrypts_a_module(page):
+    runpy.run_path(str(write("example.py", *blocks(page, "python"))))
+    assert list(Path().glob("*/secret.key"))
+
+
 def test_ci_pins_every_dependency_and_its_lower_bound_is_that_version():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     lines = (ROOT / "constraints.txt").read_text().lower().splitlines()
@@ -134,7 +161,11 @@ def test_what_we_patch_has_an_upper_bound_and_every_install_is_ours_and_pinned()
     needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     bounded = {re.match(r"\w+", each)[0] for each in needs if ",<" in each}
     assert bounded >= {"ray", "optuna", "mlflow", "torch", "deepspeed"}
-    sources = (x for name in ("polynas", "workers", "search") for x in (ROOT / name).rglob("*.py"))
+    sources = (
+        x
+        for name in ("polynas", "polynas_cli", "workers", "search")
+        for x in (ROOT / name).rglob("*.py")
+    )
     for file in (*PAGES, *sources):
         assert not re.search(r"pip install \W?polynas", file.read_text()), file  # not ours on PyPI
     for file in (PAGES[0], ROOT / "cluster/setup.sh"):
@@ -151,10 +182,10 @@ def test_the_wheel_has_all_that_the_commands_read():
     )
     [wheel] = Path().glob("*.whl")
     zipfile.ZipFile(wheel).extractall("site")
-    for folder in ("polynas", "workers", "search"):
+    for folder in ("polynas", "polynas_cli", "workers", "search"):
         files = (x for x in (ROOT / folder).rglob("*.*") if x.suffix != ".pyc")
         assert all(Path("site", x.relative_to(ROOT)).exists() for x in files)
-    script = "import sys; sys.path.insert(0, 'site'); from search.cli import main; main()"
+    script = "import sys; sys.path.insert(0, 'site'); from polynas_cli import main; main()"
     for words, said in (
         ("check spaces/degree.yaml", "shipped with polynas"),
         ("init mine", "Copied"),

@@ -20,7 +20,7 @@ resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 resource.setrlimit(resource.RLIMIT_DATA, (4 * 2**30,) * 2)
 peak = lambda: open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
 atexit.register(lambda: print(peak(), file=sys.stderr))
-from search.cli import main
+from polynas_cli import main
 main()
 """
 

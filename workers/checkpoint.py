@@ -4,25 +4,25 @@ import hashlib
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import load_file
 from torch import Tensor
 from torch.optim import Optimizer
 
 from polynas.behaviour import Behaviour
 from polynas.bundle import portable
-from polynas.errors import InputError, RunError, cause_of, require_known_version
+from polynas.container import Container, DamagedError
+from polynas.errors import InputError, NewerFormatError, RunError, cause_of
 from polynas.files import set_aside, write_bytes
-from polynas.seals import SEAL
+from polynas.upgrades import EARLIER_CHOICES
 from workers.results import Epoch
-
-_FORMAT_VERSION = 3  # 1 has no checksum, and 2 no behaviour
 
 Tensors = dict[str, Tensor]
 
@@ -37,15 +37,23 @@ class UnreadableCheckpointError(RunError):
     """The fault is the machine's, such as a lack of memory, so a later try may work."""
 
 
+class Origin(NamedTuple):
+    """What a training began with, and must still have when it continues."""
+
+    identity: str = ""  # of the config, the data and the task
+    behaviour: Behaviour = ()
+    defaults: Mapping[str, Any] = {}  # by dotted key, where they were not today's
+
+
 @dataclass(frozen=True)
 class Checkpoint:
-    identity: str  # of the config and the data
-    history: list[Epoch]
-    weights: Tensors
-    optimizer: list[Tensors]  # one, or with ZeRO one for each rank
+    """With no history, it stands for a training that has not begun."""
+
+    origin: Origin = field(default_factory=Origin)
+    history: Sequence[Epoch] = ()
+    weights: Tensors = field(default_factory=dict)
+    optimizer: Sequence[Tensors] = ()  # one, or with ZeRO one for each rank
     average: Tensors = field(default_factory=dict)  # of the weights, with `train.ema`
-    behaviour: Behaviour = ()
-    began_earlier: bool = False  # before format 3, and so with other defaults
 
     @classmethod
     def of_folds(cls, folds: Sequence["Checkpoint"]) -> "Checkpoint":
@@ -78,14 +86,8 @@ class Checkpoint:
         tensors |= {f"average/{name}": value for name, value in self.average.items()}
         for rank, shard in enumerate(self.optimizer):
             tensors |= {f"optimizer{rank}/{name}": value for name, value in shard.items()}
-        metadata = {
-            "format_version": str(2 if self.began_earlier else _FORMAT_VERSION),
-            "identity": self.identity,
-            "history": json.dumps(self.history),
-            "shards": str(len(self.optimizer)),
-            "behaviour": json.dumps(self.behaviour),
-        }
-        return save(tensors, metadata | {SEAL: _checksum(tensors, metadata)})
+        header = self.origin._asdict() | {"history": self.history, "shards": len(self.optimizer)}
+        return _container_of(header, tensors).to_bytes()
 
     @classmethod
     def read(cls, file: Path, identity: str) -> "Checkpoint | None":
@@ -94,7 +96,7 @@ class Checkpoint:
             found = cls._read(file)
         except FileNotFoundError:
             return None
-        except InputError:
+        except NewerFormatError:
             raise
         except (MemoryError, OSError, RuntimeError) as error:
             raise UnreadableCheckpointError(f"cannot load {file}: {cause_of(error)}") from None
@@ -102,7 +104,7 @@ class Checkpoint:
             kept = set_aside(file).name
             _log.warning("%s is damaged, so its training starts again. It is now %s.", file, kept)
             return None
-        if found.identity != identity:
+        if found.origin.identity != identity:
             raise ForeignCheckpointError(
                 f"{file.parent} holds an unfinished training of another config or other data. "
                 "Repeat its command to continue it, or choose another --out."
@@ -111,44 +113,52 @@ class Checkpoint:
 
     @classmethod
     def _read(cls, file: Path) -> "Checkpoint":
-        with safe_open(file, "pt") as stored:
-            metadata = stored.metadata() or {}
-            tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
-        checksum, version = metadata.pop(SEAL, None), int(metadata["format_version"])
-        if version != 1 and checksum != _checksum(tensors, metadata):
-            raise ValueError
-        require_known_version(version, _FORMAT_VERSION, file)
-        owned: dict[str, Tensors] = defaultdict(dict)
-        for name, tensor in tensors.items():
+        stored = _upgraded(file)
+        header, owned = stored.header, defaultdict[str, Tensors](dict)
+        for name, (dtype, shape) in header["tensors"].items():
             owner, _, rest = name.partition("/")
+            tensor = torch.empty(shape, dtype=getattr(torch, dtype))
+            _bytes_of(tensor)[:] = stored.arrays[name]
             owned[owner][rest] = tensor
-        shards = [owned[f"optimizer{rank}"] for rank in range(int(metadata["shards"]))]
-        history = json.loads(metadata["history"])
-        behaviour = tuple(json.loads(metadata.get("behaviour", "[]")))
-        return cls(
-            metadata["identity"],
-            history,
-            owned["network"],
-            shards,
-            owned["average"],
-            behaviour,
-            version < _FORMAT_VERSION,
-        )
+        shards = [owned[f"optimizer{rank}"] for rank in range(header["shards"])]
+        origin = Origin(header["identity"], tuple(header["behaviour"]), header["defaults"])
+        return cls(origin, header["history"], owned["network"], shards, owned["average"])
 
 
-def began_earlier(file: Path) -> bool:
-    """What is wrong with the file is left for `read` to say."""
-    with suppress(Exception), safe_open(file, "np") as stored:
-        return int(stored.metadata()["format_version"]) < _FORMAT_VERSION
-    return False
+def defaults_in(file: Path) -> dict[str, Any]:
+    """Those that its training began with. What is wrong with the file is left for `read` to say."""
+    with suppress(Exception):
+        return dict(_upgraded(file).header["defaults"])
+    return {}
 
 
-def _checksum(tensors: Tensors, metadata: dict[str, str]) -> str:
+def _container_of(header: dict[str, Any], tensors: Tensors) -> Container:
+    """As bytes, since NumPy has no bfloat16."""
+    kinds = {k: (str(x.dtype).removeprefix("torch."), x.shape) for k, x in tensors.items()}
+    arrays = {name: _bytes_of(tensor) for name, tensor in tensors.items()}
+    return Container("checkpoint", header | {"tensors": kinds}, arrays)
+
+
+def _bytes_of(tensor: Tensor) -> Any:
+    return tensor.reshape(-1).view(torch.uint8).numpy()
+
+
+def _upgraded(file: Path) -> Container:
+    """Formats 1 and 2 were plain safetensors with metadata, and format 1 had no checksum."""
+    with safe_open(file, "np") as stored:
+        if not (metadata := stored.metadata()):
+            return Container.from_bytes(file.read_bytes(), "checkpoint", str(file))
+    tensors, checksum = load_file(file), metadata.pop("sha256", None)
     digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()
+        digest.update(_bytes_of(tensor).data)
+    if metadata["format_version"] != "1" and checksum != digest.hexdigest():
+        raise DamagedError(f"{file} does not match its checksum.")
+    header = {key: json.loads(metadata[key]) for key in ("history", "shards")}
+    return _container_of(
+        header | Origin(metadata["identity"], (), EARLIER_CHOICES)._asdict(), tensors
+    )
 
 
 def optimizer_tensors(optimizer: Optimizer) -> Tensors:

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from polynas.config.train import TrainConfig
 from polynas.errors import ConfigError
-from workers import team
+from workers import distributed
 
 
 class Engine(Protocol):
@@ -50,15 +50,15 @@ class DeepSpeedEngine:
         # Otherwise the first start on a CPU compiles, for over a minute, a shortcut for ranks that
         # share memory.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-        team.join_alone(on_gpu=on_gpu)
+        distributed.join_alone(on_gpu=on_gpu)
         self._clip_norm = train.clip_norm
         self._engine, *_ = deepspeed.initialize(
             model=network,
             optimizer=optimizer,
             config={
-                "train_micro_batch_size_per_gpu": max(train.batch_size // team.size(), 1),
+                "train_micro_batch_size_per_gpu": max(train.batch_size // distributed.size(), 1),
                 # DeepSpeed's default is to clip at 1, which the paper's recipe does not.
-                "gradient_clipping": (team.size() > 1 and train.clip_norm) or 0.0,
+                "gradient_clipping": (distributed.size() > 1 and train.clip_norm) or 0.0,
                 # No bf16 here: that mode casts BatchNorm too. The network does its own autocast.
                 "zero_optimization": {"stage": zero_stage(train)},
                 "zero_allow_untested_optimizer": True,
@@ -67,7 +67,7 @@ class DeepSpeedEngine:
             },
         )
         # Alone, it would still copy every gradient into one buffer and back.
-        self._engine.enable_backward_allreduce = team.size() > 1
+        self._engine.enable_backward_allreduce = distributed.size() > 1
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self._engine(images)
@@ -76,7 +76,7 @@ class DeepSpeedEngine:
     def step(self, loss: Tensor) -> None:
         self._engine.backward(loss)
         # DeepSpeed's own clipping waits for the GPU, and goes weight by weight.
-        if team.size() == 1:
+        if distributed.size() == 1:
             _clip(self._engine.module, self._clip_norm)
         self._engine.step()
 
@@ -93,14 +93,14 @@ def require_engine(name: str) -> None:
 def engine_class(name: str, device: torch.device) -> type[TorchEngine | DeepSpeedEngine]:
     require_engine(name)
     prefers_deepspeed = device.type == "cuda" and _has_deepspeed()
-    if name == "deepspeed" or team.size() > 1 or (name == "auto" and prefers_deepspeed):
+    if name == "deepspeed" or distributed.size() > 1 or (name == "auto" and prefers_deepspeed):
         return DeepSpeedEngine
     return TorchEngine
 
 
 def zero_stage(train: TrainConfig) -> int:
     """One rank has no one to share its optimiser's state with."""
-    return train.zero if team.size() > 1 else 0
+    return train.zero if distributed.size() > 1 else 0
 
 
 def _clip(network: nn.Module, largest_norm: float | None) -> None:

@@ -2,14 +2,10 @@
 
 import statistics
 import time
-from collections.abc import Collection, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from polynas.bundle import Bundle
-from polynas.config.resolve import Config
-from polynas.data.batches import Batches
-from polynas.quality import Answers
-from polynas.transfer import Pretrained
+from polynas.metrics import Answers
 from workers.checkpoint import Checkpoint
 from workers.loop import Training, epoch_ending_now
 from workers.results import Epoch
@@ -21,7 +17,7 @@ class CrossValidation:
     def __init__(self, folds: Sequence[Training]) -> None:
         self._folds = folds
         self.config, self.network = folds[0].config, folds[0].network
-        self.history, self.behaviour = folds[0].history, folds[0].behaviour
+        self.history, self.origin = folds[0].history, folds[0].origin
 
     @property
     def is_finished(self) -> bool:
@@ -48,31 +44,3 @@ class CrossValidation:
     def close(self) -> None:
         for each in self._folds:
             each.close()
-
-
-AnyTraining = Training | CrossValidation
-
-
-def start_training(
-    config: Config,
-    batches: Batches,
-    checkpoint: Path | None = None,
-    *,
-    is_final: bool = False,
-    pretrained: Pretrained | None = None,
-    rungs: Collection[int] = (),
-) -> AnyTraining:
-    def training(fold: int | None) -> Training:
-        return Training(
-            config,
-            batches,
-            checkpoint,
-            is_final=is_final,
-            pretrained=pretrained,
-            rungs=rungs,
-            fold=fold,
-        )
-
-    if is_final or (count := len(batches.dataset.folds)) == 1:
-        return training(None)
-    return CrossValidation(list(map(training, range(count))))

@@ -42,17 +42,17 @@ class Job:
     is_final: bool
     storage: Storage
     users_code: UsersCode
-    bundles: tuple[dict[str, float], ...]  # what each rank reserves
+    resources: tuple[dict[str, float], ...]  # what each rank reserves
     make_runner: Callable[[], Runner]
     rungs: tuple[int, ...] = ()  # the epochs after which it may be paused
 
     @property
     def use_gpu(self) -> bool:
-        return "GPU" in self.bundles[0]
+        return "GPU" in self.resources[0]
 
     @property
     def ranks(self) -> int:
-        return len(self.bundles)
+        return len(self.resources)
 
 
 @functools.cache

@@ -78,12 +78,12 @@ class _Rank:
     def gpus(self) -> list[Gpu]:
         return self._gpus
 
-    def start(self, job: Job, team: list[Gpu]) -> tuple[str, int | None]:
+    def start(self, job: Job, everyones: list[Gpu]) -> tuple[str, int | None]:
         """Return its address, and its GPU's place among those that it now sees."""
         place = None
         for own in self._gpus:
             # NCCL may refuse a neighbour that it cannot see. CUDA reads this once, as it starts.
-            neighbours = sorted(each for each in team if each.node == own.node)
+            neighbours = sorted(each for each in everyones if each.node == own.node)
             os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(each.number for each in neighbours)
             place = neighbours.index(own)
         self._runner = job.make_runner()

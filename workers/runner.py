@@ -18,14 +18,14 @@ from polynas.data.batches import Batches
 from polynas.data.dataset import load
 from polynas.errors import InputError
 from polynas.files import set_aside
-from workers import team
+from workers import distributed
 from workers.checkpoint import ForeignCheckpointError, UnreadableCheckpointError
-from workers.folds import AnyTraining, start_training
 from workers.hardware import is_out_of_memory, required_device
 from workers.job import Job, code_digest
 from workers.loop import DivergedError
 from workers.notices import notices_to
 from workers.results import Report
+from workers.starting import AnyTraining, start_training
 from workers.storage import Folder, bundle_name, checkpoint_name
 
 
@@ -42,14 +42,14 @@ class TrainingRunner:
         self._unstored: list[Callable[[], None]] = []
 
     def host(self, address: str) -> int:
-        self._meeting_point = team.host(address)
+        self._meeting_point = distributed.host(address)
         return int(self._meeting_point.port)
 
     def join(
         self, address: str, host: str, port: int, rank: int, ranks: int, gpu: int | None
     ) -> None:
         required_device(use_gpu=gpu is not None)
-        team.join(address, host, port, rank, ranks, gpu)
+        distributed.join(address, host, port, rank, ranks, gpu)
 
     def advance(self, job: Job) -> Report:
         if self._unstored:
@@ -65,7 +65,7 @@ class TrainingRunner:
         except DivergedError as error:
             report["status"], report["error"] = "diverged", str(error)
         except Exception as error:
-            if team.lost_a_rank(error):
+            if distributed.lost_a_rank(error):
                 raise
             traceback.print_exc()
             report["status"] = "out_of_memory" if is_out_of_memory(error) else "failed"
@@ -106,8 +106,8 @@ class TrainingRunner:
             training.run_epoch()
             state = training.checkpoint()
             self._store(job, lambda: state.save(checkpoint), [checkpoint_name(job.number)])
-        if training.behaviour:  # only after an epoch, so that code which fails may be mended
-            report["behaviour"] = list(training.behaviour)
+        if behaviour := training.origin.behaviour:  # not before an epoch: code may be mended
+            report["behaviour"] = list(behaviour)
         if training.is_finished:
             bundle, name = training.bundle(test=job.is_final), bundle_name(job.number)
             files = [f"{name}/{each}" for each in (WEIGHTS_FILE, CONFIG_FILE)]
@@ -126,7 +126,7 @@ class TrainingRunner:
             training = start(checkpoint)
         except ForeignCheckpointError:  # as when ZeRO gets another number of ranks
             training = start(None)
-            if team.rank() == 0:
+            if distributed.rank() == 0:
                 set_aside(checkpoint)
         # This machine's copy may be only a scratch file.
         folder, kept = (
@@ -142,7 +142,7 @@ class TrainingRunner:
             for name in names:
                 job.storage.upload(self._local(job, name), name)
 
-        if team.rank() == 0:
+        if distributed.rank() == 0:
             self._unstored.append(store)
 
     def _fetch_checkpoint(self, job: Job) -> str | None:

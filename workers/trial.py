@@ -20,9 +20,9 @@ class Trial(tune.Trainable):
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        bundles: list[dict[str, float]] = list(config["job"].bundles)
+        resources: list[dict[str, float]] = list(config["job"].resources)
         # With several ranks the trial's own actor only directs them, and reserves nothing.
-        return tune.PlacementGroupFactory([{}, *bundles] if len(bundles) > 1 else bundles)
+        return tune.PlacementGroupFactory([{}, *resources] if len(resources) > 1 else resources)
 
     def setup(self, config: dict[str, Any]) -> None:
         self._job: Job = config["job"]

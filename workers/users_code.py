@@ -9,7 +9,7 @@ from pathlib import Path
 from polynas.files import cache_root, write_bytes
 from polynas.models.imported import look_for_users_code_in
 
-_ON_EVERY_NODE = ("polynas", "workers", "search", "__main__")
+_ON_EVERY_NODE = ("polynas", "polynas_cli", "workers", "search", "__main__")
 
 Sources = dict[str, bytes]  # by path from their folder
 

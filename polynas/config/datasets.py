@@ -125,20 +125,6 @@ LAYOUT_KEYS = (
     *("class_level", "merge_classes", "combine", "guess", "labels", "encoding", "file_folder"),
     *("file_column", "label_column", "split_column", "group_column", "group_pattern"),
 )
-# What a config of format 1 or 2 means where it has no such key.
-EARLIER_DEFAULTS: dict[str, Any] = {
-    "fit": "crop",
-    "standardize": "dataset",
-    "mirror": True,
-    "guard": False,
-    "score_copies": True,
-    "merge_classes": False,
-    "combine": False,
-    "guess": True,
-    "group_column": None,
-    "group_pattern": None,
-    "sample_rate": None,
-}
 
 
 class DataConfig(Section):

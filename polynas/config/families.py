@@ -1,13 +1,14 @@
 """The `model` section: the table of families, and what each must offer."""
 
 import pkgutil
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 from polynas.config.values import Section, as_word, require_mapping
 from polynas.errors import ConfigError, suggest
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
 # A family's file has its keys and its network. They are named and not imported, since they need
 # torch, which a process that only passes configs on should not wait for.
@@ -45,6 +46,14 @@ class ModelConfig(Section):
     def build(self, shape: InputShape, classes: int) -> "nn.Module":
         """The network of a canonical config."""
         raise NotImplementedError
+
+    def start_from(self, network: "nn.Module", images: "Callable[[], Tensor]") -> None:
+        """For a family whose weights start from a batch of training images."""
+
+    @property
+    def can_be_captured(self) -> bool:
+        """In a CUDA graph. A user's own code may do anything."""
+        return not self.users_code
 
     def summary(self) -> str:
         """A canonical config in a few words, for a table."""

@@ -23,7 +23,7 @@ _FORMAT_1_KEYS = {
 }
 
 
-def telling_keys(section: Section, kind: str) -> dict[str, Any]:
+def identifying_keys(section: Section, kind: str) -> dict[str, Any]:
     """All that format 1 had, and later ones only where they differ from their default."""
     always = _FORMAT_1_KEYS.get(kind, "family").split()
     idle = {

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from polynas.config.baselines import Overrides, find_baseline
-from polynas.config.datasets import EARLIER_DEFAULTS, DataConfig, Task, dataset_named
+from polynas.config.datasets import DataConfig, Task, dataset_named
 from polynas.config.document import Assignments, Document, is_range
 from polynas.config.families import FAMILIES, ModelConfig, keys_of, parse_model
-from polynas.config.identity import telling_keys
+from polynas.config.identity import identifying_keys
 from polynas.config.recipes import stacked, with_recipe
 from polynas.config.train import TrainConfig
 from polynas.config.values import Section, require_known_keys, require_mapping
@@ -31,7 +31,7 @@ class Config:
     def from_tree(cls, tree: dict[str, Any]) -> "Config":
         """Read back what `to_tree` wrote."""
         return cls(
-            DataConfig.parse(EARLIER_DEFAULTS | tree["data"], ("data",)),
+            DataConfig.parse(tree["data"], ("data",)),
             parse_model(tree["model"]),
             TrainConfig.parse(tree["train"], ("train",)),
         )
@@ -45,8 +45,8 @@ class Config:
         """Equal for two configs of one search that would train the same thing."""
         tree = {
             "data": self.data.train_per_class,
-            "model": telling_keys(self.model, self.model.family),
-            "train": telling_keys(self.train, "train"),
+            "model": identifying_keys(self.model, self.model.family),
+            "train": identifying_keys(self.train, "train"),
         }
         return hashlib.sha256(json.dumps(tree, sort_keys=True).encode()).hexdigest()[:16]
 

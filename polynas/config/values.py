@@ -10,7 +10,6 @@ from polynas.errors import ConfigError, KeyPath, suggest
 T = TypeVar("T")
 
 _MULTIPLIERS = {"k": 1e3, "m": 1e6, "g": 1e9}
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _SIGNIFICANT_DIGITS = 6
 COMMA_ADVICE = "write decimals with a point, as in 0.1, and thousands with no separator"
 
@@ -36,17 +35,6 @@ def as_amount(value: Any) -> Any:
     if re.fullmatch(r"[\d.,e+]+ *[kmg]", text):
         return round(as_number(text[:-1]) * _MULTIPLIERS[text[-1]], 6)
     return as_number(value)
-
-
-def as_time(value: Any, unit: str = "s") -> Any:
-    """Read 50ms, 90s, 10m, 1h30m or 2 days, as a number of `unit`. A bare number is one already."""
-    if not isinstance(value, str) or re.fullmatch(r"[-+\d.,e ]+", value):
-        return as_number(value)
-    text = re.sub(r"\s", "", value.lower())
-    part = r"(\d*\.?\d+)(ms|[smhd])(?:ecs?|econds?|ins?|inutes?|rs?|ours?|ays?)?"
-    if not re.fullmatch(f"(?:{part})+", text):
-        raise ValueError(f"expected a time such as 90s, 10m or 1h30m, not '{value}'")
-    return sum(float(x) * _SECONDS[own] for x, own in re.findall(part, text)) / _SECONDS[unit]
 
 
 def as_word(value: Any) -> Any:

@@ -15,23 +15,25 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
+from polynas.checksums import sha256_of
+from polynas.container import Container
 from polynas.data.decoding import decode_all, measure_value_range
 from polynas.data.manifest import Manifest
 from polynas.data.preprocessing import Decoding
 from polynas.data.source import Indices, Pixels
 from polynas.errors import InputError, RunError
 from polynas.files import atomically, cache_root, make_folder, remove
-from polynas.seals import is_intact, sealed, sha256_of
 
 Progress = Callable[[int, int], None]  # samples decoded, and their total
 
-_FORMAT_VERSION = 3
+_FORMAT_VERSION = 4
+_INDEX_FILE = "index.safetensors"
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Order:
+class DecodingRequest:
     """What to decode, and how."""
 
     manifest: Manifest
@@ -47,10 +49,16 @@ class Decoded:
     Each row is checked when it is first read, so opening takes no longer as the data grows.
     """
 
-    def __init__(self, order: Order, progress: Progress | None = None) -> None:
-        self._order = order
-        manifest, decoding = order.manifest, order.decoding
-        key = [_FORMAT_VERSION, order.origin, manifest.name, order.channels, order.measures_range]
+    def __init__(self, request: DecodingRequest, progress: Progress | None = None) -> None:
+        self._request = request
+        manifest, decoding = request.manifest, request.decoding
+        key = [
+            _FORMAT_VERSION,
+            request.origin,
+            manifest.name,
+            request.channels,
+            request.measures_range,
+        ]
         home = cache_root() / "decoded" / sha256_of([*key, decoding.to_tree()])[:16]
         self._folder = home / "entries" / _fingerprint(manifest)
         make_folder(home)
@@ -84,37 +92,34 @@ class Decoded:
             if not (self._open() and self._read_row(row, target)):
                 self._mend(None)
         if self.digest != digest or not self._read_row(row, target):
-            raise InputError(f"{self._order.origin} has changed while it was in use.")
+            raise InputError(f"{self._request.origin} has changed while it was in use.")
 
     def _open(self) -> bool:
         """Return whether the entry is whole, as far as that is known without its pixels."""
         try:
-            index = json.loads((self._folder / "index.json").read_bytes())
-            columns = (self._folder / "rows.bin").read_bytes()
-            if not is_intact(index) or hashlib.sha256(columns).hexdigest() != index["rows"]:
-                return False
+            stored = Container.read(self._folder / _INDEX_FILE, "data index")
             self._close()
             # Held open, so that a refresh by another search cannot take the rows away.
             self._file = (self._folder / "pixels.bin").open("rb", buffering=0)
         except (OSError, ValueError):
             return False
+        index, columns = stored.header, stored.arrays
         self.shape: tuple[int, int, int] = tuple(index["shape"])
         self.splits: dict[str, Indices] = {k: np.arange(*v) for k, v in index["splits"].items()}
         self.mean: tuple[float, ...] = tuple(index["mean"])
         self.std: tuple[float, ...] = tuple(index["std"])
         self.digest: str = index["digest"]
         self.decoding = Decoding.parse(index["decoding"])
-        table = np.frombuffer(columns, "<i8").reshape(4, -1).astype(np.int64)
-        self.labels: Indices = table[0]
-        self.originals: Indices = table[1]
+        self.labels: Indices = columns["labels"]
+        self.originals: Indices = columns["originals"]
         """For each row, the first with the same pixels."""
-        self.groups: Indices = table[2]
+        self.groups: Indices = columns["groups"]
         """For each row, the first of its group."""
-        self.checksums, self._checked = table[3], np.zeros(table.shape[1], bool)
+        self.checksums, self._checked = columns["checksums"], np.zeros(len(self.labels), bool)
         return True
 
     def _mend(self, progress: Progress | None) -> None:
-        _log.warning("The cache of %s was damaged, so it is decoded again.", self._order.origin)
+        _log.warning("The cache of %s was damaged, so it is decoded again.", self._request.origin)
         self._write(progress)
         if not self._open():
             raise RunError(f"{self._folder} does not keep what is written. Check its disk.")
@@ -122,7 +127,7 @@ class Decoded:
     def _write(self, progress: Progress | None) -> None:
         remove(self._folder.parent)
         with atomically(self._folder) as scratch:
-            _write_entry(scratch, self._order, progress)
+            _write_entry(scratch, self._request, progress)
 
     def _close(self) -> None:
         if hasattr(self, "_file"):
@@ -143,11 +148,11 @@ def _fingerprint(manifest: Manifest) -> str:
     return digest.hexdigest()[:16]
 
 
-def _write_entry(folder: Path, order: Order, progress: Progress | None) -> None:
-    splits, decoding = order.manifest.by_split(), order.decoding
-    shape = (decoding.resize, decoding.resize, order.channels)
+def _write_entry(folder: Path, request: DecodingRequest, progress: Progress | None) -> None:
+    splits, decoding = request.manifest.by_split(), request.decoding
+    shape = (decoding.resize, decoding.resize, request.channels)
     samples = [each for own in splits.values() for each in own]
-    numbers = {name: number for number, name in enumerate(order.manifest.classes)}
+    numbers = {name: number for number, name in enumerate(request.manifest.classes)}
     labels = np.array([numbers[each.label] for each in samples], np.int64)
     folder.mkdir()
     if (needed := len(labels) * math.prod(shape)) > shutil.disk_usage(folder).free:
@@ -155,43 +160,40 @@ def _write_entry(folder: Path, order: Order, progress: Progress | None) -> None:
             f"the decoded data needs {needed / 1e9:.1f} GB, more than is free in {cache_root()}. "
             "Set POLYNAS_CACHE to a larger disk, or lower data.image_size."
         )
-    if order.measures_range:
-        decoding = decoding.changed(value_range=measure_value_range(order.manifest))
-    digest, histograms = hashlib.sha256(labels.tobytes()), np.zeros((order.channels, 256))
+    if request.measures_range:
+        decoding = decoding.changed(value_range=measure_value_range(request.manifest))
+    digest, histograms = hashlib.sha256(labels.tobytes()), np.zeros((request.channels, 256))
     hashes, checksums = np.empty(len(labels), "S12"), np.empty(len(labels), np.int64)
     done = 0
     with (folder / "pixels.bin").open("wb") as file:
-        for split, chunk in decode_all(splits, decoding, order.channels):
+        for split, chunk in decode_all(splits, decoding, request.channels):
             file.write(chunk.data)
             digest.update(chunk.data)
             for row, pixels in enumerate(chunk, start=done):
                 hashes[row] = hashlib.sha256(pixels.data).digest()[:12]
                 checksums[row] = zlib.crc32(pixels.data)
             if split == "train":
-                planes = chunk.reshape(-1, order.channels).T
+                planes = chunk.reshape(-1, request.channels).T
                 histograms += [np.bincount(plane, minlength=256) for plane in planes]
             done += len(chunk)
             if progress is not None:
                 progress(done, len(labels))
     groups = np.array([each.group for each in samples if each.group], object)
-    firsts = (_firsts(hashes), _firsts(groups) if len(groups) else np.arange(done))
-    columns = np.array([labels, *firsts, checksums], "<i8").tobytes()
+    columns = {"labels": labels, "originals": _firsts(hashes), "checksums": checksums}
+    columns["groups"] = _firsts(groups) if len(groups) else np.arange(done)
     shares, levels = histograms / histograms.sum(axis=1, keepdims=True), np.arange(256) / 255
     mean = shares @ levels
     std = np.sqrt(np.maximum(shares @ levels**2 - mean**2, levels[1] ** 2))
     ends = np.cumsum([0, *(map(len, splits.values()))]).tolist()
     index = {
-        "format_version": _FORMAT_VERSION,
         "shape": shape,
         "splits": {split: ends[place : place + 2] for place, split in enumerate(splits)},
         "mean": mean.round(6).tolist(),
         "std": std.round(6).tolist(),
         "digest": digest.hexdigest()[:16],
         "decoding": decoding.to_tree(),
-        "rows": hashlib.sha256(columns).hexdigest(),
     }
-    (folder / "rows.bin").write_bytes(columns)
-    (folder / "index.json").write_text(json.dumps(sealed(index)))
+    (folder / _INDEX_FILE).write_bytes(Container("data index", index, columns).to_bytes())
 
 
 def _firsts(values: np.ndarray) -> Indices:

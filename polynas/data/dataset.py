@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from polynas.config.datasets import DEFAULT_SAMPLE_RATE, Task
-from polynas.data.cache import Decoded, Order, Progress
+from polynas.config.families import InputShape
+from polynas.data.cache import Decoded, DecodingRequest, Progress
 from polynas.data.identification import open_manifest
 from polynas.data.manifest import Manifest
 from polynas.data.preprocessing import Decoding, Preprocessing
 from polynas.data.source import Indices
 from polynas.data.splits import Rows, Splits, make_folds, make_splits, without_copies, without_leaks
-from polynas.quality import Guess
+from polynas.metrics import Guess
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Dataset:
     @property
     def classes(self) -> tuple[str, ...]:
         return tuple(self.manifest.classes)
+
+    @property
+    def input_shape(self) -> InputShape:
+        size = self.preprocessing.crop
+        return InputShape(len(self.preprocessing.mean), size, size)
 
     @property
     def rows(self) -> Rows:
@@ -56,7 +62,7 @@ class Dataset:
             self.rows,
             self.classes,
             data.val_fraction or facts.val_fraction,
-            parts_copies=self._is_as_published,
+            separates_copies=self._is_as_published,
         )
 
     @functools.cached_property
@@ -101,7 +107,7 @@ def load(task: Task, progress: Progress | None = None) -> Dataset:
         sample_rate=data.sample_rate or DEFAULT_SAMPLE_RATE,
     )
     decoded = Decoded(
-        Order(manifest, task.label, decoding, shape.channels, measures_range), progress
+        DecodingRequest(manifest, task.label, decoding, shape.channels, measures_range), progress
     )
     preprocessing = Preprocessing(
         **dict(decoded.decoding),

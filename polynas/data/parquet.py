@@ -10,7 +10,7 @@ import pyarrow
 import pyarrow.parquet
 
 from polynas.data.source import Embedded, InMemory
-from polynas.data.tables import Table, as_text
+from polynas.data.table import Table, as_text
 from polynas.errors import InputError, cause_of
 
 _ONE_READER = threading.Lock()

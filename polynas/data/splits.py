@@ -40,8 +40,8 @@ class Rows(NamedTuple):
         is_copy = np.isin(self.originals[rows], self.originals[seen])
         return rows[~(is_copy | np.isin(self.groups[rows], self.groups[seen]))]
 
-    def bundles(self, rows: Indices) -> Indices:
-        """A number for every row, shared by those of `rows` that must stay together."""
+    def units(self, rows: Indices) -> Indices:
+        """A number for every row. A unit is those of `rows` that must stay in one split."""
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
@@ -82,9 +82,9 @@ def make_splits(
     classes: Sequence[str],
     val_fraction: float,
     *,
-    parts_copies: bool = False,
+    separates_copies: bool = False,
 ) -> Splits:
-    """A published data set `parts_copies`, so that its splits never change."""
+    """A published data set `separates_copies`, so that its splits never change."""
     train = _shuffled(given["train"])
     if "val" in given and "test" in given:
         return Splits(train, given["val"], given["test"])
@@ -97,14 +97,14 @@ def make_splits(
     # A lone val folder is kept for testing, as ImageNet's is.
     test = given.get("test", given.get("val"))
 
-    def divide(rows: Indices, bundles: Indices | None) -> Splits:
-        counted = rows if bundles is None else known.distinct(rows)
+    def divide(rows: Indices, units: Indices | None) -> Splits:
+        counted = rows if units is None else known.distinct(rows)
         counts, held = np.bincount(known.labels[counted], minlength=len(classes)), test
 
         def take(quota: np.ndarray) -> tuple[Indices, Indices]:
-            if bundles is None:
+            if units is None:
                 return _take(rows, known.labels, quota)
-            return _take_bundles(rows, known, bundles, quota)
+            return _take_units(rows, known, units, quota)
 
         if held is None:
             held, rows = take(np.floor(counts * HELD_OUT_TEST_FRACTION))
@@ -113,9 +113,9 @@ def make_splits(
 
     plain = divide(train, None)
     own = plain[: 3 if test is None else 2]
-    if not known.has_groups and (parts_copies or not _share(known.originals, own)):
+    if not known.has_groups and (separates_copies or not _share(known.originals, own)):
         return plain
-    splits = divide(train, known.bundles(train))
+    splits = divide(train, known.units(train))
     if not len(splits.val):
         raise InputError(
             "the data has too few groups, such as patients, to keep some apart for validation. "
@@ -128,19 +128,19 @@ def make_splits(
 def make_folds(splits: Splits, known: Rows, count: int) -> list[Splits]:
     """Every training and validation sample is in the validation split of one."""
     pool = _shuffled(np.sort(np.concatenate([splits.train, splits.val])))
-    bundles = known.bundles(pool)
-    contents, fold_of = _contents(pool, known, bundles), np.zeros(len(bundles), int)
+    units = known.units(pool)
+    contents, fold_of = _contents(pool, known, units), np.zeros(len(units), int)
     filled = np.zeros((count, known.labels.max() + 1))
-    for bundle in sorted(contents, key=lambda each: -contents[each].total()):
-        crowding = filled[:, list(contents[bundle])] @ list(contents[bundle].values())
-        fold_of[bundle] = fold = np.lexsort((filled.sum(axis=1), crowding))[0]
-        filled[fold, list(contents[bundle])] += list(contents[bundle].values())
+    for unit in sorted(contents, key=lambda each: -contents[each].total()):
+        crowding = filled[:, list(contents[unit])] @ list(contents[unit].values())
+        fold_of[unit] = fold = np.lexsort((filled.sum(axis=1), crowding))[0]
+        filled[fold, list(contents[unit])] += list(contents[unit].values())
     if not filled.any(axis=1).all():
         raise InputError(
             f"data.folds is {count}, but there are only {len(contents)} groups outside the test "
             "split. Choose no more folds than that."
         )
-    folds = fold_of[bundles[pool]]
+    folds = fold_of[units[pool]]
     return [Splits(pool[folds != k], np.sort(pool[folds == k]), splits.test) for k in range(count)]
 
 
@@ -168,38 +168,36 @@ def _take(rows: Indices, labels: Indices, quota: np.ndarray) -> tuple[Indices, I
     return rows[taken], rows[~taken]
 
 
-def _contents(rows: Indices, known: Rows, bundles: Indices) -> dict[int, Counter[int]]:
-    """The distinct samples of each class in each bundle, in an order that favours no size."""
+def _contents(rows: Indices, known: Rows, units: Indices) -> dict[int, Counter[int]]:
+    """The distinct samples of each class in each unit, in an order that favours no size."""
     counted, ordered = known.distinct(rows), np.sort(rows)
-    first = ordered[np.unique(bundles[ordered], return_index=True)[1]]
-    contents = {x: Counter[int]() for x in bundles[rows[np.isin(rows, first)]].tolist()}
+    first = ordered[np.unique(units[ordered], return_index=True)[1]]
+    contents = {x: Counter[int]() for x in units[rows[np.isin(rows, first)]].tolist()}
     counted = np.union1d(counted, first)
-    for bundle, label in zip(
-        bundles[counted].tolist(), known.labels[counted].tolist(), strict=True
-    ):
-        contents[bundle][label] += 1
+    for unit, label in zip(units[counted].tolist(), known.labels[counted].tolist(), strict=True):
+        contents[unit][label] += 1
     return contents
 
 
-def _take_bundles(
-    rows: Indices, known: Rows, bundles: Indices, quota: np.ndarray
+def _take_units(
+    rows: Indices, known: Rows, units: Indices, quota: np.ndarray
 ) -> tuple[Indices, Indices]:
-    """Whole bundles that come near `quota[c]` of each class c, and the rest."""
-    contents, wanted, taken = _contents(rows, known, bundles), quota.tolist(), set()
+    """Whole units that come near `quota[c]` of each class c, and the rest."""
+    contents, wanted, taken = _contents(rows, known, units), quota.tolist(), set()
     left = Counter(label for each in contents.values() for label in each)
 
-    def take(bundle: int) -> None:
-        if bundle not in taken and all(left[label] > 1 for label in contents[bundle]):
-            taken.add(bundle)
-            for label, count in contents[bundle].items():
+    def take(unit: int) -> None:
+        if unit not in taken and all(left[label] > 1 for label in contents[unit]):
+            taken.add(unit)
+            for label, count in contents[unit].items():
                 wanted[label] -= count
                 left[label] -= 1
 
-    for bundle, counts in contents.items():
+    for unit, counts in contents.items():
         if sum(abs(wanted[label]) - abs(wanted[label] - n) for label, n in counts.items()) > 0:
-            take(bundle)
-    for bundle in sorted(contents, key=lambda each: contents[each].total()):
-        if any(wanted[label] == quota[label] > 0 for label in contents[bundle]):
-            take(bundle)  # too large, but a class has none yet
-    is_taken = np.isin(bundles[rows], list(taken))
+            take(unit)
+    for unit in sorted(contents, key=lambda each: contents[each].total()):
+        if any(wanted[label] == quota[label] > 0 for label in contents[unit]):
+            take(unit)  # too large, but a class has none yet
+    is_taken = np.isin(units[rows], list(taken))
     return rows[is_taken], rows[~is_taken]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from polynas.data.dataset import Dataset
-from polynas.quality import effective_samples
+from polynas.metrics import effective_samples
 
 ENOUGH_SAMPLES = 200  # to validate on. With fewer, 7 points of accuracy can be luck.
 _ENOUGH_IF_GIVEN = 100
@@ -37,5 +37,5 @@ def folds_for(dataset: Dataset, quality: str) -> int | None:
         return None
     # Three validate as many samples as five in half the time, but each learns from fewer.
     wanted = 5 if len(pool) < 5 * ENOUGH_SAMPLES else 3
-    folds = min(wanted, len(np.unique(dataset.rows.bundles(pool)[pool])))
+    folds = min(wanted, len(np.unique(dataset.rows.units(pool)[pool])))
     return folds if folds > 1 else None

@@ -14,14 +14,12 @@ from polynas.errors import RunError
 from polynas.he.compiler.circuit import Input, Linear, Term
 from polynas.he.compiler.maps import Stencil
 from polynas.he.compiler.merging import NO_BIAS
-from polynas.he.compiler.parameters import BACKENDS, MAX_DEPTH, MODULUS_BITS, BackendName
+from polynas.he.compiler.parameters import MODULUS_BITS, PLANNING, Planning, most_precise
 from polynas.he.compiler.plan import Kind, Plan
 from polynas.he.runtime import ring
-from polynas.he.runtime.engine import Engine
 from polynas.he.runtime.fast_engine import FastEngine
 from polynas.he.runtime.plaintexts import Plaintexts
 from polynas.he.runtime.seal import Scheme, Secret
-from polynas.he.runtime.seal_engine import SealEngine
 from polynas.he.timing import OperationCosts
 
 # Key switching transforms each prime's residue into every other prime.
@@ -35,24 +33,21 @@ _DEGREES: dict[Kind, int] = {
 }
 _LEVELS_TIMED = 4
 _SIBLINGS = 4
-# Of the convolution whose plaintexts are timed. The fast engine's must not fit in a cache.
-_CHANNELS = {"fast": 32, "seal": 1}
+_CHANNELS = 32  # of the convolution whose plaintexts are timed, so that they fit in no cache
 
 Timed = dict[Kind, Callable[[], int]]  # each returns how many operations it did
 
 
-def measure_operations(rounds: int, backend: BackendName = "fast") -> OperationCosts:
-    if backend == "fast" and ring.library() is None:
-        raise RunError("the fast back end cannot be timed without a C++ compiler that has OpenMP.")
-    polynomials = {str(each): _measure(each, rounds, backend) for each in MODULUS_BITS}
-    return OperationCosts(backend, latency_device(), polynomials)
+def measure_operations(rounds: int) -> OperationCosts:
+    if ring.library() is None:
+        raise RunError("the vector kernels cannot be timed without a C++ compiler that has OpenMP.")
+    rings = zip(MODULUS_BITS, PLANNING.deepest, strict=True)
+    return OperationCosts(latency_device(), {str(x): _measure(x, y, rounds) for x, y in rings})
 
 
-def _measure(degree: int, rounds: int, name: BackendName) -> dict[Kind, list[float]]:
-    backend = BACKENDS[name]
-    depth = max(each for each in range(MAX_DEPTH + 1) if backend.ring_for(each) <= degree)
-    bench = _Bench(Scheme(backend.in_ring(degree, depth, ())))
-    counts = np.geomspace(backend.result_primes + 1, bench.scheme.top, _LEVELS_TIMED).round()
+def _measure(degree: int, depth: int, rounds: int) -> dict[Kind, list[float]]:
+    bench = _Bench(Scheme(most_precise(degree, depth, ())))
+    counts = np.geomspace(PLANNING.result_primes + 1, bench.scheme.top, _LEVELS_TIMED).round()
     operations = {count: bench.operations(count) for count in counts.astype(int).tolist()}
     samples: dict[Kind, list[Any]] = defaultdict(list)
     # Round after round over all of them, so that a slow moment spoils no single figure.
@@ -78,8 +73,7 @@ def _measure(degree: int, rounds: int, name: BackendName) -> dict[Kind, list[flo
 class _Bench:
     def __init__(self, scheme: Scheme) -> None:
         self.scheme, secret = scheme, Secret(scheme)
-        is_fast = scheme.parameters.backend == "fast"
-        self._do: Engine = FastEngine(scheme) if is_fast else SealEngine(scheme)
+        self._do = FastEngine(scheme)
         self._rotating = self._do.key(secret.galois_key(1), 1, scheme.top, "a key")
         self._relinearising = self._do.key(secret.relinearisation_key(), None, scheme.top, "a key")
         self._blob = secret.encrypt(np.ones(scheme.slots))
@@ -95,8 +89,7 @@ class _Bench:
         for row in plaintexts.rows:
             babies[row.input].setdefault(row.baby, do.sum(x, x))
         unscaled, bias = do.nothing_like(x), np.ones(self.scheme.slots)
-        if isinstance(do, FastEngine):
-            do.keep(plaintexts, 2**40)
+        do.keep(plaintexts, 2**40)
 
         def weigh() -> int:
             sums = do.weighted(plaintexts, babies, lambda _: None)
@@ -118,14 +111,13 @@ class _Bench:
         }
 
     def _convolution(self, primes: int) -> Plaintexts:
-        channels, side = _CHANNELS[self.scheme.parameters.backend], 8
+        channels, side = _CHANNELS, 8
         weights = np.random.default_rng(0).normal(size=(channels, channels))
         window = sum(np.eye(side, k=offset) for offset in (-1, 0, 1)) * np.ones((side, side))
         source = Input((channels, side, side))
         stencil = Stencil.separable(weights, window, window, weightless=False)
         step = Linear(source.shape, 1, [Term(source, stencil)], NO_BIAS)
-        backend = BACKENDS[self.scheme.parameters.backend]._replace(result_primes=primes - 1)
-        plan = Plan.of([source, step], 2 * self.scheme.slots, backend)
+        plan = Plan.of([source, step], 2 * self.scheme.slots, Planning(result_primes=primes - 1))
         return Plaintexts(plan, step, self.scheme)
 
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from polynas.container import Container
 from polynas.errors import InputError
 from polynas.files import atomically, make_folder
 from polynas.he.answers import all_answered, answer_for
 from polynas.he.compiler.maps import Floats
 from polynas.he.compiler.rotations import CONJUGATE
-from polynas.he.envelope import Envelope
 from polynas.he.inputs import File, batch_of
 from polynas.he.interface import Interface
 from polynas.he.runtime.seal import Scheme, Secret
@@ -39,10 +39,10 @@ class Client:
         if not file.is_file():
             raise InputError(f"{folder} has no {SECRET_FILE}. Name the folder that keygen made.")
         self._interface = Interface.read(folder)
-        envelope = Envelope.read(file, "secret key")
-        envelope.require_from(self._interface.fingerprint, None, str(file))
-        self._header = envelope.header
-        self._secret = Secret(Scheme(self._interface.parameters), *envelope.blobs)
+        container = Container.read(file, "secret key")
+        self._interface.require_own(container, None, str(file))
+        self._header = container.header
+        self._secret = Secret(Scheme(self._interface.parameters), *container.blobs)
 
     @classmethod
     def keygen(cls, client_file: str | Path, keys: str | Path) -> "Client":
@@ -59,7 +59,7 @@ class Client:
         header = {"fingerprint": interface.fingerprint, "key_id": secrets.token_hex(16)}
 
         def public(key: bytes) -> bytes:
-            return Envelope.of_blobs("public key", header, [key]).to_bytes()
+            return Container.of_blobs("public key", header, [key]).to_bytes()
 
         with atomically(folder) as scratch:
             (shared := scratch / PUBLIC_FOLDER).mkdir(parents=True)
@@ -69,7 +69,7 @@ class Client:
                 (shared / key_file(step)).write_bytes(public(secret.galois_key(step)))
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
             with os.fdopen(os.open(scratch / SECRET_FILE, flags, 0o600), "wb") as file:
-                file.write(Envelope.of_blobs("secret key", header, [secret.key()]).to_bytes())
+                file.write(Container.of_blobs("secret key", header, [secret.key()]).to_bytes())
         return cls(folder)
 
     def encrypt(self, inputs: ArrayLike | File | Sequence[File]) -> bytes:
@@ -80,7 +80,7 @@ class Client:
         port = self._interface.input
         packed = (port.layout.pack(each.reshape(port.layout.shape) / port.unit) for each in batch)
         blobs = [self._secret.encrypt(row) for rows in packed for row in rows]
-        return Envelope.of_blobs("encrypted input", self._header, blobs).to_bytes()
+        return Container.of_blobs("encrypted input", self._header, blobs).to_bytes()
 
     def decrypt(self, result: bytes) -> Floats:
         """The network's outputs, a row for each input. It raises if any would get no class."""
@@ -92,10 +92,10 @@ class Client:
 
     def _outputs(self, result: bytes, name: str) -> Floats:
         """With NaN for an input whose values overflowed."""
-        envelope = Envelope.from_bytes(result, "encrypted result", name)
-        envelope.require_from(self._header["fingerprint"], self._header["key_id"], name)
+        container = Container.from_bytes(result, "encrypted result", name)
+        self._interface.require_own(container, self._header["key_id"], name)
         port = self._interface.output
-        slots = np.array([self._secret.decrypt(blob) for blob in envelope.blobs])
+        slots = np.array([self._secret.decrypt(blob) for blob in container.blobs])
         slots = slots.reshape(-1, port.layout.ciphertexts, port.layout.slots)
         slots[np.abs(slots).max(axis=(1, 2)) > self._interface.parameters.largest_result] = np.nan
         return np.array([port.layout.unpack(x).reshape(port.shape) * port.unit for x in slots])

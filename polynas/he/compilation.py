@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from polynas.cost.trace import inference, input_like, trace
-from polynas.errors import InputError, suggest
+from polynas.errors import InputError
 from polynas.he.compiler.circuit import Step, evaluate, steps_to
 from polynas.he.compiler.lowering import UnencryptableError, lower
-from polynas.he.compiler.parameters import BACKENDS, MAX_DEPTH, BackendName, Parameters
+from polynas.he.compiler.parameters import MAX_DEPTH, Parameters, parameters_for
 from polynas.he.compiler.plan import Plan
 from polynas.he.compiler.ranges import normalise
 from polynas.he.interface import Interface, Port
-from polynas.he.program import Program, envelope_of
+from polynas.he.program import Program, container_of
 
 # Room over the examples' largest output. Polynomials have outliers a hundred times the rest.
 _HEADROOM = 1000
@@ -28,16 +28,9 @@ _EXAMPLES_FOR_INNER_RANGES = 16  # these set only the precision, and are slow to
 _BATCH = 128
 
 
-def compile(
-    module: nn.Module, examples: Tensor | ArrayLike, *, backend: BackendName = "fast"
-) -> Program:
-    """Compile `module`'s inference. `examples` is a batch of typical inputs, for value ranges.
-
-    `backend="seal"` is many times slower, and more precise for a shallow network.
-    """
-    if backend not in BACKENDS:
-        raise InputError(f"unknown backend {backend!r}. {suggest(backend, BACKENDS)}")
-    return compile_with(module, examples, backend=backend)
+def compile(module: nn.Module, examples: Tensor | ArrayLike) -> Program:
+    """Compile `module`'s inference. `examples` is a batch of typical inputs, for value ranges."""
+    return compile_with(module, examples)
 
 
 def compile_with(
@@ -47,7 +40,6 @@ def compile_with(
     preprocessing: dict[str, Any] | None = None,
     class_names: tuple[str, ...] | None = None,
     logit_limit: float | None = None,
-    backend: BackendName = "fast",
     merge: bool = True,
     parameters: Parameters | None = None,
 ) -> Program:
@@ -59,7 +51,7 @@ def compile_with(
     steps = steps_to(lower(graph, weightless=False, merge=merge))
     if parameters is None:
         _require_shallow(steps[-1].depth)
-    parameters = parameters or BACKENDS[backend].parameters_for(steps)
+    parameters = parameters or parameters_for(steps)
 
     peaks = plain_outputs(module, batch).abs().amax(dim=1).double().numpy()
     if not np.isfinite(peaks).all():
@@ -74,11 +66,11 @@ def compile_with(
             f"the output reaches {largest:.3g}. Scale it down by a last layer."
         )
 
-    plan = Plan.of(steps, parameters.ring_degree, BACKENDS[parameters.backend])
+    plan = Plan.of(steps, parameters.ring_degree)
     first, last = plan.steps[0], plan.steps[-1]
     output_shape = graph.outputs[0].shape
-    interface = Interface(
-        program_sha256=envelope_of(plan).digest(),
+    interface = Interface.of(
+        program_sha256=(stored := container_of(plan)).digest(),
         parameters=parameters,
         rotations=plan.keys,
         input=Port(tuple(batch.shape[1:]), plan.layouts[first], units[first]),
@@ -87,7 +79,7 @@ def compile_with(
         class_names=class_names,
         logit_limit=logit_limit,
     )
-    return Program(plan, interface)
+    return Program(plan, stored, interface)
 
 
 def require_encryptable(module: nn.Module, input_shape: Sequence[int]) -> None:

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Callable
 
+from polynas.container import Container
 from polynas.cores import usable_cores
 from polynas.errors import InputError
 from polynas.he.compiler.circuit import Linear
 from polynas.he.compiler.plan import Operation
-from polynas.he.envelope import Envelope
 from polynas.he.program import Program
 from polynas.he.runtime import ring, wire
 from polynas.he.runtime.engine import Engine, Key
@@ -20,7 +20,7 @@ from polynas.he.runtime.seal_engine import SealEngine
 
 Progress = Callable[[float], None]  # the share that is done
 
-_ENVELOPE_BYTES = 2**16  # more than one has beside its blobs
+_CONTAINER_BYTES = 2**16  # more than one has beside its blobs
 _COPIES_OF_A_KEY = 2  # of its whole size, while it is checked and expanded
 _PYTHON_BYTES = 2**28
 
@@ -29,7 +29,7 @@ class Host:
     def __init__(self, program: Program) -> None:
         self.plan, self.interface = program._plan, program._interface
         self.scheme = scheme = Scheme(self.interface.parameters)
-        is_fast = scheme.parameters.backend == "fast" and ring.library() is not None
+        is_fast = scheme.parameters.fits_the_kernels and ring.library() is not None
         self.engine: Engine = FastEngine(scheme) if is_fast else SealEngine(scheme)
         self.done = Counter[Operation]()  # for the last input
         self._key_primes = self.plan.key_primes()
@@ -46,12 +46,12 @@ class Host:
 
     @property
     def largest_key_file(self) -> int:
-        return wire.key_bytes(self.scheme) + _ENVELOPE_BYTES
+        return wire.key_bytes(self.scheme) + _CONTAINER_BYTES
 
     @property
     def largest_input_file(self) -> int:
         each = wire.ciphertext_bytes(self.scheme, self.scheme.top)
-        return self._ciphertexts_in * each + _ENVELOPE_BYTES
+        return self._ciphertexts_in * each + _CONTAINER_BYTES
 
     def prepare(self, memory: int, workers: int | None = None) -> float:
         """Keep the plaintexts that fit in `memory` beside the work, and return their share."""
@@ -67,22 +67,22 @@ class Host:
         limbs = sum(count * each.primes for each, count in counts if each.kind == "plaintext")
         return engine.kept_bytes / engine.limb_bytes(limbs) if limbs else 1
 
-    def key_in(self, envelope: Envelope, step: int | None, key_id: str, name: str) -> Key:
-        envelope.require_from(self.interface.fingerprint, key_id, name)
-        if len(blobs := envelope.blobs) != 1:
+    def key_in(self, container: Container, step: int | None, key_id: str, name: str) -> Key:
+        self.interface.require_own(container, key_id, name)
+        if len(blobs := container.blobs) != 1:
             raise InputError(f"{name} does not hold one key.")
         return self.engine.key(blobs[0], step, self._key_primes[step], name)
 
-    def inputs_in(self, envelope: Envelope, key_id: str | None, name: str) -> list[list[bytes]]:
-        envelope.require_from(self.interface.fingerprint, key_id, name)
-        blobs, each = envelope.blobs, self._ciphertexts_in
+    def inputs_in(self, container: Container, key_id: str | None, name: str) -> list[list[bytes]]:
+        self.interface.require_own(container, key_id, name)
+        blobs, each = container.blobs, self._ciphertexts_in
         if not blobs or len(blobs) % each:
             raise InputError(f"{name} does not hold whole inputs.")
         return [blobs[start : start + each] for start in range(0, len(blobs), each)]
 
     def run(
         self,
-        envelope: Envelope,
+        container: Container,
         keys: Keys,
         key_id: str,
         name: str,
@@ -90,7 +90,7 @@ class Host:
         progress: Progress | None = None,
     ) -> tuple[bytes, list[Outcome]]:
         """The fast engine gives each input all `workers`, as threads. SEAL gives each a process."""
-        inputs = self.inputs_in(envelope, key_id, name)
+        inputs = self.inputs_in(container, key_id, name)
         total = len(inputs) * sum(len(each.plaintexts) for each in self.plan.schedules.values())
 
         def evaluate(blobs: list[bytes], tick: Tick) -> list[bytes]:
@@ -108,7 +108,7 @@ class Host:
         outcomes = run_each(evaluate, inputs, workers, report)
         results = [blob for outcome in outcomes for blob in outcome.blobs]
         header = {"fingerprint": self.interface.fingerprint, "key_id": key_id}
-        return Envelope.of_blobs("encrypted result", header, results).to_bytes(), outcomes
+        return Container.of_blobs("encrypted result", header, results).to_bytes(), outcomes
 
     def _working_bytes(self) -> int:
         """For the program, and for its widest step or a key that is being read."""

@@ -1,22 +1,22 @@
 """`client.json`: what a client must know of a compiled model. It holds no weights."""
 
 import dataclasses
-import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from polynas.checksums import sha256_of
+from polynas.container import Container, read_bytes
 from polynas.errors import InputError, require_known_version
 from polynas.files import write_text
 from polynas.he.compiler.packing import Layout
 from polynas.he.compiler.parameters import Parameters
-from polynas.he.envelope import read_bytes
+from polynas.he.upgrades import upgraded_client_file
 
 CLIENT_FILE = "client.json"
 
-_FORMAT_VERSION = 3  # an earlier release would leave out its guard, and crop
-_NEW_STEPS = {"fit", "standardize", "usual"}
+_FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -34,36 +34,32 @@ class Port:
 
 @dataclass(frozen=True)
 class Interface:
+    text: str  # as it is stored and served, so that it keeps its fingerprint
+    fingerprint: str  # of all else here. Keys and ciphertexts carry it.
     program_sha256: str
     parameters: Parameters
     rotations: tuple[int, ...]
     input: Port
     output: Port
-    preprocessing: dict[str, Any] | None = None  # only a bundle has these three
-    class_names: tuple[str, ...] | None = None
-    logit_limit: float | None = None
+    preprocessing: dict[str, Any] | None  # only a bundle has these three
+    class_names: tuple[str, ...] | None
+    logit_limit: float | None
 
-    @property
-    def fingerprint(self) -> str:
-        """Of the model, the parameters and all else here. Keys and ciphertexts carry it."""
-        text = json.dumps(self._to_tree(), sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()
-
-    def to_json(self) -> str:
-        # The lowest that says it all, so that a stored server keeps its clients.
-        is_new = self.logit_limit is not None or _NEW_STEPS & (self.preprocessing or {}).keys()
-        version = _FORMAT_VERSION if is_new else {"seal": 1, "fast": 2}[self.parameters.backend]
-        label = {"format_version": version, "fingerprint": self.fingerprint}
-        return json.dumps(label | self._to_tree(), indent=2) + "\n"
+    @classmethod
+    def of(cls, **fields: Any) -> "Interface":
+        """From all but the first two."""
+        tree = json.loads(json.dumps(fields, default=dataclasses.asdict))
+        label = {"format_version": _FORMAT_VERSION, "fingerprint": sha256_of(tree)}
+        return cls.from_json(f"{json.dumps(label | tree, indent=2)}\n".encode(), CLIENT_FILE)
 
     def save(self, folder: Path) -> None:
-        write_text(folder / CLIENT_FILE, self.to_json())
+        write_text(folder / CLIENT_FILE, self.text)
 
-    def _to_tree(self) -> dict[str, Any]:
-        tree = dataclasses.asdict(self) | {"parameters": self.parameters.to_tree()}
-        if self.logit_limit is None:
-            del tree["logit_limit"]  # so that the keys for formats 1 and 2 keep their fingerprint
-        return tree
+    def require_own(self, container: Container, key_id: str | None, name: str) -> None:
+        if container.header.get("fingerprint") != self.fingerprint:
+            raise InputError(f"{name} belongs to another compiled model.")
+        if key_id is not None and container.header.get("key_id") != key_id:
+            raise InputError(f"{name} belongs to another secret key.")
 
     @classmethod
     def read(cls, path: Path) -> "Interface":
@@ -74,21 +70,22 @@ class Interface:
     @classmethod
     def from_json(cls, data: bytes, name: str) -> "Interface":
         try:
-            tree = json.loads(data)
-            require_known_version(tree["format_version"], _FORMAT_VERSION, name)
-            names = tree["class_names"]
-            interface = cls(
-                tree["program_sha256"],
-                Parameters.from_tree(tree["parameters"]),
-                tuple(tree["rotations"]),
-                Port.from_tree(tree["input"]),
-                Port.from_tree(tree["output"]),
-                tree["preprocessing"],
-                None if names is None else tuple(names),
-                tree.get("logit_limit"),
-            )
-            if interface.fingerprint == tree["fingerprint"]:
-                return interface
+            stored = json.loads(data)
+            require_known_version(stored["format_version"], _FORMAT_VERSION, name)
+            content = {k: stored[k] for k in stored.keys() - {"format_version", "fingerprint"}}
+            if sha256_of(content) == (tree := upgraded_client_file(stored))["fingerprint"]:
+                return cls(
+                    json.dumps(stored, indent=2) + "\n",
+                    tree["fingerprint"],
+                    tree["program_sha256"],
+                    Parameters.from_tree(tree["parameters"]),
+                    tuple(tree["rotations"]),
+                    Port.from_tree(tree["input"]),
+                    Port.from_tree(tree["output"]),
+                    tree["preprocessing"],
+                    None if tree["class_names"] is None else tuple(tree["class_names"]),
+                    tree["logit_limit"],
+                )
         except InputError:
             raise
         except (ValueError, LookupError, TypeError):

@@ -6,15 +6,17 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from polynas.container import Container
 from polynas.errors import InputError
 from polynas.files import make_folder, write_bytes
 from polynas.he.compiler.circuit import Input, Linear, Product, Step, Term
+from polynas.he.compiler.diagonals import Schedule, schedules_of
 from polynas.he.compiler.maps import IDENTITY, Map, Scale, Stencil
-from polynas.he.compiler.parameters import BACKENDS
+from polynas.he.compiler.parameters import Planning
 from polynas.he.compiler.plan import Plan
-from polynas.he.envelope import Envelope
 from polynas.he.interface import CLIENT_FILE, Interface, layout_from
-from polynas.he.timing import operation_costs
+from polynas.he.timing import operation_costs, seal_costs
+from polynas.he.upgrades import upgraded_program
 
 PROGRAM_FILE = "program.safetensors"
 
@@ -24,8 +26,8 @@ _STENCIL_ARRAYS = ("channels", "rows", "cols", "kernel")
 class Program:
     """What `polynas.he.compile` gives. It holds the weights, so it stays with the server."""
 
-    def __init__(self, plan: Plan, interface: Interface) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, stored: Container, interface: Interface) -> None:
+        self._plan, self._stored = plan, stored
         self._interface = interface
 
     @property
@@ -48,12 +50,13 @@ class Program:
     @property
     def estimated_seconds(self) -> float:
         """For one input, on one core."""
-        return operation_costs(self._interface.parameters.backend).seconds_for(self._plan)
+        costs = operation_costs() if self._interface.parameters.fits_the_kernels else seal_costs()
+        return costs.seconds_for(self._plan)
 
     def save(self, folder: str | Path) -> None:
         folder = Path(folder).expanduser()
         make_folder(folder)
-        write_bytes(folder / PROGRAM_FILE, envelope_of(self._plan).to_bytes())
+        write_bytes(folder / PROGRAM_FILE, self._stored.to_bytes())
         self._interface.save(folder)
 
     @classmethod
@@ -61,14 +64,14 @@ class Program:
         folder = Path(folder).expanduser()
         if not (folder / PROGRAM_FILE).is_file():
             raise InputError(f"{folder} is not a compiled model: it has no {PROGRAM_FILE}.")
-        envelope = Envelope.read(folder / PROGRAM_FILE, "program")
+        container = Container.read(folder / PROGRAM_FILE, "program")
         interface = Interface.read(folder)
-        if interface.program_sha256 != envelope.digest():
+        if interface.program_sha256 != container.digest():
             raise InputError(f"{folder / CLIENT_FILE} belongs to another compiled model.")
-        return cls(_plan_in(envelope, interface), interface)
+        return cls(_plan_in(container, interface), container, interface)
 
 
-def envelope_of(plan: Plan) -> Envelope:
+def container_of(plan: Plan) -> Container:
     numbers = {step: number for number, step in enumerate(plan.steps)}
     arrays: dict[str, NDArray[Any]] = {}
     for step, number in numbers.items():
@@ -87,27 +90,54 @@ def envelope_of(plan: Plan) -> Envelope:
         }
         for step in plan.steps
     ]
-    return Envelope("program", {"steps": steps}, arrays)
+    schedules = {}
+    for step, each in plan.schedules.items():
+        arrays[f"{numbers[step]}.plaintexts"] = each.plaintexts
+        schedules[str(numbers[step])] = {
+            "inputs": [(numbers[source], place) for source, place in each.inputs],
+            "partners": [(numbers[source], shift) for source, shift in each.partners.items()],
+            "baby_trees": list(each.baby_trees.items()),
+            "giant_trees": each.giant_trees,
+            "folds": each.folds,
+        }
+    header = {"steps": steps, "schedules": schedules, "planning": dataclasses.asdict(plan.planning)}
+    return Container("program", header, arrays)
 
 
-def _plan_in(envelope: Envelope, interface: Interface) -> Plan:
+def _plan_in(container: Container, interface: Interface) -> Plan:
     def map_at(prefix: str) -> Map:
-        if f"{prefix}.kernel" in envelope.arrays:
+        if f"{prefix}.kernel" in container.arrays:
             channels, rows, cols, kernel = (
-                envelope.arrays[f"{prefix}.{x}"] for x in _STENCIL_ARRAYS
+                container.arrays[f"{prefix}.{x}"] for x in _STENCIL_ARRAYS
             )
             return Stencil(channels, rows, cols, kernel, is_weighted=True)
-        factors = envelope.arrays.get(f"{prefix}.factors")
+        factors = container.arrays.get(f"{prefix}.factors")
         return IDENTITY if factors is None else Scale(factors)
 
+    def schedule_from(number: str, tree: dict[str, Any]) -> Schedule:
+        return Schedule(
+            [(steps[source], place) for source, place in tree["inputs"]],
+            {steps[source]: shift for source, shift in tree["partners"]},
+            container.arrays[f"{number}.plaintexts"],
+            {place: tuple(map(tuple, links)) for place, links in tree["baby_trees"]},
+            [tuple(map(tuple, links)) for links in tree["giant_trees"]],
+            tree["folds"],
+        )
+
+    header = upgraded_program(container.header, interface.parameters.result_primes)
     steps: list[Step] = []
-    layouts = [layout_from(each["layout"]) for each in envelope.header["steps"]]
-    for number, (written, layout) in enumerate(zip(envelope.header["steps"], layouts, strict=True)):
+    layouts = [layout_from(each["layout"]) for each in header["steps"]]
+    for number, (written, layout) in enumerate(zip(header["steps"], layouts, strict=True)):
         sources, depth = [steps[each] for each in written["sources"]], written["depth"]
         if written["kind"] == "linear":
             terms = [Term(x, map_at(f"{number}.{place}")) for place, x in enumerate(sources)]
-            steps.append(Linear(layout.shape, depth, terms, envelope.arrays[f"{number}.bias"]))
+            steps.append(Linear(layout.shape, depth, terms, container.arrays[f"{number}.bias"]))
         else:
             steps.append(Product(layout.shape, depth, sources) if sources else Input(layout.shape))
     by_step = dict(zip(steps, layouts, strict=True))
-    return Plan(steps, by_step, BACKENDS[interface.parameters.backend], interface.rotations)
+    planning, stored = Planning.from_tree(header["planning"]), header["schedules"]
+    if stored is None:
+        schedules = schedules_of(steps, by_step, hoists=planning.hoists)
+    else:
+        schedules = {steps[int(n)]: schedule_from(n, tree) for n, tree in stored.items()}
+    return Plan(steps, by_step, schedules, planning, interface.rotations)

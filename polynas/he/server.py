@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from polynas.container import Container
 from polynas.errors import InputError
 from polynas.he.client import PUBLIC_FOLDER, SECRET_FILE, key_file
-from polynas.he.envelope import Envelope
 from polynas.he.host import Host, Progress
 from polynas.he.memory import default_memory_limit
 from polynas.he.program import Program
@@ -40,8 +40,8 @@ class Server:
     def _run(
         self, encrypted: bytes, name: str, workers: int | None, progress: Progress | None
     ) -> tuple[bytes, list[Outcome]]:
-        envelope = Envelope.from_bytes(encrypted, "encrypted input", name)
-        return self._host.run(envelope, self._keys, self._key_id, name, workers, progress)
+        container = Container.from_bytes(encrypted, "encrypted input", name)
+        return self._host.run(container, self._keys, self._key_id, name, workers, progress)
 
 
 def _read_keys(host: Host, folder: Path) -> tuple[str, Keys]:
@@ -50,10 +50,10 @@ def _read_keys(host: Host, folder: Path) -> tuple[str, Keys]:
             f"{folder} holds the secret key, which a server must never be given. "
             f"Name {folder / PUBLIC_FOLDER}."
         )
-    first = Envelope.read(folder / key_file(None), "public key")
-    first.require_from(host.interface.fingerprint, None, str(folder))
+    first = Container.read(folder / key_file(None), "public key")
+    host.interface.require_own(first, None, str(folder))
     key_id, keys = str(first.header.get("key_id")), {}
     for step in host.key_steps:
-        envelope = Envelope.read(file := folder / key_file(step), "public key")
-        keys[step] = host.key_in(envelope, step, key_id, str(file))
+        container = Container.read(file := folder / key_file(step), "public key")
+        keys[step] = host.key_in(container, step, key_id, str(file))
     return key_id, keys

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from polynas.container import Container
 from polynas.he.client import PUBLIC_FOLDER, Client
 from polynas.he.compilation import as_batch, plain_outputs
-from polynas.he.envelope import Envelope
 from polynas.he.host import Progress
 from polynas.he.program import Program
 from polynas.he.runtime.parallel import peak_memory
@@ -67,7 +67,7 @@ def verify(
     errors = np.abs(logits - expected)[is_read]
 
     scheme = server._host.scheme
-    last = scheme.load("Ciphertext", Envelope.from_bytes(result, "encrypted result", "").blobs[0])
+    last = scheme.load("Ciphertext", Container.from_bytes(result, "encrypted result", "").blobs[0])
     added = {each.process: each.added_bytes for each in outcomes}
     return Verification(
         images=len(batch),

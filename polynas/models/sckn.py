@@ -5,6 +5,7 @@ kernel layer and one pooling for each width, then a linear layer on standardised
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 import torch
@@ -47,6 +48,17 @@ class SCKNConfig(ModelConfig):
 
     def build(self, shape: InputShape, classes: int) -> nn.Module:
         return SCKN(self, shape, classes)
+
+    @torch.no_grad()
+    def start_from(self, network: nn.Module, images: Callable[[], Tensor]) -> None:
+        x = images()
+        for layer in (each for each in network.modules() if isinstance(each, KernelLayer)):
+            layer.start_from(x)
+            x = layer(x)
+
+    @property
+    def can_be_captured(self) -> bool:
+        return False  # an eigendecomposition waits for the host
 
     def summary(self) -> str:
         return f"sckn, {' '.join(map(str, self.widths))}"
@@ -140,11 +152,3 @@ class SCKN(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         logits: Tensor = self.head(self.head_norm(self.layers(x).flatten(1)))
         return logits
-
-    @torch.no_grad()
-    def start_from(self, images: Tensor) -> None:
-        """Start the filters from training images, layer by layer."""
-        for layer in self.layers:
-            assert isinstance(layer, KernelLayer)
-            layer.start_from(images)
-            images = layer(images)

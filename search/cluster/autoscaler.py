@@ -10,7 +10,7 @@ import ray
 from ray.autoscaler.sdk import request_resources
 from ruamel.yaml import YAML
 
-from search.cluster.preflight import ask_node
+from search.cluster.node_checks import ask_node
 from search.cluster.ray_internals import head_and_its_type, log_folder
 
 __all__ = ["Complaints", "is_running", "most_gpus", "request_resources"]

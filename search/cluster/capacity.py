@@ -10,6 +10,7 @@ import ray
 
 from polynas.errors import InputError
 from search.cluster import autoscaler
+from search.cluster.node_checks import living_nodes
 from search.output.text import counted
 from search.space.candidate import Candidate
 from workers.results import Gpu
@@ -60,7 +61,7 @@ class Capacity:
     def nodes(self) -> dict[str, str]:
         """The addresses of those that can train, by id."""
         if time.monotonic() > self._looked + _SECONDS_BETWEEN_LOOKS:
-            alive = (each for each in ray.nodes() if each["Alive"])
+            alive = living_nodes()
             self._nodes = {x["NodeID"]: x for x in alive if x["Resources"].get(self._kind)}
             self._looked = time.monotonic()
         return {key: node["NodeManagerAddress"] for key, node in self._nodes.items()}
@@ -85,7 +86,7 @@ class Capacity:
         work = candidate.costs.flops * candidate.config.train.batch_size
         return self._share(next((count for count, limit in _TRIALS_BELOW if 0 < work < limit), 1))
 
-    def bundles(self, share: float) -> tuple[dict[str, float], ...]:
+    def resources(self, share: float) -> tuple[dict[str, float], ...]:
         """What each rank of such a trial reserves."""
         # One core feeds each trial's GPU, unless reserving it could leave a GPU idle.
         has_cores = self._cores_per_gpu * min(self.smallest_share, 1) >= 1 and not self.can_grow

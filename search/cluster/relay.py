@@ -13,7 +13,7 @@ from polynas.files import write_bytes
 from workers.storage import Folder
 
 
-class _Desk:
+class _FolderServer:
     """The actor on the driver's machine."""
 
     def __init__(self, path: Path) -> None:
@@ -36,7 +36,7 @@ class _Desk:
 @dataclass(frozen=True)
 class Relay:
     path: Path
-    desk: Any
+    server: Any
 
     def __str__(self) -> str:
         return f"{self.path} on the driver's machine"
@@ -57,7 +57,7 @@ class Relay:
 
     def _ask(self, method: str, *args: Any) -> Any:
         try:
-            return ray.get(getattr(self.desk, method).remote(*args))
+            return ray.get(getattr(self.server, method).remote(*args))
         except ray.exceptions.RayTaskError as error:
             raise error.cause from None
 
@@ -66,8 +66,8 @@ class Relay:
 def relay_to(path: Path) -> Iterator[Relay]:
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1}
-    desk = ray.remote(_Desk).options(scheduling_strategy=here, **options).remote(path)
+    server = ray.remote(_FolderServer).options(scheduling_strategy=here, **options).remote(path)
     try:
-        yield Relay(path, desk)
+        yield Relay(path, server)
     finally:
-        ray.kill(desk)  # type: ignore[arg-type]
+        ray.kill(server)  # type: ignore[arg-type]

@@ -10,7 +10,7 @@ from search.background import Background
 from search.cluster.announcer import Announcer
 from search.cluster.capacity import Capacity
 from search.cluster.connection import Cluster
-from search.cluster.preflight import check_gpus, check_nodes
+from search.cluster.node_checks import require_ready, require_working_gpus
 from search.cluster.relay import relay_to
 from search.cluster.tune_internals import SteppedController, surviving_memory_kills
 from search.output.terminal import Terminal
@@ -76,9 +76,9 @@ def executor_on(
         if cluster.address is not None:
             nodes = capacity.nodes
             terminal.say(f"Checking {counted(len(nodes), 'node')}, and preparing the data…")
-            check_nodes(nodes, storage, task, data_digest, terminal.say)
+            require_ready(nodes, storage, task, data_digest, terminal.say)
         if capacity.use_gpu:
-            check_gpus(capacity.nodes, terminal.say)
+            require_working_gpus(capacity.nodes, terminal.say)
         scratch = tempfile.TemporaryDirectory(prefix="polynas-", ignore_cleanup_errors=True)
         controller = SteppedController(Trial, stack.enter_context(scratch))
         yield TuneExecutor(stack.enter_context(closing(controller)), capacity, storage, announcer)

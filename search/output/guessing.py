@@ -1,6 +1,6 @@
 """The line that puts a score beside that of knowing nothing."""
 
-from polynas.quality import Guess
+from polynas.metrics import Guess
 from search.output.terminal import Terminal
 from search.output.text import percent
 

@@ -18,7 +18,8 @@ from search.report.points import (
     set_apart,
     staircase,
 )
-from search.study.records import Record, trial_numbers
+from search.study.records import Record
+from search.study.settings import trial_numbers
 
 Chart = dict[str, Any]
 
@@ -74,7 +75,7 @@ def learning_curves(data: ReportData) -> Chart:
     groups = {
         words.BEATEN: others[:: 1 + len(others) // _GREY_CURVES],
         words.FRONT: [x for each in data.front if not each.is_baseline for x in each.runs],
-        words.BASELINE: data.baselines,
+        words.BASELINE: [each.first for each in data.baselines],
     }
     curves = [_curve(each, colour) for colour, group in groups.items() for each in group]
     longest = max(len(each.history) for each in data.records)

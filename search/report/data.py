@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from polynas.config.baselines import PaperResult, paper_results
-from polynas.quality import Guess, effective_samples
+from polynas.metrics import Guess, effective_samples
 from search.space.goals import ACCURACY, Goals
 from search.study.finalized import Finalized, finalized_by_trial
-from search.study.records import Record, eligible_among, pareto_front, settings_of
+from search.study.records import Record
+from search.study.settings import Setting, by_trial, eligible_among, pareto_front, settings_of
 from search.study.stored import Sizes, StoredRun
 
 _COSTS_OF_ANY_SEARCH = ("params", "flops")
@@ -42,7 +43,7 @@ class ReportData:
         return self.goals.costs or _COSTS_OF_ANY_SEARCH
 
     @functools.cached_property
-    def settings(self) -> list[Record]:
+    def settings(self) -> list[Setting]:
         return settings_of(self.records)
 
     @functools.cached_property
@@ -61,21 +62,21 @@ class ReportData:
         return Guess.on(validated, self.goals.quality) if validated else None
 
     @functools.cached_property
-    def eligible(self) -> list[Record]:
-        return eligible_among(self.records, self.goals)
+    def eligible(self) -> list[Setting]:
+        return eligible_among(self.settings, self.goals)
 
     @functools.cached_property
-    def front(self) -> list[Record]:
+    def front(self) -> list[Setting]:
         return pareto_front(self.eligible, self.goals)
 
     @functools.cached_property
-    def baselines(self) -> list[Record]:
+    def baselines(self) -> list[Setting]:
         """The complete ones, most accurate first."""
-        trained = [x for x in self.records if x.is_baseline and x.status == "complete"]
+        trained = [each for each in self.settings if each.is_baseline and each.runs]
         return sorted(trained, key=lambda each: -(each.score or 0))
 
     @property
-    def listed(self) -> list[Record]:
+    def listed(self) -> list[Setting]:
         """The front, and then the baselines that are off it."""
         on_front = {each.number for each in self.front}
         return [*self.front, *(x for x in self.baselines if x.number not in on_front)]
@@ -83,8 +84,8 @@ class ReportData:
     @functools.cached_property
     def finalized(self) -> dict[int, Finalized]:
         """By the number of the setting."""
-        first = {x.number: each.number for each in self.settings for x in each.seeds or [each]}
-        return {first[n]: each for n, each in finalized_by_trial(self.finals).items() if n in first}
+        settings, finalized = by_trial(self.settings), finalized_by_trial(self.finals)
+        return {settings[n].number: each for n, each in finalized.items() if n in settings}
 
     @functools.cached_property
     def published(self) -> list[PaperResult]:

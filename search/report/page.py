@@ -27,6 +27,7 @@ from search.report.summary import summarise
 from search.report.tables import choices_in_words
 from search.study.folder import RunFolder
 from search.study.records import Record
+from search.study.settings import Setting
 
 _FAULTS_SHOWN = 20
 _SYMBOLS = {words.STOPPED: "○", words.BASELINE: "◆", words.FINALIZED: "■", words.PUBLISHED: "★"}
@@ -124,7 +125,7 @@ def _view(data: ReportData, tabulated: tuple[str, ...]) -> dict[str, Any]:
     }
 
 
-def _cells(record: Record, costs: list[str], data: ReportData) -> list[_Cell]:
+def _cells(record: Setting, costs: list[str], data: ReportData) -> list[_Cell]:
     cells = [
         _Cell(str(record.number), record.number),
         _Cell(percent(record.score, record.spread), record.score),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from search.output.text import compact, counted, percent
 from search.report import words
 from search.report.data import ReportData
-from search.study.records import Record
+from search.study.settings import Setting
 
 _LEAST_ROOM_BELOW = 0.04  # in accuracy
 _NEAR = 5  # as a ratio of costs
@@ -80,23 +80,23 @@ def is_logarithmic(cost: str) -> bool:
     return cost != "log2_degree"
 
 
-def _trials(records: Iterable[Record], cost: str) -> list[Dot]:
+def _trials(settings: Iterable[Setting], cost: str) -> list[Dot]:
     return [
         Dot(value, accuracy, each.spread, _describe(each, accuracy), each.number)
-        for each in records
+        for each in settings
         if (value := each.candidate.cost_metrics[cost]) is not None
         and (accuracy := each.score) is not None
     ]
 
 
-def _describe(record: Record, accuracy: float) -> list[str]:
-    config, costs = record.candidate.config, record.candidate.costs
-    seeds = f" over {counted(len(record.runs), 'seed')}" if record.seeds else ""
+def _describe(setting: Setting, accuracy: float) -> list[str]:
+    config, costs = setting.candidate.config, setting.candidate.costs
+    seeds = f" over {counted(len(setting.runs), 'seed')}" if setting.has_seeds else ""
     return [
-        words.name_of(record),
+        words.name_of(setting),
         config.model.summary(),
-        f"{percent(accuracy, record.spread)} validation{seeds}, "
-        f"after epoch {len(record.history)}/{config.train.epochs}",
+        f"{percent(accuracy, setting.spread)} validation{seeds}, "
+        f"after epoch {len(setting.first.history)}/{config.train.epochs}",
         f"{compact(costs.params)} parameters, {compact(costs.flops)} FLOPs",
     ]
 

@@ -6,7 +6,8 @@ import moocore
 import numpy as np
 
 from search.report.data import ReportData
-from search.study.records import Record, log_costs
+from search.study.records import log_costs
+from search.study.settings import Setting
 
 _MARGIN = 0.1  # of the range of costs, so that the dearest trial counts for something
 
@@ -42,5 +43,5 @@ def hypervolume_by_compute(
     return [*steps, (float(seconds.sum()), steps[-1][1])]
 
 
-def _ended(setting: Record) -> float:
+def _ended(setting: Setting) -> float:
     return max(each.history[-1]["time"] for each in setting.runs)

@@ -13,7 +13,7 @@ from search.report.noise import lead_of
 from search.report.words import name_of
 from search.space.candidate import Candidate
 from search.space.goals import ACCURACY
-from search.study.records import Record
+from search.study.settings import Setting
 
 _FEWER = {
     "params": "{}× fewer parameters",
@@ -61,8 +61,8 @@ def against_guessing(data: ReportData) -> Claim | None:
     )
 
 
-def _is_noise(first: Record, second: Record, data: ReportData) -> bool:
-    ours, theirs = ([each.score or 0 for each in record.runs] for record in (first, second))
+def _is_noise(first: Setting, second: Setting, data: ReportData) -> bool:
+    ours, theirs = ([each.score or 0 for each in setting.runs] for setting in (first, second))
     return first.score != second.score and lead_of(ours, theirs, data.validation_samples).is_noise
 
 
@@ -89,12 +89,14 @@ def _best(data: ReportData) -> Claim:
         evidence += f" Its lead over {name_of(second)} is within the noise."
     among = " within the constraints" if data.goals.constraints else ""
     is_best = (
-        "is the most accurate" if best.lead == ACCURACY else f"has the best {data.goals.label}"
+        "is the most accurate"
+        if data.goals.lead == ACCURACY
+        else f"has the best {data.goals.label}"
     )
     return Claim(f"{name} {is_best}{among}, at {percent(best.score, best.spread)}.", evidence)
 
 
-def _against(baseline: Record, data: ReportData) -> Claim | None:
+def _against(baseline: Setting, data: ReportData) -> Claim | None:
     alike = [x for x in data.eligible if not x.is_baseline and _are_alike(x, baseline)]
     if not alike:
         return None
@@ -117,7 +119,7 @@ def _against(baseline: Record, data: ReportData) -> Claim | None:
     return Claim(sentence, evidence)
 
 
-def _tested(baseline: Record, data: ReportData) -> Claim | None:
+def _tested(baseline: Setting, data: ReportData) -> Claim | None:
     finalized = data.finalized
     if (theirs := finalized.get(baseline.number)) is None:
         return None
@@ -144,27 +146,27 @@ def _budget(candidate: Candidate) -> tuple[int, int | None]:
     return candidate.config.train.epochs, candidate.config.data.train_per_class
 
 
-def _are_alike(first: Record, second: Record) -> bool:
+def _are_alike(first: Setting, second: Setting) -> bool:
     return _budget(first.candidate) == _budget(second.candidate)
 
 
-def _matches(trial: Record, baseline: Record) -> bool:
+def _matches(trial: Setting, baseline: Setting) -> bool:
     return (trial.score or 0) >= (baseline.score or 0)
 
 
-def _ratios(trial: Record, other: Record, data: ReportData) -> dict[str, float]:
+def _ratios(trial: Setting, other: Setting, data: ReportData) -> dict[str, float]:
     """How many times dearer `other` is, in each cost that both have."""
     ours, theirs = trial.candidate.cost_metrics, other.candidate.cost_metrics
     costs = [name for name in data.costs if name in _FEWER] or ["params"]
     return {name: b / a for name in costs if (a := ours[name]) and (b := theirs[name])}
 
 
-def _cheapest(trials: Iterable[Record], other: Record, data: ReportData) -> Record | None:
+def _cheapest(trials: Iterable[Setting], other: Setting, data: ReportData) -> Setting | None:
     """By the cost in which it saves least, so that no saving hides a loss."""
     return max(trials, key=lambda x: min(_ratios(x, other, data).values(), default=0), default=None)
 
 
-def _savings(trial: Record, other: Record, data: ReportData) -> str:
+def _savings(trial: Setting, other: Setting, data: ReportData) -> str:
     ratios = _ratios(trial, other, data)
     gains = [_FEWER[name].format(_times(x)) for name, x in ratios.items() if x >= _WORTH_SAYING]
     losses = [name for name, x in ratios.items() if x <= 1 / _WORTH_SAYING]

@@ -12,7 +12,7 @@ from search.report.effects import Effect
 from search.report.words import COST_NAMES
 from search.space.goals import COSTS
 from search.study.finalized import Finalized
-from search.study.records import Record
+from search.study.settings import Setting
 
 _MOST_KEY_COLUMNS = 4  # more share one
 _LETTERS_IN_A_LINE, _LINES_ON_A_PAGE = 40, 44
@@ -33,10 +33,10 @@ def summary_table(data: ReportData) -> str:
 def summary_csv(data: ReportData) -> str:
     on_front = {each.number for each in data.front}
 
-    def row(setting: Record) -> dict[str, Any]:
+    def row(setting: Setting) -> dict[str, Any]:
         return {
             "trial": setting.number,
-            "trials": " ".join(str(each.number) for each in setting.seeds or [setting]),
+            "trials": " ".join(str(each.number) for each in setting.trials),
             "baseline": setting.candidate.baseline,
             **setting.candidate.choices,
             "metric": data.goals.lead,
@@ -67,27 +67,30 @@ def effects_csv(effects: Sequence[Effect]) -> str:
     return as_csv(Effect._fields, (each._asdict() for each in effects))
 
 
-def choices_in_words(record: Record) -> str:
-    pairs = record.candidate.choices.items()
+def choices_in_words(setting: Setting) -> str:
+    pairs = setting.candidate.choices.items()
     return ", ".join(f"{_short(key)}={as_written(value)}" for key, value in pairs)
 
 
-def _table(caption: str, searched: Sequence[Record], data: ReportData) -> str:
+def _table(caption: str, searched: Sequence[Setting], data: ReportData) -> str:
     costs = list(dict.fromkeys(("params", "flops", *data.costs)))
-    has_seeds, are_few = any(x.seeds for x in data.settings), len(data.keys) <= _MOST_KEY_COLUMNS
+    has_seeds, are_few = (
+        any(x.has_seeds for x in data.settings),
+        len(data.keys) <= _MOST_KEY_COLUMNS,
+    )
     efforts = set(map(_effort, data.finalized.values()))
 
-    def cells(record: Record) -> list[str]:
-        choices, final = record.candidate.choices, data.finalized.get(record.number)
+    def cells(setting: Setting) -> list[str]:
+        choices, final = setting.candidate.choices, data.finalized.get(setting.number)
         keys = [as_written(choices.get(key, "")) for key in data.keys]
         return [
-            str(record.number),
-            record.candidate.title,
-            *(keys if are_few else [choices_in_words(record)]),
-            *[_seeds(record)] * has_seeds,
-            percent(record.score, record.spread) if record.runs else record.status,
+            str(setting.number),
+            setting.candidate.title,
+            *(keys if are_few else [choices_in_words(setting)]),
+            *[_seeds(setting)] * has_seeds,
+            percent(setting.score, setting.spread) if setting.runs else setting.status,
             *[_tested(final, says_how=len(efforts) > 1) if final else ""] * bool(data.finalized),
-            *(compact(record.metrics[name]) for name in costs),
+            *(compact(setting.metrics[name]) for name in costs),
         ]
 
     keys = list(map(_short, data.keys)) if are_few else ["Searched keys"]
@@ -103,8 +106,8 @@ def _table(caption: str, searched: Sequence[Record], data: ReportData) -> str:
     return latex.table(caption, ["Trial", "Network", *keys, *figures], columns, groups, rows)
 
 
-def _seeds(record: Record) -> str:
-    done, tried = len(record.runs), len(record.seeds) or 1
+def _seeds(setting: Setting) -> str:
+    done, tried = len(setting.runs), len(setting.trials)
     return str(done) if done == tried else f"{done} of {tried}"
 
 

@@ -1,6 +1,7 @@
 """How a report names things."""
 
 from search.study.records import Record
+from search.study.settings import Setting
 
 COST_NAMES = {
     "params": "parameters",
@@ -24,5 +25,5 @@ LEGEND = {
 }
 
 
-def name_of(record: Record) -> str:
+def name_of(record: Record | Setting) -> str:
     return record.candidate.baseline or f"trial {record.number}"

@@ -13,16 +13,17 @@ from search.space.candidate import SOURCE, Candidate
 from search.space.dimensions import fixed_values
 from search.space.goals import Goals
 from search.space.space import Space
-from search.study.records import Record, log_costs, numbered, pareto_front, settings_of
+from search.study.records import Record, log_costs, numbered
+from search.study.settings import by_trial, pareto_front, settings_of
 
 
 def choose_models(
     records: Sequence[Record], goals: Goals, count: int, trials: Sequence[int]
 ) -> list[Record]:
     """The numbered `trials`, a spread of `count` from the front, and every baseline."""
-    front = [each for each in pareto_front(records, goals) if not each.is_baseline]
-    first_of = {x.number: each for each in settings_of(records) for x in each.seeds or [each]}
-    named = [first_of[numbered(records, trial).number] for trial in trials]
+    settings = settings_of(records)
+    front = [each.first for each in pareto_front(settings, goals) if not each.is_baseline]
+    named = [by_trial(settings)[numbered(records, trial).number].first for trial in trials]
     baselines = [each for each in records if each.is_baseline]
     # A config that was tried again has several records, and counts once.
     chosen = [*named, *spread_of(front, count, goals), *baselines]

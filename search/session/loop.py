@@ -90,7 +90,7 @@ class Session:
             if (seat := self._seating.admit(record)) is None:
                 return
             self._queue.popleft()
-            job = make_job(record, self._executor.devices.bundles(seat.share))
+            job = make_job(record, self._executor.devices.resources(seat.share))
             self._executor.start(seat.name, job)
 
     def _handle(self, seat: Seat, event: Event) -> None:

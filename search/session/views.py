@@ -15,7 +15,8 @@ from search.scheduling.scheduler import Scheduler
 from search.space.space import Space
 from search.study.artifacts import Retention
 from search.study.folder import RunFolder
-from search.study.records import Record, pareto_front, settings_of, trial_numbers
+from search.study.records import Record
+from search.study.settings import Setting, pareto_front, settings_of, trial_numbers
 from search.study.store import Store
 from search.tracking.client import DEFAULT_URI, Subject
 from search.tracking.tracker import Tracker
@@ -47,11 +48,11 @@ class Views:
         self.tracker = Tracker(mlflow or DEFAULT_URI, subject)
         self._reporter = Reporter(self._folder, self.tracker.attach)
         self._statuses = {each.number: each.status for each in store.records}
-        self.front: list[Record] = []
+        self.front: list[Setting] = []
         # The report has a view of the first of these, and `export --he` chooses from the second.
-        self._fronts_by: dict[str, list[Record]] = {"he_compatible": [], "he_runnable": []}
+        self._fronts_by: dict[str, list[Setting]] = {"he_compatible": [], "he_runnable": []}
         self._always_kept: list[Record] = []
-        self._settings: list[Record] = []  # if seeds are searched
+        self._has_seeds = False
 
     @contextmanager
     def until_ended(self) -> Iterator[None]:
@@ -90,22 +91,22 @@ class Views:
 
     def _take_in(self, ended: Sequence[Record]) -> None:
         """What has left a front returns only by another seed, so few trials need comparing."""
+        self._has_seeds |= any(each.candidate.setting for each in ended)
         if self._store.is_final:
             self._always_kept += ended
         else:
-            if self._settings or any(each.candidate.setting for each in ended):
-                ended = self._settings = settings_of(self._store.records)
-                self.front, self._always_kept = [], []
-                self._fronts_by = {quality: [] for quality in self._fronts_by}
+            settings = settings_of(self._store.records if self._has_seeds else ended)
             self._always_kept += [each for each in ended if each.is_baseline]
-            self.front = pareto_front([*self.front, *ended], self._goals)
+            if self._has_seeds:  # another seed may yet put any setting on the front
+                self.front, self._fronts_by = [], {quality: [] for quality in self._fronts_by}
+            self.front = pareto_front([*self.front, *settings], self._goals)
             for quality, front in self._fronts_by.items():
-                having = [each for each in ended if getattr(each.candidate.costs, quality)]
+                having = [each for each in settings if getattr(each.candidate.costs, quality)]
                 front[:] = pareto_front(front + having, self._goals)
-        kept = [*self.front, *itertools.chain(*self._fronts_by.values()), *self._always_kept]
-        self.retention.keep(
-            self._store.records, [*(x for each in kept for x in each.runs), *self._settings]
-        )
+        fronts = itertools.chain(self.front, *self._fronts_by.values())
+        kept = [*self._always_kept, *(run for each in fronts for run in each.runs)]
+        kept += [each.first for each in settings_of(self._store.records)] if self._has_seeds else []
+        self.retention.keep(self._store.records, kept)
 
     def _update(self, *, with_table: bool) -> None:
         records, on_front = tuple(self._store.records), trial_numbers(self.front)

@@ -1,10 +1,12 @@
 """What a search aims for and how long it runs: `objectives`, `constraints` and `search`."""
 
 import functools
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
+import pytimeparse2
 from pydantic import BeforeValidator, Field, model_validator
 
 from polynas.config.resolve import section
@@ -17,11 +19,10 @@ from polynas.config.values import (
     Word,
     as_amount,
     as_number,
-    as_time,
     as_word,
 )
 from polynas.errors import ConfigError, KeyPath, suggest
-from polynas.quality import QUALITIES
+from polynas.metrics import QUALITIES
 from search.output.text import compact
 
 ACCURACY = "val_accuracy"
@@ -33,12 +34,24 @@ METRICS = (*SCORES, *COSTS, RUNNABLE)
 AUTO = "auto"  # among the objectives: accuracy, unless another score suits the data better
 DEFAULT_OBJECTIVES = (AUTO, "params", "flops")
 _LAST_RUNG = 0.6  # of the epochs
+
+
+def as_time(value: Any, unit: float = 1) -> Any:
+    """Read 50ms, 1h30m or 2 days, in units of that many seconds. A bare number is in them."""
+    if not isinstance(value, str) or re.fullmatch(r"[-+\d.,e ]+", value):
+        return as_number(value)
+    # 1:30 could be minutes or hours.
+    if ":" in value or (seconds := pytimeparse2.parse(value)) is None:
+        raise ValueError(f"expected a time such as 90s, 10m or 1h30m, not '{value}'")
+    return seconds / unit
+
+
 # How a bound on each is read. 2m is two million parameters, but two minutes.
 _UNITS: dict[str, Callable[[Any], Any]] = {
     "params": as_amount,
     "flops": as_amount,
     "he_seconds": as_time,
-    "latency_ms": functools.partial(as_time, unit="ms"),
+    "latency_ms": functools.partial(as_time, unit=0.001),
 }
 
 Metrics = Mapping[str, float | None]

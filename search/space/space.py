@@ -21,10 +21,10 @@ from polynas.config.resolve import (
 from polynas.config.values import require_known_keys
 from polynas.cost.figures import Costs
 from polynas.cost.latency import latency_ms
+from polynas.costing import costs_of
 from polynas.data.identification import identify
 from polynas.errors import CombinationError, ConfigError, InputError, KeyPath, suggest
 from polynas.he.timing import OperationCosts, operation_costs
-from polynas.metrics import costs_of
 from polynas.models.imported import look_for_users_code_in
 from polynas.shipped import SHIPPED, find_file
 from search.space import dimensions

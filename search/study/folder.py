@@ -9,9 +9,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from polynas.checksums import CHECKSUM, is_intact, with_checksum
 from polynas.errors import InputError
 from polynas.files import make_folder, remove_leftovers, write_text
-from polynas.seals import is_intact, sealed
 from workers.storage import bundle_name
 
 _LOCK, _OWNER = ".lock", ".search.json"
@@ -91,15 +91,15 @@ class RunFolder:
     def owner(self) -> str | None:
         """The first id of the search whose files these are, if that is noted and readable."""
         try:
-            note = json.loads((self.path / _OWNER).read_bytes())
-        except (OSError, ValueError):
+            note = dict(json.loads((self.path / _OWNER).read_bytes()))
+        except (OSError, ValueError, TypeError):
             return None
-        return str(note["id"]) if is_intact(note) else None
+        return str(note["id"]) if CHECKSUM in note and is_intact(note) else None
 
     def note_owner(self, first_id: str) -> None:
         if self.owner is None:
             write_text(
-                self.path / _OWNER, json.dumps(sealed({"format_version": 1, "id": first_id}))
+                self.path / _OWNER, json.dumps(with_checksum({"format_version": 1, "id": first_id}))
             )
 
     def bundle(self, number: int) -> Path:

@@ -1,21 +1,17 @@
-"""One trial as the database holds it, and the Pareto front of many."""
+"""One trial as the database holds it."""
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
-import moocore
-
 from polynas.errors import InputError
-from search.output.text import mean_and_spread
 from search.space.candidate import Candidate
 from search.space.goals import ACCURACY, SCORES, Goals, Metrics
 from search.strategy.curves import Curve, State
 from workers.results import Epoch, Report, Status, repeated_seconds
 
-_FORMAT_1_PAUSE = "out of time"  # the error by which release 1 marked a paused trial
 _CURVE_STATES: dict[Status, State] = {
     "running": "running",
     "complete": "complete",
@@ -35,12 +31,15 @@ class Record:
     tested: Metrics = field(default_factory=dict)  # only of a final training, such as test_f1
     is_paused: bool = False  # stopped, but with a checkpoint from which it may go on
     lead: str = ACCURACY  # the score by which its search judges it
-    seeds: tuple["Record", ...] = ()  # if it stands for a setting: all the trials of that
     behaviour: tuple[float, ...] = ()  # what a user's own code computed when it was trained
 
     @property
     def is_unfinished(self) -> bool:
         return self.status == "running" or self.is_paused
+
+    @property
+    def is_broken(self) -> bool:
+        return self.status not in _CURVE_STATES
 
     @property
     def is_baseline(self) -> bool:
@@ -61,32 +60,14 @@ class Record:
         return self._latest.get(self.lead)
 
     @property
-    def runs(self) -> list["Record"]:
-        """The complete trials that it stands for."""
-        return [each for each in self.seeds or [self] if each.status == "complete"]
-
-    @property
-    def broken(self) -> int:
-        """How many of the trials that it stands for diverged or failed."""
-        return sum(each.status not in _CURVE_STATES for each in self.seeds or [self])
-
-    @property
-    def spread(self) -> float | None:
-        """The standard deviation of the score over seeds."""
-        return mean_and_spread(each.score for each in self.runs)[1] if self.seeds else None
-
-    @property
     def test_score(self) -> float | None:
         return self.tested.get(self.lead.replace("val_", "test_"))
 
     @property
     def _latest(self) -> Metrics:
         """A trial that broke has no scores, whatever it reached before."""
-        if self.seeds and (runs := self.runs):
-            return {x: mean_and_spread(run._latest.get(x) for run in runs)[0] for x in SCORES}
-        is_sound = self.status in ("running", "complete", "stopped")
         validated = (x for x in reversed(self.history) if x["val_accuracy"] is not None)
-        return cast(Metrics, next(validated, {})) if is_sound else {}
+        return {} if self.is_broken else cast(Metrics, next(validated, {}))
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -101,7 +82,7 @@ class Record:
             error=report["error"],
             tested={k: cast(float, x) for k, x in report.items() if k.startswith("test_")},
             behaviour=tuple(report.get("behaviour", ())),
-            is_paused=report.get("paused", report["error"] == _FORMAT_1_PAUSE),
+            is_paused=report.get("paused", False),
         )
 
     def curve(self, goals: Goals | None = None, rungs: Sequence[int] = ()) -> Curve:
@@ -131,47 +112,3 @@ def numbered(records: Sequence[Record], trial: int) -> Record:
 def log_costs(metrics: Metrics, goals: Goals) -> tuple[float, ...]:
     costs = {name: metrics[name] or 0.0 for name in goals.costs}
     return tuple(x if name == "log2_degree" else math.log(x + 1e-3) for name, x in costs.items())
-
-
-def settings_of(records: Iterable[Record]) -> list[Record]:
-    """Trials that differ only in their seed become one, under the first that is complete."""
-    groups: dict[str | int, list[Record]] = {}
-    for record in records:
-        for each in record.seeds or [record]:
-            groups.setdefault(each.candidate.setting or each.number, []).append(each)
-    settings = []
-    for group in groups.values():
-        group.sort(key=lambda each: each.number)
-        first = next((each for each in group if each.status == "complete"), group[0])
-        settings.append(dataclasses.replace(first, seeds=tuple(group)) if group[1:] else first)
-    return settings
-
-
-def trial_numbers(settings: Iterable[Record]) -> set[int]:
-    return {run.number for each in settings for run in each.runs}
-
-
-def costs_in_order(record: Record, goals: Goals) -> list[float]:
-    return [record.candidate.cost_metrics[name] or 0 for name in (*goals.costs, "params")]
-
-
-def eligible_among(records: Iterable[Record], goals: Goals) -> list[Record]:
-    """The complete settings within the constraints, the best first, and of equals the cheapest."""
-    complete = (each for each in settings_of(records) if each.status == "complete")
-    found = (each for each in complete if not goals.objection(each.metrics))
-    return sorted(found, key=lambda x: (-(x.score or 0), *costs_in_order(x, goals), x.number))
-
-
-def pareto_front(records: Iterable[Record], goals: Goals) -> list[Record]:
-    """The eligible settings that no other beats, the best first."""
-    if not (eligible := eligible_among(records, goals)):
-        return []
-    points = [[each.metrics[name] for name in goals.objectives] for each in eligible]
-    maximise = [name in SCORES for name in goals.objectives]
-    # moocore wants two objectives or more, and repeating one changes nothing.
-    on_front = moocore.is_nondominated(
-        [[*point, point[0]] for point in points],
-        maximise=[*maximise, maximise[0]],
-        keep_weakly=True,
-    )
-    return [each for each, is_on in zip(eligible, on_front, strict=True) if is_on]

@@ -8,12 +8,13 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
-from polynas.behaviour import are_alike, behaviour_of
+from polynas.behaviour import behaviour_of, require_alike
+from polynas.checksums import CHECKSUM, with_checksum
 from polynas.config.datasets import LAYOUT_KEYS
 from polynas.config.document import leaves
 from polynas.cost.latency import latency_device
 from polynas.errors import InputError
-from polynas.seals import SEAL, sealed
+from polynas.he.timing import OperationCosts
 from search.space.candidate import Candidate
 from search.space.distributions import distributions_of
 from search.space.space import Space
@@ -30,7 +31,6 @@ from search.study.stored import (
     Sizes,
     checksum_of,
     description_of,
-    he_costs_of,
     lack_of_a_study,
     read_records,
     read_trials,
@@ -104,7 +104,7 @@ class Store:
 
     def note_sizes(self, sizes: Sizes) -> None:
         with self._database.writing():
-            self._search.set_user_attr(SIZES, sealed(sizes._asdict()))
+            self._search.set_user_attr(SIZES, with_checksum(sizes._asdict()))
         self.sizes = sizes
 
     def add(self, candidate: Candidate, sampler_state: dict[str, int]) -> Record:
@@ -125,7 +125,7 @@ class Store:
             state=TrialState.RUNNING,
             params=dict(candidate.point),
             distributions={name: self._distributions[name] for name in candidate.point},
-            user_attrs=attributes | {SEAL: checksum_of(candidate.point, attributes)},
+            user_attrs=attributes | {CHECKSUM: checksum_of(candidate.point, attributes)},
         )
         with self._database.writing():
             self._trial_ids.append(add_trial(self._study, trial))
@@ -137,7 +137,9 @@ class Store:
             report = report | {"behaviour": list(known)}  # the driver's own reports lack it
         record = self.records[number].reported(report)
         with self._database.writing():
-            self._storage.set_trial_user_attr(self._trial_ids[number], "report", sealed(report))
+            self._storage.set_trial_user_attr(
+                self._trial_ids[number], "report", with_checksum(report)
+            )
             self._settle(record)
         self.records[number] = record
         return record
@@ -180,7 +182,8 @@ class Store:
         # On a server, it is the name that tells one search from another.
         another = "another name" if database.prefix else "--out"
         if stored is None:
-            stored = {"id": uuid.uuid4().hex, "data": data_digest, "chosen": self._space.chosen}
+            stored = dict.fromkeys(("id", "first_id"), uuid.uuid4().hex)
+            stored |= {"chosen": self._space.chosen, "artifacts": artifacts}
             stored["he_costs"] = dataclasses.asdict(self._space.he_costs)
         elif changes := _changes(stored["space"], tree):
             raise InputError(
@@ -194,7 +197,6 @@ class Store:
                 f"{change}. Undo that, or start another with {another}."
             )
         stored["data"] = data_digest
-        stored.setdefault("first_id", stored["id"])
         if not database.prefix:
             _part_from_original(stored, self._folder)
         if self._space.measures_latency and not self.is_final:
@@ -204,16 +206,16 @@ class Store:
                     f"{database} has latencies from {device}, and this is {latency_device()}. "
                     f"Start another search with {another} and --warm-start."
                 )
-        self._space.keep_scale(he_costs_of(stored))
+        self._space.keep_scale(OperationCosts.from_tree(stored["he_costs"]))
         stored["he_costs"] = dataclasses.asdict(self._space.he_costs)
-        if artifacts not in (None, stored.setdefault("artifacts", artifacts)):
+        if artifacts not in (None, stored["artifacts"]):
             kept = stored["artifacts"] or "its run folder"
             raise InputError(f"this search keeps its artifacts in {kept}. Leave out --artifacts.")
         home = str(self._space.document.folder)  # where a user's builder may be
         stored |= {"space": tree, "home": home, "classes": self._space.task.facts.classes}
-        stored["format_version"] = FORMAT_VERSION  # so that an older release leaves it alone
+        stored["format_version"] = FORMAT_VERSION
         with database.writing():
-            self._study.set_user_attr(DESCRIPTION, sealed(stored))
+            self._study.set_user_attr(DESCRIPTION, with_checksum(stored))
         return stored
 
 
@@ -244,14 +246,9 @@ def require_same_code(records: list[Record], space: Space, folder: RunFolder) ->
     by_model = {x.candidate.config.model.model_dump_json(): x for x in records if x.behaviour}
     for record in by_model.values():
         model, task = record.candidate.config.model, space.task
-        if not are_alike(
-            record.behaviour, behaviour_of(model, task.input_shape, task.facts.classes)
-        ):
-            named = " and ".join(model.users_code)
-            raise InputError(
-                f"{named} no longer computes what it did in trial {record.number} of "
-                f"{folder.path}. Undo the change to its code, or start another search with --out."
-            )
+        now = behaviour_of(model, task.input_shape, task.facts.classes)
+        since = f"in trial {record.number} of {folder.path}"
+        require_alike(record.behaviour, now, model, since, "start another search with --out")
 
 
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:

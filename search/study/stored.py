@@ -8,23 +8,25 @@ from typing import Any, NamedTuple, cast
 import optuna
 from optuna.storages import RDBStorage
 
-from polynas.config.datasets import EARLIER_DEFAULTS
+from polynas.checksums import CHECKSUM, is_intact, sha256_of, without_checksum
+from polynas.config.datasets import dataset_named
 from polynas.config.document import Document
 from polynas.config.resolve import Config
 from polynas.cost.figures import Costs
 from polynas.errors import InputError, require_known_version
-from polynas.he.timing import OperationCosts, operation_costs
-from polynas.seals import SEAL, is_intact, sha256_of
+from polynas.he.timing import OperationCosts
 from search.space.candidate import Candidate
 from search.space.dimensions import Point
 from search.space.goals import Goals
+from search.space.space import Space
 from search.study.database import Database
 from search.study.folder import RunFolder
 from search.study.optuna_internals import trial_rows
 from search.study.records import Record
+from search.study.upgrades import upgraded_description, upgraded_sizes, upgraded_trial
 from workers.results import Report
 
-FORMAT_VERSION = 3  # it notes what was chosen for the data, and what a user's code computes
+FORMAT_VERSION = 3
 STUDY, FINAL_STUDY = "search", "final"
 DESCRIPTION, SIZES = "polynas", "sizes"
 FIXED_ATTRIBUTES = (
@@ -46,9 +48,7 @@ class Sizes(NamedTuple):
 
     @classmethod
     def of(cls, study: optuna.Study) -> "Sizes":
-        if (noted := study.user_attrs.get(SIZES)) is None:
-            return cls(study.user_attrs.get("split_sizes", {}))  # of format 1
-        noted = _checked(noted)
+        noted = _checked(upgraded_sizes(study.user_attrs))
         return cls(noted["splits"], tuple(noted["validated"]))
 
 
@@ -62,6 +62,20 @@ class StoredRun(NamedTuple):
     he_costs: OperationCosts
     data_digest: str
     artifacts: str | None
+
+    def space(self, data: str | None) -> Space:
+        """With `data` as the place where its data now is."""
+        section = self.document.tree["data"]
+        if data is not None:
+            path = None if dataset_named(data) else str(Path(data).expanduser().resolve())
+            self.document.assign(("data", "path"), path, "--data")
+        elif "path" in section and not Path(section["path"]).exists():
+            raise InputError(
+                f"the data is no longer in {section['path']}. Say where it is with --data."
+            )
+        space = Space(self.document)
+        space.keep_scale(self.he_costs)
+        return space
 
 
 class StoredTrial(NamedTuple):
@@ -84,9 +98,9 @@ def read_run(folder: RunFolder, study_db: str | None = None) -> StoredRun:
             records,
             finals,
             Sizes.of(study),
-            he_costs_of(stored),
+            OperationCosts.from_tree(stored["he_costs"]),
             stored["data"],
-            stored.get("artifacts"),
+            stored["artifacts"],
         )
 
 
@@ -125,18 +139,9 @@ def description_of(
         return None
     stored = _checked(study.user_attrs[DESCRIPTION])
     require_known_version(stored["format_version"], FORMAT_VERSION, database)
-    if folder.owner not in (None, stored.get("first_id", stored["id"])):
+    if folder.owner not in (None, (stored := upgraded_description(stored))["first_id"]):
         raise database.damaged(f"it holds another search than the one in {folder.path}")
-    if "chosen" not in stored:  # formats 1 and 2 chose nothing, and go on with their own defaults
-        stored["chosen"] = {f"data.{key}": value for key, value in EARLIER_DEFAULTS.items()}
-        stored["space"]["data"] = EARLIER_DEFAULTS | stored["space"]["data"]
     return stored
-
-
-def he_costs_of(description: dict[str, Any]) -> OperationCosts:
-    """Those that the search began with. Format 1 did not note them, and had only SEAL's."""
-    stored = description.get("he_costs")
-    return operation_costs("seal") if stored is None else OperationCosts(**stored)
 
 
 def read_records(storage: RDBStorage, study_name: str, lead: str) -> list[Record]:
@@ -161,10 +166,9 @@ def checksum_of(point: Point, attributes: dict[str, Any]) -> str:
 
 
 def _checked(tree: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 has no checksums."""
-    if SEAL in tree and not is_intact(tree):
+    if not is_intact(tree):
         raise ValueError("a record does not match its checksum")
-    return {key: value for key, value in tree.items() if key != SEAL}
+    return without_checksum(tree)
 
 
 def _existing(storage: RDBStorage, name: str) -> optuna.Study | None:
@@ -175,8 +179,11 @@ def _existing(storage: RDBStorage, name: str) -> optuna.Study | None:
 
 
 def _record(number: int, point: Point, stored: dict[str, Any], lead: str) -> Record:
-    if SEAL in stored and stored[SEAL] != checksum_of(point, stored):
+    if CHECKSUM in stored and stored[CHECKSUM] != checksum_of(point, stored):
         raise ValueError(f"trial {number} does not match its checksum")
+    if "report" in stored:
+        stored["report"] = _checked(stored["report"])
+    stored = upgraded_trial(stored)
     candidate = Candidate(
         Config.from_tree(stored["config"]),
         Costs(**stored["costs"]),
@@ -186,6 +193,4 @@ def _record(number: int, point: Point, stored: dict[str, Any], lead: str) -> Rec
         stored["latency_ms"],
     )
     record = Record(number, candidate, stored["started"], stored["sampler_state"], lead=lead)
-    return (
-        record.reported(cast(Report, _checked(stored["report"]))) if "report" in stored else record
-    )
+    return record.reported(cast(Report, stored["report"])) if "report" in stored else record

@@ -16,7 +16,8 @@ from polynas.config.baselines import PaperResult, paper_results
 from polynas.config.document import leaves
 from polynas.cost.latency import latency_device
 from search.space.goals import SCORES
-from search.study.records import Record, settings_of
+from search.study.records import Record
+from search.study.settings import Setting, settings_of
 from search.tracking.client import SEARCH_TAG, Subject, connect
 from search.tracking.front_view import ROLES, VIEW_TAG, axis_of, view_of
 
@@ -50,7 +51,7 @@ class Mirror:
 
     def show(self, records: Sequence[Record], front: Collection[int]) -> None:
         for setting in settings_of(records):
-            for record in setting.seeds or [setting]:
+            for record in setting.trials:
                 self._sync(record, setting, record.number in front)
 
     @property
@@ -130,7 +131,7 @@ class Mirror:
             if not (token := page.token):
                 return
 
-    def _sync(self, record: Record, setting: Record, on_front: bool) -> None:
+    def _sync(self, record: Record, setting: Setting, on_front: bool) -> None:
         attempt = str(record.history[0]["time"]) if record.history else ""
         is_complete = record.status == "complete"
         pooled = f"{len(setting.runs)} {setting.score}" if is_complete else ""
@@ -202,7 +203,7 @@ class Mirror:
         self._client.log_batch(run_id, synchronous=True, **entities)  # splits long batches
 
 
-def _results(record: Record, setting: Record, milliseconds: int) -> list[Metric]:
+def _results(record: Record, setting: Setting, milliseconds: int) -> list[Metric]:
     metrics = record.metrics
     figures = {_ACCURACY: metrics.get("test_accuracy", metrics["val_accuracy"]), **record.tested}
     figures |= {axis_of(x): math.log10(metrics[x] or 1) for x in ("params", "flops")}

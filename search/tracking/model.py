@@ -12,10 +12,10 @@ from torch import nn
 
 import polynas
 from polynas.bundle import CONFIG_FILE, Bundle
+from polynas.checksums import sha256_of
 from polynas.errors import InputError, RunError, cause_of
 from polynas.export import Loaded, example_inputs
 from polynas.files import write_text
-from polynas.seals import sha256_of
 from search.output.text import without_password
 from search.tracking.client import connect
 

@@ -55,6 +55,6 @@ def serve(uri: str, listener: socket.socket, on_ready: Callable[[], None]) -> No
 def _front_of(uri: str, search_id: str) -> Response:
     if (experiment := latest_experiment(connect(uri), search_id)) is None:
         return PlainTextResponse("This MLflow does not have that search.", 404)
-    if VIEW_TAG not in experiment.tags:  # release 1 made it
+    if VIEW_TAG not in experiment.tags:  # it has not been continued since release 1
         return RedirectResponse(f"/{address_of(experiment.experiment_id, shared=False)}")
     return HTMLResponse(landing_page(experiment.experiment_id, experiment.tags[VIEW_TAG]))

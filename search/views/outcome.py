@@ -21,20 +21,21 @@ from search.report.data import ReportData
 from search.report.summary import against_guessing, summarise
 from search.space.goals import COSTS
 from search.study.folder import RunFolder
-from search.study.records import Record, settings_of
+from search.study.records import Record
+from search.study.settings import Setting, settings_of, trial_numbers
 
 _MOST_KEYS_SHOWN = 4
 
 
-def front_table(records: Sequence[Record]) -> Table:
+def front_table(settings: Sequence[Setting]) -> Table:
     def is_shown(name: str) -> bool:
-        is_known = [each.metrics[name] is not None for each in records]
+        is_known = [each.metrics[name] is not None for each in settings]
         return all(is_known) if name.startswith("he_") else any(is_known)
 
-    def title(record: Record) -> str:
+    def title(setting: Setting) -> str:
         """With its keys, where that alone tells it from another."""
-        own = record.candidate
-        twins = [x.candidate.choices for x in records if x.candidate.title == own.title]
+        own = setting.candidate
+        twins = [x.candidate.choices for x in settings if x.candidate.title == own.title]
         differing = [k for k, value in own.choices.items() if any(x.get(k) != value for x in twins)]
         keys = (f"{key}={as_written(own.choices[key])}" for key in differing[:_MOST_KEYS_SHOWN])
         return ", ".join([own.title, *keys])
@@ -47,26 +48,26 @@ def front_table(records: Sequence[Record]) -> Table:
             *(compact(each.metrics[name]) for name in costs),
             title(each),
         )
-        for each in records
+        for each in settings
     ]
-    return make_table(("trial", records[0].lead, *costs, "model"), rows, text=("model",))
+    return make_table(("trial", settings[0].first.lead, *costs, "model"), rows, text=("model",))
 
 
 def seed_means_table(records: Sequence[Record]) -> Table | None:
     """For a search that trains the same settings with several seeds."""
     settings = [each for each in settings_of(records) if each.candidate.setting]
-    if not any(each.seeds for each in settings):
+    if not any(each.has_seeds for each in settings):
         return None
     keys = list(dict.fromkeys(key for each in settings for key in each.candidate.choices))
     rows = [
         (
             *(as_written(each.candidate.choices.get(key, "")) for key in keys),
             with_spread(each.score, each.spread) if each.runs else "",
-            f"{len(each.runs)} of {len(each.seeds) or 1}",
+            f"{len(each.runs)} of {len(each.trials)}",
         )
         for each in settings
     ]
-    return make_table((*keys, settings[0].lead, "seeds complete"), rows, text=keys)
+    return make_table((*keys, records[0].lead, "seeds complete"), rows, text=keys)
 
 
 def show_answer(terminal: Terminal, data: ReportData) -> None:
@@ -76,7 +77,7 @@ def show_answer(terminal: Terminal, data: ReportData) -> None:
 
 
 def show_outcome(
-    terminal: Terminal, records: Sequence[Record], front: Sequence[Record], folder: RunFolder
+    terminal: Terminal, records: Sequence[Record], front: Sequence[Setting], folder: RunFolder
 ) -> None:
     statuses = Counter(each.status for each in records)
     tally = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
@@ -88,7 +89,8 @@ def show_outcome(
             terminal.say(f"latency_ms is for one input on {latency_device()}.")
     else:
         terminal.say(f"No complete trial meets the constraints yet ({tally or 'no trials'}).")
-    if beaten := [each for each in records if each.is_baseline and each not in front]:
+    baselines = settings_of(each for each in records if each.is_baseline)
+    if beaten := [x for x in baselines if x.number not in trial_numbers(front)]:
         terminal.say("\nBaselines off the front, trained here on the same data", "bold")
         terminal.print(front_table(beaten))
     if (means := seed_means_table(records)) is not None:
@@ -101,7 +103,7 @@ def show_outcome(
 
 def show_next_steps(
     terminal: Terminal,
-    front: Sequence[Record],
+    front: Sequence[Setting],
     folder: RunFolder,
     browse: str,
     more: str | None,

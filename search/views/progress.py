@@ -17,6 +17,7 @@ from search.output.text import (
 )
 from search.space.candidate import SOURCE
 from search.study.records import Record
+from search.study.settings import Setting
 from search.views.outcome import front_table
 
 _LIVE_FRONT_ROWS = 10
@@ -28,10 +29,10 @@ class Progress:
 
     def __init__(self, deadline: float = math.inf) -> None:
         self._opened, self._deadline = time.monotonic(), deadline
-        self._snapshot: tuple[Sequence[Record], Sequence[Record], float] = ((), (), 0)
+        self._snapshot: tuple[Sequence[Record], Sequence[Setting], float] = ((), (), 0)
         self._start: tuple[float, float] | None = None  # the time, and the work done by then
 
-    def show(self, records: Sequence[Record], front: Sequence[Record], unstarted: float) -> None:
+    def show(self, records: Sequence[Record], front: Sequence[Setting], unstarted: float) -> None:
         before, now = self._snapshot[0], _work_done(records)
         self._snapshot = (tuple(records), front, unstarted)
         # The clock starts at the first report, so that start-up does not count as pace.

@@ -19,7 +19,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from ruamel.yaml import YAML
 
 import polynas
-from search.cli import app
+from polynas_cli import app
 from tests.helpers import ROOT
 
 

@@ -16,7 +16,6 @@ import torch
 
 import polynas
 from tests.compatibility.freeze_extras import freeze_extras
-from tests.compatibility.interface import public_interface
 from tests.helpers import POLYNAS, checkpoint_after_an_epoch, training, write
 
 SCRATCH = Path("/tmp/example")
@@ -57,7 +56,6 @@ def freeze(target):
         bundles = sorted(str(file.parent) for file in Path().rglob("config.json"))
         logits = {each: polynas.load_model(each)(IMAGES).tolist() for each in bundles}
         write("logits.json", json.dumps(logits) + "\n")
-        write("interface.txt", "\n".join(public_interface()) + "\n")
         Path("extras").mkdir()
         with chdir("extras"):
             freeze_extras(command)

@@ -9,7 +9,7 @@ from polynas.cores import share_the_machine, usable_cores
 
 AFTER_A_COMMAND = """
 import atexit, sys
-from search.cli import main
+from polynas_cli import main
 from polynas.cores import usable_cores
 atexit.register(lambda: print(usable_cores(), sys.modules["torch"].get_num_threads()))
 main()

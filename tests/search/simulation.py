@@ -5,12 +5,12 @@ from collections import defaultdict
 from types import SimpleNamespace
 
 from search.scheduling.searching import SearchScheduler
-from search.session.executor import Cores, InProcessExecutor
 from search.session.loop import Session
 from search.space.space import Space, read_space
 from search.study.database import Database
 from search.study.folder import RunFolder
 from search.study.store import Store
+from tests.search.in_process import Cores, InProcessExecutor
 
 MODEL = {
     "widths": [8],
@@ -66,10 +66,10 @@ class Simulation:
 
         runner = SimpleNamespace(advance=advance, release=lambda: None)
 
-        def make_job(record, bundles):
+        def make_job(record, resources):
             self.starts[record.number] += 1
             return SimpleNamespace(
-                number=record.number, bundles=bundles, make_runner=lambda: runner
+                number=record.number, resources=resources, make_runner=lambda: runner
             )
 
         try:

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 DRAWING = """
 import io, sys, threading, time
 from pathlib import Path
-from search.cli import app, main
+from polynas_cli import app, main
 from search.report import writer
 from matplotlib import font_manager, ft2font
 

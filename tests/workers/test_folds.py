@@ -8,7 +8,7 @@ from polynas.api import open_model
 from polynas.data.batches import Batches
 from polynas.data.dataset import load
 from tests.helpers import TINY, checkpoint_after_an_epoch, finish, load_data, training
-from workers.folds import start_training
+from workers.starting import start_training
 
 
 def folded(checkpoint=None, **options):

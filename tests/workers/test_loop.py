@@ -172,7 +172,7 @@ def test_a_loss_that_is_not_finite_ends_the_epoch_at_once():
 def test_logits_that_overflow_are_wrong_answers():
     run = training(data=FEW)
     run.network.head.bias.data[3] = torch.inf
-    assert run.accuracy(run.rows) == 0
+    assert not run.scorer.answers(run.rows, guarded=True).hits.any()
 
 
 def test_a_final_training_learns_from_validation_samples_and_never_from_test_samples():

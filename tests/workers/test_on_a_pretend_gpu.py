@@ -18,9 +18,9 @@ from polynas.models.layers import DropBlock
 from tests.helpers import TINY, write
 from tests.pretend_gpu import DEVICE, deepspeed_on_it, pretend_gpu
 from workers.average import WeightAverage
-from workers.folds import start_training
 from workers.optimizers import _OPTIMIZERS
 from workers.speed.stepper import Stepper
+from workers.starting import start_training
 
 EPOCHS, STEPS = 3, 3
 # No step waits. An epoch sends its rows (twice, for a capture), checks the loss, reads it,

@@ -8,7 +8,7 @@ from polynas.data.groups import fewest_values, is_a_group, is_a_part
 from polynas.data.layouts.file_index import FileIndex, is_a_file_name
 from polynas.data.layouts.masks import is_for_masks
 from polynas.data.questions import question, setting
-from polynas.data.tables import Table
+from polynas.data.table import Table
 from polynas.data.tree import split_hinted_at, split_named
 from polynas.errors import ConfigError, all_of
 from polynas.text import first_few, words_of

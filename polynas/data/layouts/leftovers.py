@@ -34,8 +34,8 @@ def leftovers(root: Tree, manifest: Manifest) -> Iterator[str]:
     if others := set(files).difference(media):
         yield f"Left out files that are not {manifest.medium} files: {kinds_of(sorted(others))}."
     named = {*manifest.containers, *files, *(x for each in folders for x in each.files())}
-    if names := [x for x in tables_in(root) if x not in named]:
-        yield f"Took nothing from {first_few(names)}. To use one, name it in data.labels."
+    if unused := [x for x in tables_in(root) if x not in named]:
+        yield f"Took nothing from {first_few(unused)}. To use one, name it in data.labels."
     yield from about_archives(root)
 
 

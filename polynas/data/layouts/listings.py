@@ -15,7 +15,8 @@ from polynas.data.layouts import columns
 from polynas.data.layouts.file_index import FileIndex
 from polynas.data.manifest import COLUMNS, Manifest
 from polynas.data.questions import setting
-from polynas.data.tables import TABLE_SUFFIXES, Table, read_tables
+from polynas.data.table import Table
+from polynas.data.tables import TABLE_SUFFIXES, read_tables
 from polynas.data.tree import Tree, ending_in, sole_split_named, split_of_a_list, stem_of
 from polynas.errors import ConfigError, InputError, suggest
 from polynas.text import first_few

@@ -34,7 +34,14 @@ class Schedule:
     folds: list[int]  # rotations that add up the partial sums of a result shorter than its input
 
 
-def schedule(step: Linear, layouts: dict[Step, Layout], *, hoists: bool) -> Schedule:
+def schedules_of(
+    steps: list[Step], layouts: dict[Step, Layout], *, hoists: bool
+) -> dict[Step, Schedule]:
+    linear = (step for step in steps if isinstance(step, Linear) and step.multiplied)
+    return {step: _schedule(step, layouts, hoists=hoists) for step in linear}
+
+
+def _schedule(step: Linear, layouts: dict[Step, Layout], *, hoists: bool) -> Schedule:
     target, maps = layouts[step], dict[Step, list[Map]]()
     for source, linear in step.multiplied:
         maps.setdefault(source, []).append(linear)

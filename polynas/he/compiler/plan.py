@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from polynas.he.compiler.circuit import Linear, Product, Step
-from polynas.he.compiler.diagonals import Schedule, schedule
+from polynas.he.compiler.circuit import Product, Step
+from polynas.he.compiler.diagonals import Schedule, schedules_of
 from polynas.he.compiler.packing import Layout, assign_layouts
-from polynas.he.compiler.parameters import Backend
+from polynas.he.compiler.parameters import PLANNING, Planning
 from polynas.he.compiler.rotations import CONJUGATE, children_of, choose_keys, key_for
 from polynas.he.compiler.stacking import stack_factors
 
@@ -25,27 +25,24 @@ class Operation(NamedTuple):
 class Plan:
     steps: list[Step]
     layouts: dict[Step, Layout]
-    backend: Backend
+    schedules: dict[Step, Schedule]  # of the linear steps that multiply
+    planning: Planning
     keys: tuple[int, ...] = ()  # the rotations that have a Galois key; chosen if not given
 
     def __post_init__(self) -> None:
-        self.schedules: dict[Step, Schedule] = {
-            step: schedule(step, self.layouts, hoists=self.backend.hoists)
-            for step in self.steps
-            if isinstance(step, Linear) and step.multiplied
-        }
         self._rotations = Counter(
             (self.primes_before(step), shift) for step in self.steps for shift in self._shifts(step)
         )
         weights = dict.fromkeys((shift for _, shift in self._rotations), 0.0)
         for (primes, shift), count in self._rotations.items():
             weights[shift] += count * primes**2
-        self.keys = self.keys or choose_keys(weights, self.backend.tolerated_detour)
+        self.keys = self.keys or choose_keys(weights, self.planning.tolerated_detour)
 
     @classmethod
-    def of(cls, steps: list[Step], ring_degree: int, backend: Backend) -> "Plan":
+    def of(cls, steps: list[Step], ring_degree: int, planning: Planning = PLANNING) -> "Plan":
         layouts = assign_layouts(steps, ring_degree // 2)
-        return cls(stack_factors(steps, layouts), layouts, backend)
+        steps = stack_factors(steps, layouts)
+        return cls(steps, layouts, schedules_of(steps, layouts, hoists=planning.hoists), planning)
 
     @property
     def depth(self) -> int:
@@ -56,7 +53,7 @@ class Plan:
         return 2 * self.layouts[self.steps[0]].slots
 
     def primes_before(self, step: Step) -> int:
-        return self.depth - step.depth + self.backend.result_primes + 1
+        return self.depth - step.depth + self.planning.result_primes + 1
 
     def key_primes(self) -> dict[int | None, int]:
         """The most primes that each rotation's key is used with, and None's, which relinearises."""
@@ -81,7 +78,7 @@ class Plan:
             elif found := self.schedules.get(step):
                 counts[Operation("plaintext", primes)] += len(found.plaintexts)
                 counts[Operation("pair", primes)] += len(found.baby_trees) if found.partners else 0
-                trees = found.baby_trees.values() if self.backend.hoists else ()
+                trees = found.baby_trees.values() if self.planning.hoists else ()
                 hoisted = sum(len(each) - len(children_of(each)) for each in trees)
                 counts[Operation("hoisted", primes)] += hoisted
                 counts[Operation("rotate", primes)] -= hoisted

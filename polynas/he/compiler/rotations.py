@@ -30,7 +30,7 @@ def rotation_tree(offsets: tuple[int, ...]) -> Tree:
 
 @functools.lru_cache(maxsize=4096)
 def bushy_tree(offsets: tuple[int, ...]) -> Tree:
-    """The like with few parents, for a back end on which their further children come cheap."""
+    """The like with few parents, for an engine on which their further children come cheap."""
     wanted, parents = set(offsets) - {0}, dict[int, int]()
     bits = range(max(map(abs, wanted), default=0).bit_length() + 1)
     steps = [sign * 2**bit for bit in bits for sign in (1, -1)]

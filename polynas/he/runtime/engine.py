@@ -1,4 +1,4 @@
-"""What running a plan asks of a back end."""
+"""What running a plan asks of an engine."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias

@@ -93,7 +93,7 @@ class Evaluation:
     def _rotations(self, x: Ciphertext, steps: list[int]) -> list[Ciphertext]:
         """A step that has no key repeats a shorter one."""
         hops = [key_for(step, self._plan.keys) or CONJUGATE for step in steps]
-        hoisted = len(steps) - 1 if self._plan.backend.hoists else 0
+        hoisted = len(steps) - 1 if self._plan.planning.hoists else 0
         self._count("hoisted", hoisted)
         self._count("rotate", len(steps) - hoisted)
         results = self._do.rotated(x, [(hop, self._keys[hop]) for hop in hops])

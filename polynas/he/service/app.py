@@ -7,13 +7,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
+from polynas.container import Container
 from polynas.errors import InputError
 from polynas.he.client import key_file
-from polynas.he.envelope import Envelope
 from polynas.he.host import Host
 from polynas.he.runtime.engine import Key
 from polynas.he.service.key_store import FullError, KeyStore
-from polynas.web import TRY_AGAIN, Line, require_token
+from polynas.web import TRY_AGAIN, RequestQueue, require_token
 
 UPLOADS = 4  # of keys at once, each of which is tens of megabytes
 
@@ -24,8 +24,8 @@ def make_app(
     host: Host, *, clients: int, queue: int, workers: int | None, token: str | None
 ) -> FastAPI:
     store = KeyStore(host.key_steps, clients)
-    uploads = Line("key", UPLOADS, host.largest_key_file)
-    inputs = Line("input", queue, host.largest_input_file)
+    uploads = RequestQueue("key", UPLOADS, host.largest_key_file)
+    inputs = RequestQueue("input", queue, host.largest_input_file)
     steps = {key_file(step): step for step in host.key_steps}
 
     async def admit(request: Request) -> None:
@@ -40,7 +40,7 @@ def make_app(
 
     @routes.get("/client.json")
     async def client_file() -> Response:
-        return Response(host.interface.to_json(), media_type="application/json")
+        return Response(host.interface.text, media_type="application/json")
 
     @routes.get("/clients/{key_id}")
     async def missing_keys(client: Annotated[str, Depends(checked)]) -> dict[str, Any]:
@@ -51,8 +51,8 @@ def make_app(
         client: Annotated[str, Depends(checked)], name: str, request: Request
     ) -> None:
         def read(body: bytes) -> Key:
-            envelope = Envelope.from_bytes(body, "public key", name)
-            return host.key_in(envelope, steps[name], client, name)
+            container = Container.from_bytes(body, "public key", name)
+            return host.key_in(container, steps[name], client, name)
 
         if name not in steps:
             raise HTTPException(404, "this model has no key of that name.")
@@ -63,10 +63,10 @@ def make_app(
     @routes.post("/clients/{key_id}/predict")
     async def predict(client: Annotated[str, Depends(checked)], request: Request) -> Response:
         def run(body: bytes) -> bytes:
-            envelope = Envelope.from_bytes(body, "encrypted input", "the input")
-            if len(host.inputs_in(envelope, client, "the input")) > 1:
+            container = Container.from_bytes(body, "encrypted input", "the input")
+            if len(host.inputs_in(container, client, "the input")) > 1:
                 raise InputError("send one input in each request.")
-            return host.run(envelope, keys, client, "the input", workers)[0]
+            return host.run(container, keys, client, "the input", workers)[0]
 
         if store.missing(client):
             raise HTTPException(409, "the server lacks some of this client's keys.")

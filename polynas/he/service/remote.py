@@ -10,11 +10,11 @@ from urllib.parse import unquote
 import numpy as np
 from numpy.typing import ArrayLike
 
+from polynas.container import read_bytes
 from polynas.errors import InputError, RunError, cause_of
 from polynas.he.answers import all_answered, answer_for
 from polynas.he.client import PUBLIC_FOLDER, SECRET_FILE, Client, key_file
 from polynas.he.compiler.maps import Floats
-from polynas.he.envelope import read_bytes
 from polynas.he.inputs import File, batch_of
 from polynas.he.interface import CLIENT_FILE, Interface
 from polynas.he.runtime.seal import required

@@ -6,7 +6,7 @@ import pytest
 
 from polynas.api import open_model
 from polynas.config.baselines import baseline_names, find_baseline
-from polynas.metrics import costs_of
+from polynas.costing import costs_of
 
 # On CIFAR-10: params, and flops where they are known exactly.
 EXACT = {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from polynas.config.datasets import EARLIER_DEFAULTS
+from polynas.upgrades import EARLIER_DEFAULTS
 from tests.helpers import load_data
 from tests.polynas.data import exports
 

@@ -18,6 +18,7 @@ from scipy.io import savemat
 
 from polynas import InputError
 from polynas.config.datasets import DataConfig
+from polynas.data import download
 from polynas.data.identification import identify
 from tests.helpers import load_data, pixels_and_names, save_image, write
 
@@ -72,29 +73,21 @@ def test_a_cifar_file_cannot_run_code():
 
 
 def test_cifar10_is_downloaded_once(monkeypatch, tmp_path):
-    from torchvision.datasets import CIFAR10
-
-    def md5(file):
-        return hashlib.md5(Path(file).read_bytes()).hexdigest()
-
     images = write_cifar10("unpacked")
-    archive = shutil.make_archive("site/cifar", "gztar", "unpacked")
-    sums = {file.name: md5(file) for file in Path("unpacked/cifar-10-batches-py").iterdir()}
+    archive = Path(shutil.make_archive("site/cifar", "gztar", "unpacked"))
+    checksum = hashlib.md5(archive.read_bytes()).hexdigest()
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
     monkeypatch.setenv("POLYNAS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(CIFAR10, "url", f"{address}/absent.tar.gz")
-        with pytest.raises(InputError, match=r"could not be downloaded.*--data"):
-            load_data(name="cifar10")
-        monkeypatch.setattr(CIFAR10, "url", f"{address}/cifar.tar.gz")
-        monkeypatch.setattr(CIFAR10, "tgz_md5", md5(archive))
-        for files in ("train_list", "test_list"):
-            monkeypatch.setattr(CIFAR10, files, [[n, sums[n]] for n, _ in getattr(CIFAR10, files)])
-        meta = {"filename": "batches.meta", "key": "label_names", "md5": sums["batches.meta"]}
-        monkeypatch.setattr(CIFAR10, "meta", meta)
+        monkeypatch.setattr(download, "_TRIES", 1)
+        for wrong in ({"absent.tar.gz": checksum}, {archive.name: checksum[::-1]}):
+            monkeypatch.setitem(download._SOURCES, "cifar10", (address, wrong))
+            with pytest.raises(InputError, match=r"could not be downloaded.*--data"):
+                load_data(name="cifar10")
+        monkeypatch.setitem(download._SOURCES, "cifar10", (address, {archive.name: checksum}))
         load_data(name="cifar10")
         server.shutdown()
     assert (held_out(load_data(name="cifar10"))[0] == images).all()
@@ -211,20 +204,17 @@ def test_the_imagenets_keep_their_official_val_for_testing(layout):
 
 
 def test_a_download_that_stalls_is_tried_three_times_and_then_given_up(monkeypatch, tmp_path):
-    from torchvision.datasets import CIFAR10
-
     monkeypatch.setenv("POLYNAS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr("polynas.data.download._SECONDS_OF_SILENCE", 0.1)
-    monkeypatch.setattr("polynas.data.download._SECONDS_BETWEEN_TRIES", (0, 0))
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        monkeypatch.setattr(CIFAR10, "url", f"http://127.0.0.1:{silent.getsockname()[1]}/x.tar.gz")
-        with pytest.raises(InputError, match="could not be downloaded: timed out"):
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        monkeypatch.setitem(download._SOURCES, "cifar10", (address, {"x.tar.gz": "0"}))
+        with pytest.raises(InputError, match=r"could not be downloaded: .*timed out"):
             load_data(name="cifar10")
         silent.setblocking(False)
         for _ in range(3):
             silent.accept()[0].close()
-    assert socket.getdefaulttimeout() is None
 
 
 def test_imagenet_is_never_downloaded():

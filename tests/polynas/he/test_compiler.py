@@ -10,13 +10,13 @@ from torch.nn import functional
 
 import polynas
 from polynas.cost.trace import trace
+from polynas.costing import plan_of
 from polynas.he.compiler.circuit import evaluate, steps_to
 from polynas.he.compiler.lowering import lower
-from polynas.he.compiler.parameters import BACKENDS, MAX_DEPTH, MODULUS_BITS
+from polynas.he.compiler.parameters import MAX_DEPTH, MODULUS_BITS, PLANNING, most_precise
 from polynas.he.compiler.plan import Plan
 from polynas.he.compiler.rotations import bushy_tree, choose_keys, key_for, rotation_tree
 from polynas.he.runtime.plaintexts import DiagonalReader
-from polynas.metrics import plan_of
 from tests.polynas.he.networks import OWN, Own, random_network
 
 CCP = {"decomposition": "ccp", "pool": "none", "widths": [8, 16]}
@@ -28,7 +28,6 @@ def checked_plan(module, shape, ring_degree=2**13, merge=True):
     plan = Plan.of(
         steps_to(lower(trace(module, shape), weightless=False, merge=merge)),
         ring_degree,
-        BACKENDS["fast"],
     )
     values = evaluate(plan.steps, image.numpy())
     expected = module(image.clone()).detach().numpy().ravel()
@@ -188,11 +187,10 @@ def test_compiling_leaves_the_module_as_it_was():
 
 
 @pytest.mark.parametrize("depth", range(MAX_DEPTH + 1))
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_parameters_stay_within_what_seal_calls_128_bit_security(backend, depth):
+def test_parameters_stay_within_what_seal_calls_128_bit_security(depth):
     from tenseal import sealapi
 
-    chosen = BACKENDS[backend].in_ring(BACKENDS[backend].ring_for(depth), depth, ())
+    chosen = most_precise(PLANNING.ring_for(depth), depth, ())
     limit = sealapi.CoeffModulus.MaxBitCount(chosen.ring_degree, sealapi.SEC_LEVEL_TYPE.TC128)
     assert sum(chosen.prime_bits) <= limit == MODULUS_BITS[chosen.ring_degree]
     assert chosen.depth == depth

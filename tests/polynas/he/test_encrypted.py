@@ -11,8 +11,7 @@ import torch
 from torch import nn
 
 import polynas
-from polynas import he
-from polynas.he import envelope
+from polynas import container, he
 from tests.polynas.he.networks import OWN, Own, random_network
 
 
@@ -136,7 +135,7 @@ def test_one_wild_example_costs_the_others_no_precision():
 def test_the_secret_is_the_owners_alone_and_the_client_gets_no_weights(parties):
     assert stat.S_IMODE(Path("keys/secret.key").stat().st_mode) == 0o600
     for file in Path("keys/public").iterdir():
-        assert envelope.Envelope.read(file, "public key").blobs
+        assert container.Container.read(file, "public key").blobs
     assert len(Path("model/client.json").read_text()) < 1500
     with pytest.raises(polynas.InputError, match="holds the secret key"):
         he.Server("model", "keys")
@@ -190,7 +189,7 @@ def test_a_damaged_file_is_an_error(parties, name, harm):
 def test_files_from_a_newer_version_are_recognised(parties, monkeypatch):
     client, server = parties
     with monkeypatch.context() as patch:
-        patch.setattr(envelope, "FORMAT_VERSION", 2)
+        patch.setitem(container.FORMAT_VERSIONS, "encrypted input", 2)
         encrypted = client.encrypt(np.ones((1, 4)))
     with pytest.raises(polynas.InputError, match="newer polynas"):
         server.run(encrypted)

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import polynas
 from polynas import he
-from polynas.he.compiler.parameters import BACKENDS, MAX_DEPTH, Parameters
-from polynas.he.envelope import Envelope
+from polynas.container import Container
+from polynas.he.compiler.parameters import MAX_DEPTH, PLANNING, Parameters, most_precise
 from polynas.he.runtime import wire
 from polynas.he.runtime.fast_engine import FastEngine
 from polynas.he.runtime.seal import Scheme, Secret
@@ -69,8 +69,7 @@ def test_neither_memory_nor_threads_change_a_bit(tmp_path):
 
 @pytest.mark.parametrize("depth", [0, 4, 5, 6, 11, 12, 13, 14, 15, 16, MAX_DEPTH])
 def test_seal_has_enough_small_primes_and_the_weights_keep_their_bits(depth):
-    fast = BACKENDS["fast"]
-    scheme = Scheme(fast.in_ring(fast.ring_for(depth), depth, tuple(range(2, depth + 1, 2))))
+    scheme = Scheme(most_precise(PLANNING.ring_for(depth), depth, tuple(range(2, depth + 1, 2))))
     assert max(scheme.primes) < 2**30 and scheme.parameters.largest_result >= 2**12
     assert all(scheme.weight_scale(n) > 2**21 for n in range(3, scheme.top + 1))
 
@@ -134,5 +133,5 @@ def test_what_is_well_formed_but_wrong_is_refused(small):
             read(engine, kind, blob)
 
 
-def test_an_envelope_with_odd_names_has_no_blobs():
-    assert Envelope("public key", {}, {"x": np.zeros(1)}).blobs == []
+def test_a_container_with_odd_names_has_no_blobs():
+    assert Container("public key", {}, {"x": np.zeros(1)}).blobs == []

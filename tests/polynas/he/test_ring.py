@@ -155,7 +155,7 @@ def test_weighted_sums(case):
 
 @pytest.mark.parametrize("degree", [2**13, 2**14, 2**15])
 def test_a_full_size_plaintext_is_seals_own_and_a_division_is_exact(degree):
-    scheme = Scheme(Parameters(degree, (30, 24, 30)))
+    scheme = Scheme(Parameters(degree, (30, 24, 30), 24, (1,), 1))
     ring, rng = Ring(degree, scheme.primes), np.random.default_rng(0)
     slots = rng.normal(size=degree // 2) + 1j * rng.normal(size=degree // 2)
     coefficients, plain = Encoder(degree).coefficients(slots, 2**30), scheme.encode(slots, 2, 2**30)

@@ -24,8 +24,8 @@ def gpus(monkeypatch):
         monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", f'{{"GPU": {count}, "CPU": {cores}}}')
         monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
         if runner is not None:
-            monkeypatch.setattr("search.session.wiring.make_runner", runner)
-            monkeypatch.setattr("search.cluster.preflight.gpu_objection", lambda: None)
+            monkeypatch.setattr("search.session.run.make_runner", runner)
+            monkeypatch.setattr("search.cluster.node_checks.gpu_objection", lambda: None)
 
     return pretend
 

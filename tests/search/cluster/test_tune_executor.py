@@ -106,7 +106,7 @@ class TestOnTwoNodes:
                 return make_runner()
 
         with (
-            patch("search.session.wiring.make_runner", Deadly()),
+            patch("search.session.run.make_runner", Deadly()),
             meanwhile(after_steps(3), kill_latest_worker),
         ):
             search.run_search(watched_space(3, 8, pause=0.3), out="run")
@@ -247,7 +247,7 @@ class TestOnTwoNodes:
     def test_a_node_with_other_code_or_data_is_refused_before_any_trial(self):
         space = watched_space(1, 1)
         with (
-            patch("search.cluster.preflight.code_digest", return_value="edited"),
+            patch("search.cluster.node_checks.code_digest", return_value="edited"),
             pytest.raises(polynas.InputError, match=r"node \S+ has another version"),
         ):
             search.run_search(space, out="run")
@@ -283,8 +283,8 @@ class TestOnTwoNodes:
         self, nodes, capsys, monkeypatch
     ):
         monkeypatch.setattr(autoscaler, "LAUNCHED_CONFIG", ROOT / "cluster/config.yaml")
-        monkeypatch.setattr("search.session.wiring.make_runner", InstantRunner)
-        monkeypatch.setattr("search.cluster.preflight.gpu_objection", lambda: None)
+        monkeypatch.setattr("search.session.run.make_runner", InstantRunner)
+        monkeypatch.setattr("search.cluster.node_checks.gpu_objection", lambda: None)
         monkeypatch.setenv("RAY_NODE_TYPE_NAME", "gpu")  # as an autoscaler starts a node
         with chdir(ROOT):
             nodes.add_node(**NODE)
@@ -319,7 +319,7 @@ def test_tune_lets_go_of_finished_trials(monkeypatch):
         store_row(self, records, front)
 
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2, "GPU": 0}')
-    monkeypatch.setattr("search.session.wiring.make_runner", InstantRunner)
+    monkeypatch.setattr("search.session.run.make_runner", InstantRunner)
     monkeypatch.setattr(TrialTable, "write", count_and_write)
     search.run_search(watched_space(20, 1), out="run")
     assert held[1] - held[0] < 8
@@ -342,6 +342,6 @@ def test_a_trial_that_ray_kills_for_memory_is_recorded_and_the_search_goes_on(mo
             return super().advance(job)
 
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 1, "GPU": 0}')
-    monkeypatch.setattr("search.session.wiring.make_runner", Hungry)
+    monkeypatch.setattr("search.session.run.make_runner", Hungry)
     result = search.run_search(watched_space(2, 1), out="run")
     assert result.trials.status.tolist() == ["out_of_memory", "complete"]

@@ -2,14 +2,14 @@ import pytest
 
 from polynas import InputError
 from search.scheduling.retraining import choose_models, spread_of
-from search.study.records import pareto_front
+from search.study.settings import pareto_front, settings_of
 from tests.search.simulation import Simulation, in_turn
 
 
 def test_finalize_takes_the_most_accurate_then_spreads_over_the_costs():
     widths = {"values": [[4], [5], [6], [16], [60], [64]]}
     search = Simulation("grid", model={"widths": widths}).run()
-    front = pareto_front(search.records, search.space.goals)
+    front = pareto_front(settings_of(search.records), search.space.goals)
     for count, expected in ((0, []), (1, [64]), (3, [64, 16, 4]), (9, [64, 60, 16, 6, 5, 4])):
         chosen = spread_of(front, count, search.space.goals)
         assert [each.candidate.config.model.widths[0] for each in chosen] == expected

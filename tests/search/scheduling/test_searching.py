@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from search.study.records import pareto_front
+from search.study.settings import pareto_front, settings_of, trial_numbers
 from tests.search.simulation import DISTINCT, RATES, Simulation, in_turn
 
 
@@ -22,7 +22,7 @@ def test_a_hopeless_trial_is_stopped_after_a_restart_too_and_a_baseline_never():
         search.run(in_turn(0.9, 0.91, 0.9, 0.3, 0.3, 0.95), by_epoch=True)
     assert search.statuses == [*["complete"] * 4, "stopped", "complete"]
     assert (len((hopeless := search.records[4]).history), hopeless.is_paused) == (3, False)
-    assert hopeless not in pareto_front(search.records, search.space.goals)
+    assert 4 not in trial_numbers(pareto_front(settings_of(search.records), search.space.goals))
 
 
 @pytest.mark.parametrize("settings", [{"sampler": "grid"}, {"early_stopping": "off"}])
@@ -42,8 +42,8 @@ def by_rate(record):
 
 
 def assert_the_best_draw_is_finished(search):
-    [winner] = pareto_front(search.records, search.space.goals)
-    assert len(winner.history) == 10
+    [winner] = pareto_front(settings_of(search.records), search.space.goals)
+    assert len(winner.first.history) == 10
     assert by_rate(winner) > max(map(by_rate, search.records)) - 0.02
 
 
@@ -132,7 +132,8 @@ def test_a_trial_without_rungs_that_time_cut_short_goes_on_once_among_promoted_o
     report = {
         "status": "stopped",
         "history": list(first.records[1].history),
-        "error": "out of time",
+        "error": None,
+        "paused": True,
     }
     assert first.store.update(1, report).is_paused
     second = launch().run(lambda _: 0.9, by_epoch=True)

@@ -13,8 +13,8 @@ from polynas.data.dataset import load
 from search.cluster.connection import Cluster
 from search.cluster.tune_executor import executor_on
 from search.output.terminal import Terminal
-from search.session.executor import Cores, InProcessExecutor
 from tests.helpers import TINY, finish, training, wait_for
+from tests.search.in_process import Cores, InProcessExecutor
 from workers.job import Job, code_digest
 from workers.results import Died, Reported
 from workers.runner import TrainingRunner
@@ -64,7 +64,7 @@ def counter():
 def job(executor, number, make_runner=None, rungs=(), **train):
     opened = open_model({"data": "digits", "model": TINY, "train": train})
     digests = load(opened.task).digest, code_digest()
-    where = executor.storage, UsersCode(), executor.devices.bundles(1)
+    where = executor.storage, UsersCode(), executor.devices.resources(1)
     return Job(
         number,
         opened.config.to_tree(),

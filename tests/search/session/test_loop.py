@@ -1,7 +1,7 @@
 import time
 from functools import partial
 
-from search.study.records import pareto_front
+from search.study.settings import pareto_front, settings_of
 from tests.search.simulation import RATES, Simulation, in_turn
 from workers.results import Died
 
@@ -22,7 +22,7 @@ def test_a_trial_whose_workers_keep_dying_is_given_up():
 
 
 def test_deaths_for_lack_of_memory_are_called_that(monkeypatch):
-    monkeypatch.setattr("search.session.executor.Died", partial(Died, out_of_memory=True))
+    monkeypatch.setattr("tests.search.in_process.Died", partial(Died, out_of_memory=True))
     assert Simulation(trials=1).run(lambda _: 1 / 0).statuses == ["out_of_memory"]
 
 
@@ -69,11 +69,14 @@ def test_the_clock_runs_over_launches_and_a_larger_budget_continues_what_it_cut_
 def test_a_trial_below_a_least_accuracy_stays_off_the_front():
     search = Simulation("grid", trials=3, constraints={"val_accuracy": {"min": 0.6}})
     search.run(in_turn(0.5, 0.55, 0.7))
-    assert pareto_front(search.records[:2], search.space.goals) == []
-    assert pareto_front(search.records, search.space.goals) == search.records[2:]
+    settings = settings_of(search.records)
+    assert pareto_front(settings[:2], search.space.goals) == []
+    assert pareto_front(settings, search.space.goals) == settings[2:]
 
 
 def test_of_equals_the_cheapest_leads_so_that_finalize_and_export_agree():
     model = {"blocks": 1, "widths": [{"values": [16, 4, 8]}]}
     search = Simulation("grid", model=model, objectives=["val_accuracy"]).run(lambda _: 0.9)
-    assert [each.number for each in pareto_front(search.records, search.space.goals)] == [1, 2, 0]
+    assert [
+        each.number for each in pareto_front(settings_of(search.records), search.space.goals)
+    ] == [1, 2, 0]

@@ -23,7 +23,7 @@ class Gpus:
     def share_of(self, candidate):
         return self._shares[candidate.config.model.blocks[0] % len(self._shares)]
 
-    def bundles(self, share):
+    def resources(self, share):
         return ({"GPU": share},)
 
     def room(self, held_idle=0):
@@ -69,7 +69,7 @@ class AnyOrder:
         if (gpu := self._places.get(seat)) is None:
             for gpu in self.devices.all:
                 there = [job, *(self._jobs[x] for x, at in self._places.items() if at == gpu)]
-                if sum(each.bundles[0]["GPU"] for each in there) <= 1:
+                if sum(each.resources[0]["GPU"] for each in there) <= 1:
                     self._places[seat] = gpu
                     return Arrived([gpu])
             return None

@@ -9,7 +9,7 @@ from polynas import InputError
 from polynas.he import timing
 from search.cluster.connection import Cluster
 from search.output.terminal import Terminal
-from search.session.wiring import run_session
+from search.session.run import Run
 from search.study.artifacts import Retention
 from search.study.folder import RunFolder
 from tests.helpers import write
@@ -38,15 +38,8 @@ def test_only_fronts_and_baselines_keep_their_models(monkeypatch):
     monkeypatch.setattr(Retention, "__init__", begin_before_the_models)
     simulation.run(train)
     notes = write("run/models/3/notes.txt", "a file of the user's")
-    run_session(
-        simulation.scheduler,
-        simulation.space,
-        simulation.store,
-        folder,
-        Cluster(None, None),
-        Terminal(),
-        None,
-    )
+    run = Run(folder, simulation.space, simulation.store, Terminal())
+    run.train(simulation.scheduler, Cluster(None, None), None)
     assert sorted(path.name for path in Path("run/models").iterdir()) == ["0", "1", "2", "3"]
     assert notes.exists() and len(simulation.store.records) > 4
     assert not list(Path("run/checkpoints").iterdir())
@@ -61,9 +54,14 @@ def test_a_model_that_can_run_encrypted_is_kept_beside_one_that_is_too_deep(in_p
     shallow, deep = {"widths": [32], "blocks": 1}, {"widths": [2], "blocks": 14}
     space = {"data": "digits", "model": {"values": [shared | shallow, shared | deep]}}
     space |= {"train": {"epochs": 1}, "objectives": ["val_accuracy", "params"]}
+
+    def deeper_is_better(training, run_epoch=Training.run_epoch):
+        run_epoch(training).update(val_accuracy=training.config.model.blocks[0] / 20)
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Training, "accuracy", lambda self, rows: self.config.model.blocks[0] / 20)
+        patch.setattr(Training, "run_epoch", deeper_is_better)
         result = search.run_search(space, set=["search.sampler=grid"], out="run")
+    assert result.trials.val_accuracy.tolist() == [1 / 20, 14 / 20]
     assert result.front.he_runnable.tolist() == [False]
     assert "Trial 0" in cli("export", "run", "--he", "--out", "private").out
 

@@ -8,7 +8,7 @@ from search.report.data import ReportData
 from search.report.words import BASELINE, FRONT
 from search.space.space import Space
 from search.study.folder import RunFolder
-from search.study.records import trial_numbers
+from search.study.settings import trial_numbers
 from search.study.stored import read_run
 from search.tracking.client import DEFAULT_URI, Subject
 from search.tracking.tracker import Tracker

@@ -1,0 +1,66 @@
+"""`polynas baselines`."""
+
+import dataclasses
+import json
+from typing import Any
+
+from polynas.config.baselines import baseline_names, find_baseline
+from polynas.config.datasets import Task
+from polynas.config.document import Document
+from polynas.config.resolve import apply_flags, requested_data, resolve
+from polynas.costing import costs_of
+from polynas.data.identification import identify
+from polynas.errors import CombinationError
+from polynas_cli.options import AsJson, Data
+from search.output.terminal import Terminal, make_table
+from search.output.text import compact, with_spread
+
+_COSTS_LISTED = ("params", "flops", "log2_degree", "he_compatible")
+
+
+def main(data: Data = None, as_json: AsJson = False) -> None:
+    """List the named networks, with our counts beside the papers' figures."""
+    flags = Document({}, "--data")
+    apply_flags(flags, data, ())
+    with flags.locating():
+        task = identify(requested_data(flags.tree))
+    entries = [_entry(name, task) for name in baseline_names()]
+    if as_json:
+        print(json.dumps(entries, indent=2))
+        return
+    headers = ("name", "layout", "params", "paper's", "flops", "paper's", "paper's accuracy")
+    terminal = Terminal()
+    terminal.say(f"On {task.label}: {task.input_shape} inputs, {task.facts.classes} classes\n")
+    terminal.print(make_table(headers, [_row(entry) for entry in entries], text=headers[:2]))
+    terminal.say("\nWe count params and flops. The paper's columns are its authors' figures.")
+    if any("params" not in entry for entry in entries):
+        terminal.say("A network without counts is too deep for these inputs.")
+
+
+def _entry(name: str, task: Task) -> dict[str, Any]:
+    baseline = find_baseline(name)
+    try:
+        model = resolve({"base": name}, task).model
+        found = costs_of(model, task.input_shape, task.facts.classes, encrypted=False)
+        costs = {k: v for k, v in dataclasses.asdict(found).items() if k in _COSTS_LISTED}
+    except CombinationError:
+        costs = {}
+    return {
+        **baseline.model_dump(include={"name", "title", "paper", "layout"}),
+        **costs,
+        "published": [
+            row.model_dump(exclude_none=True)
+            for row in baseline.published_on(task.data.name, task.facts.classes)
+        ],
+    }
+
+
+def _row(entry: dict[str, Any]) -> list[str]:
+    paper = {key: value for row in entry["published"] for key, value in row.items()}
+    counts = (compact(each.get(key)) for key in ("params", "flops") for each in (entry, paper))
+    return [
+        entry["name"],
+        entry["layout"],
+        *counts,
+        with_spread(paper.get("accuracy"), paper.get("spread")),
+    ]

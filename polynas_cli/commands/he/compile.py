@@ -1,0 +1,41 @@
+"""`polynas he compile`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from polynas.errors import InputError
+from polynas.files import claimed, make_folder
+from polynas.he.interface import CLIENT_FILE, Interface
+from polynas_cli.compiling import compile_bundle, open_with_data
+from polynas_cli.options import BundleData, BundleFolder, TrustBuilder
+from search.output.terminal import Terminal
+from search.output.text import command, compact, short_path
+
+
+def main(
+    folder: BundleFolder,
+    out: Annotated[Path, Option(metavar="DIR", help="For the server's program and client.json.")],
+    data: BundleData = None,
+    trust_builder: TrustBuilder = False,
+) -> None:
+    """Record value ranges, choose the parameters, and write the server's program."""
+    terminal = Terminal()
+    bundle, network, dataset = open_with_data(folder, data, trust_builder, terminal)
+    make_folder(out)
+    with claimed(out / CLIENT_FILE):
+        program = compile_bundle(bundle, network, dataset)
+        if (out / CLIENT_FILE).exists() and Interface.read(out) != program._interface:
+            raise InputError(
+                f"{out} holds another compiled model, whose clients' keys would be no good for "
+                "this one. Remove it, or choose another --out."
+            )
+        program.save(out)
+    terminal.say(
+        f"Depth {program.depth}, ring degree {program.ring_degree}, {program.modulus_bits} modulus "
+        f"bits, 128-bit security. About {compact(program.estimated_seconds)} s an input."
+    )
+    terminal.say(f"It has room for logits up to ±{compact(program.largest_output)}.")
+    terminal.say(f"Keep {short_path(out)} on the server. Clients need only its {CLIENT_FILE}:")
+    terminal.say("  " + command("polynas", "he", "serve", out))

@@ -1,0 +1,23 @@
+"""`polynas he encrypt`."""
+
+from polynas.files import write_bytes
+from polynas.he.client import Client
+from polynas.he.inputs import batch_of
+from polynas_cli.ciphertexts import require_replaceable
+from polynas_cli.options import CiphertextsOut, FilesToEncrypt, Keys
+from search.output.terminal import Terminal
+from search.output.text import counted, short_path, size_in_bytes
+
+
+def main(
+    files: FilesToEncrypt,
+    keys: Keys,
+    out: CiphertextsOut,
+) -> None:
+    """Client: encrypt inputs."""
+    client = Client(keys)
+    require_replaceable(out, "encrypted input")
+    inputs = batch_of(files, client._interface)
+    write_bytes(out, encrypted := client.encrypt(inputs))
+    size = size_in_bytes(len(encrypted))
+    Terminal().say(f"Encrypted {counted(len(inputs), 'input')} to {short_path(out)} ({size}).")

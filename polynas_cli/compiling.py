@@ -1,0 +1,51 @@
+"""Compiles a bundle for encryption, with typical inputs from its data."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from polynas.api import open_bundle, task_for
+from polynas.bundle import Bundle
+from polynas.data.batches import Batches
+from polynas.data.dataset import Dataset
+from polynas.data.source import Indices
+from polynas.he.compilation import compile_with, require_encryptable
+from polynas.he.program import Program
+from search.output.loading import load_showing_progress
+from search.output.terminal import Terminal
+
+_VALUES_FOR_RANGES = 2**24  # about 5,000 CIFAR-10 images
+
+
+def open_with_data(
+    folder: Path, data: str | None, trust_builder: bool, terminal: Terminal
+) -> tuple[Bundle, nn.Module, Dataset]:
+    bundle, network = open_bundle(folder, trust_builder=trust_builder)
+    require_encryptable(network, bundle.input_shape)
+    dataset = load_showing_progress(task_for(bundle, data), terminal)
+    return bundle, network, dataclasses.replace(dataset, preprocessing=bundle.preprocessing)
+
+
+def compile_bundle(bundle: Bundle, network: nn.Module, dataset: Dataset) -> Program:
+    rows = dataset.splits.val if len(dataset.splits.val) else dataset.splits.train
+    examples = inputs_from(
+        dataset, rows, max(1, _VALUES_FOR_RANGES // int(np.prod(bundle.input_shape)))
+    )
+    return compile_with(
+        network,
+        examples,
+        preprocessing=bundle.preprocessing.to_tree(),
+        class_names=bundle.classes,
+        logit_limit=bundle.logit_limit,
+    )
+
+
+def inputs_from(dataset: Dataset, rows: Indices, count: int) -> Tensor:
+    """A fixed random choice, since rows may be sorted by class."""
+    chosen = np.random.default_rng(0).permutation(rows)[:count]
+    batches = Batches(dataset, torch.device("cpu"))
+    images, _ = next(batches.in_order(chosen, len(chosen), dataset.preprocessing.usual))
+    return images.contiguous()

@@ -1,0 +1,46 @@
+"""The files that `predict` and `explain` are given."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from polynas.data.audio import AUDIO_SUFFIXES
+from polynas.data.images import IMAGE_SUFFIXES
+from polynas.data.preprocessing import Preprocessing
+from polynas.data.source import Pixels
+from polynas.data.tree import Tree, ending_in
+from polynas.errors import InputError, all_of
+
+
+class Inputs:
+    """One damaged file among thousands should not cost the answers for the rest."""
+
+    def __init__(self, paths: Sequence[Path], preprocessing: Preprocessing) -> None:
+        self._preprocessing = preprocessing
+        self.files = [file for path in paths for file in self._files_in(path)]
+        self._faults: list[str] = []
+
+    def __iter__(self) -> Iterator[tuple[str, Pixels]]:
+        """Each file that can be read, under a name that can be printed."""
+        for file in self.files:
+            try:
+                yield os.fsencode(file).decode(errors="replace"), self._preprocessing.pixels(file)
+            except InputError as error:
+                self._faults.append(str(error))
+
+    def require_all_read(self) -> None:
+        if self._faults:
+            raise all_of(self._faults, "files had to be left out")
+
+    def _files_in(self, path: Path) -> list[str]:
+        medium = self._preprocessing.medium
+        ours, others = (IMAGE_SUFFIXES, AUDIO_SUFFIXES)[:: 1 if medium == "image" else -1]
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        if not path.is_dir():
+            if path.name.lower().endswith(others):
+                raise InputError(f"the model takes {medium} files, and {path} is not one.")
+            return [str(path)]
+        if not (files := ending_in(ours, Tree(path).media)):
+            raise InputError(f"{path} has no {medium} files.")
+        return files

@@ -1,0 +1,74 @@
+"""A network's answers on samples of its data, and its bundle once it is trained."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from polynas.bundle import Bundle, Metrics
+from polynas.config.resolve import Config
+from polynas.costing import measure
+from polynas.data.batches import Batches
+from polynas.data.source import Indices
+from polynas.data.taming import Usual
+from polynas.inference import answers_from
+from polynas.metrics import Answers, qualities_of
+from workers import distributed
+from workers.guard import Guard, fitted_guard
+from workers.results import Epoch
+
+_GPU_BATCHES = 4  # in one; on a CPU, larger batches only fall out of the cache
+
+
+@dataclass
+class Scorer:
+    config: Config
+    network: nn.Module
+    batches: Batches
+    trained: Indices
+    inference: Callable[[], AbstractContextManager[None]]  # its kernels and its precision
+
+    @functools.cached_property
+    def guard(self) -> Guard:
+        """Ask only once the training is finished."""
+        dataset = self.batches.dataset
+        if not dataset.task.data.guard:
+            return Guard()
+        return fitted_guard(dataset, self.trained, self._logits)
+
+    def answers(self, rows: Indices, *, guarded: bool = False) -> Answers:
+        """With its guard, they are those that its bundle gives."""
+        dataset, rows = self.batches.dataset, rows[distributed.own_share()]
+        truth, classes = dataset.decoded.labels[rows], len(dataset.classes)
+        usual, limit = self.guard if guarded else Guard()
+        own = answers_from(self._logits(rows, usual), truth, classes, self.batches.device, limit)
+        return Answers.joined(distributed.shared(own))
+
+    def bundle(self, last: Epoch, scored: dict[str, Indices]) -> Bundle:
+        """With the last epoch's validation, and the scores on further named samples."""
+        dataset, shape = self.batches.dataset, self.batches.dataset.input_shape
+        metrics: Metrics = {k: cast(float, x) for k, x in last.items() if k.startswith("val_")}
+        for name, rows in scored.items():
+            metrics |= qualities_of(self.answers(rows, guarded=True), name) if len(rows) else {}
+        return Bundle(
+            self.config,
+            shape,
+            dataset.preprocessing.changed(usual=self.guard.usual),
+            dataset.classes,
+            metrics | dataclasses.asdict(measure(self.network, shape)),
+            dataset.decoded.digest,
+            self.guard.logit_limit,
+        )
+
+    @torch.no_grad()
+    def _logits(self, rows: Indices, usual: Usual | None) -> Iterator[Tensor]:
+        self.network.eval()
+        size = self.config.train.batch_size
+        size *= _GPU_BATCHES if self.batches.device.type == "cuda" else 1
+        with self.inference():
+            yield from (self.network(x) for x, _ in self.batches.in_order(rows, size, usual))

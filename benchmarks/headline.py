@@ -24,11 +24,11 @@ _LEGEND = [
 
 
 def ours(data: str) -> list[Dot]:
-    row = rf"^\| {_DATA[data]}( \(JPEG\))? \| `(polynas-[\w-]+)` \| ([\d.]+)"
+    row = rf"^\| {_DATA[data]} \| `(polynas-[\w-]+)` \| ([\d.]+)"
     found = re.findall(row, (_DOCS / "results.md").read_text(encoding="utf-8"), re.MULTILINE)
     return sorted(
-        Dot(open_model(name, data).costs.params, float(percent) / 100, None, [name + jpeg], None)
-        for jpeg, name, percent in found
+        Dot(open_model(name, data).costs.params, float(percent) / 100, None, [name], None)
+        for name, percent in found
     )
 
 

@@ -18,15 +18,17 @@ from optuna.samplers import BaseSampler
 
 from search.space.dimensions import Choice, Point
 from search.space.distributions import distributions_of
+from search.space.goals import SearchSettings
 from search.strategy.cost_cache import Appraisal
 from search.strategy.curves import Budget, Curve
 from search.strategy.sampler import CostAwareSampler, Move
 
 Step = tuple[int, int]  # a row, trained up to an epoch
-StoppingRule = Callable[[Curve, list[Curve]], bool]
+StoppingRule = Callable[[int, dict[int, Curve]], bool]  # of a row, given all that were tried
 
 _CELLS = 48  # along each cost, for the hypervolume
 _REFERENCE = 1.1
+_MOST_PAUSED = SearchSettings().max_paused
 
 
 class Table:
@@ -118,6 +120,8 @@ class Replay:
 
     def _next_row(self, budget: Budget) -> int | None:
         move = Move.DRAW if self._ours is None else self._ours.choose(budget)
+        for row in self._ours.surplus(_MOST_PAUSED) if self._ours else ():
+            self._note(row, dataclasses.replace(self._curves[row], state="stopped"))
         if isinstance(move, int):
             self._note(move, dataclasses.replace(self._curves[move], state="running"))
             return move
@@ -152,9 +156,9 @@ class Replay:
                 progress=(*curve.progress, progress),
                 accuracies=(*curve.accuracies, table.accuracies[row, epoch - 1]),
             )
-        if curve.state == "running" and self._should_stop(curve, list(self._curves.values())):
-            curve = dataclasses.replace(curve, state="stopped")
         self._note(row, curve)
+        if curve.state == "running" and self._should_stop(row, self._curves):
+            self._note(row, curve := dataclasses.replace(curve, state="stopped"))
         if curve.state in ("complete", "stopped"):
             self._tell(self._open.pop(row), row)
         return epoch

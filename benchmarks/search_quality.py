@@ -10,37 +10,36 @@ import optuna
 
 from benchmarks.replay import Replay, Step, StoppingRule, Table
 from search.scheduling.proposer import make_optuna_sampler
-from search.space.goals import rungs
-from search.strategy import stopping
+from search.scheduling.searching import FINISHERS_BEFORE_STOPPING
+from search.space.goals import usual_rungs
 from search.strategy.curves import Curve
 from search.strategy.sampler import CostAwareSampler
 
 METHODS = ("auto", "auto-stopping", "auto-no-stopping", "tpe", "tpe-asha", "nsga2", "gp", "random")
 _REDUCTION = 3
-_FIRST_RUNG = 1 / 6  # of the epochs, as docs/sampler.md advises
 
 
-def asha(trial: Curve, others: list[Curve]) -> bool:
+def asha(row: int, curves: dict[int, Curve]) -> bool:
     """At epochs 1, 3, 9, …, stop unless among the most accurate third so far, whatever the cost."""
-    epoch = len(trial.accuracies)
+    epoch = len(own := curves[row].accuracies)
     if epoch not in (_REDUCTION**rung for rung in range(epoch)):
         return False
-    peers = [each.accuracies[epoch - 1] for each in others if len(each.accuracies) >= epoch]
-    ahead = sum(accuracy > trial.accuracies[-1] for accuracy in peers)
-    return ahead >= max((len(peers) + 1) // _REDUCTION, 1)
+    peers = [each.accuracies[epoch - 1] for each in curves.values() if each.accuracies[epoch - 1 :]]
+    return sum(each > own[-1] for each in peers) >= max(len(peers) // _REDUCTION, 1)
 
 
 def search(table: Table, method: str, seed: int, budget: int, in_flight: int) -> list[Step]:
+    ours, rungs = CostAwareSampler(table.template, table.appraise, seed), usual_rungs(table.epochs)
+
+    def is_hopeless(row: int, curves: dict[int, Curve]) -> bool:
+        finishers = sum(each.state == "complete" for each in curves.values())
+        is_due = finishers >= FINISHERS_BEFORE_STOPPING and len(curves[row].progress) in rungs
+        return is_due and ours.is_hopeless(row)
+
     name = method.partition("-")[0]
-    if name == "auto":
-        sampler: optuna.samplers.BaseSampler = CostAwareSampler(
-            table.template, table.appraise, seed
-        )
-    else:
-        sampler = make_optuna_sampler(name, seed)
-    rules: dict[str, StoppingRule] = {"auto-stopping": stopping.should_stop, "tpe-asha": asha}
-    first = max(round(_FIRST_RUNG * table.epochs), 2)
-    promotions = rungs(first, table.epochs) if method == "auto" else ()
+    sampler = ours if name == "auto" else make_optuna_sampler(name, seed)
+    rules: dict[str, StoppingRule] = {"auto-stopping": is_hopeless, "tpe-asha": asha}
+    promotions = rungs if method == "auto" else ()
     replay = Replay(table, sampler, rules.get(method, lambda *_: False), promotions, seed)
     return list(replay.steps(budget * table.epochs, in_flight))
 

@@ -44,7 +44,7 @@ def make_optuna_sampler(name: str, seed: int) -> BaseSampler:
 
 
 class Proposer:
-    """Whichever sampler draws, ours decides between a draw and a promotion."""
+    """Whichever sampler draws, ours decides which trials go on."""
 
     def __init__(
         self, space: Space, records: Collection[Record], earlier: Sequence[Record] = ()
@@ -58,9 +58,9 @@ class Proposer:
             (nearest_point(space.template, x.candidate.config, x.candidate.searched), x.curve())
             for x in earlier
         ]
-        self._ours = CostAwareSampler(space.template, self._appraise, seed, warm_start)
+        self.ours = CostAwareSampler(space.template, self._appraise, seed, warm_start)
         self._seen = {each.config.identity for each in space.baselines}
-        sampler = self._ours if name == "auto" else make_optuna_sampler(name, seed)
+        sampler = self.ours if name == "auto" else make_optuna_sampler(name, seed)
         self._study = optuna.create_study(directions=space.goals.directions, sampler=sampler)
         self._observed: dict[int, Curve] = {}
         self._open: dict[str, optuna.Trial] = {}
@@ -73,10 +73,6 @@ class Proposer:
         }.get(name)
         self._follows_list = self._unvisited is not None
         self.exhaustion: str | None = None
-
-    @property
-    def paused_by_promise(self) -> list[int]:
-        return [each.trial.number for each in self._ours.prospects]
 
     @property
     def _lists_every_point(self) -> bool:
@@ -92,12 +88,10 @@ class Proposer:
         return "The space seems exhausted: hundreds of draws gave no new feasible config."
 
     def propose(self, budget: Budget) -> Work | None:
-        self._ours.taken |= self._seen
+        self.ours.taken |= self._seen
         has_rungs = self._space.settings.min_epochs is not None
         move = (
-            self._ours.choose(budget)
-            if has_rungs or self._study.sampler is self._ours
-            else Move.DRAW
+            self.ours.choose(budget) if has_rungs or self._study.sampler is self.ours else Move.DRAW
         )
         if move is not Move.DRAW:
             return None if move is Move.WAIT else move
@@ -116,7 +110,7 @@ class Proposer:
         if self._space.objection(candidate) is not None:  # only a baseline can be infeasible
             return
         is_outsider = record.is_baseline and not candidate.point
-        self._ours.observe(record.number, None if is_outsider else candidate.point, curve)
+        self.ours.observe(record.number, None if is_outsider else candidate.point, curve)
         # Optuna is told once. With promotion that is the first reading, which every trial has.
         first = curve.accuracies[0] if curve.rungs and curve.accuracies else None
         if not candidate.point or record.number in self._told:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from search import late_imports
 from search.scheduling.scheduler import Decision, Proposal, Scheduler, Work
+from search.space.goals import usual_rungs
 from search.space.space import Space
 from search.strategy.curves import Budget, Curve, State
-from search.strategy.stopping import should_stop
 from search.study.records import Record
 
 if TYPE_CHECKING:
@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 
 # Trainings run slower than forecast at times, and each promotion takes a moment to choose.
 _SHARE_OF_TIME_TO_PLAN = 0.87
+FINISHERS_BEFORE_STOPPING = 3
 
 
 class _Plan(NamedTuple):
     work: Work | None = None
-    surplus: Sequence[int] = ()  # the least promising of too many paused trials
+    surplus: Collection[int] = ()  # the least promising of too many paused trials
     exhaustion: str | None = None
 
 
@@ -49,6 +50,7 @@ class SearchScheduler(Scheduler):
         self._thread = ThreadPoolExecutor(1, "planner")
         self._proposer: Proposer | None = None
         self._planning: Future[_Plan] | None = None
+        self._verdicts: dict[int, Future[bool]] = {}  # on whether to stop these trials
         self._chosen: Work | None = None
         self._has_news = True
         self.exhaustion: str | None = None
@@ -85,7 +87,7 @@ class SearchScheduler(Scheduler):
         if record.is_baseline:
             return Decision.CONTINUE
         if not rungs:
-            return Decision.STOP if self._is_hopeless(number) else Decision.CONTINUE
+            return self._stop_or_continue(record)
         if len(record.history) not in rungs:
             return Decision.CONTINUE
         self._has_news |= number not in self._at_rungs
@@ -124,14 +126,24 @@ class SearchScheduler(Scheduler):
     def _is_at_rung(self, work: Work | None) -> bool:
         return isinstance(work, int) and work in self._at_rungs
 
-    def _is_hopeless(self, number: int) -> bool:
-        if not self._space.stops_early:
-            return False
-        rivals = (x for x in self._records.values() if not x.is_baseline or self._is_feasible(x))
-        return should_stop(self._curves[number], [self._curves[x.number] for x in rivals])
-
-    def _is_feasible(self, record: Record) -> bool:
-        return self._space.objection(record.candidate) is None
+    def _stop_or_continue(self, record: Record) -> Decision | None:
+        number, epochs = record.number, record.candidate.config.train.epochs
+        is_due = record.score is not None and len(record.history) in usual_rungs(epochs)
+        if not (self._space.stops_early and is_due):
+            return Decision.CONTINUE
+        # Only points of the space teach the model what is still to be gained.
+        finishers = [
+            x for x in self._records.values() if x.status == "complete" and x.candidate.point
+        ]
+        if len(finishers) < FINISHERS_BEFORE_STOPPING:
+            return Decision.CONTINUE
+        if number not in self._verdicts:
+            known = tuple(self._records.values()), dict(self._curves)
+            verdict = self._thread.submit(lambda: self._informed(*known).ours.is_hopeless(number))
+            self._verdicts[number] = verdict
+        if not self._verdicts[number].done():
+            return None
+        return Decision.STOP if self._verdicts.pop(number).result() else Decision.CONTINUE
 
     def _think(self) -> None:
         """Take the finished plan, or start one if anything has changed since the last."""
@@ -155,14 +167,17 @@ class SearchScheduler(Scheduler):
             records = tuple(self._records.values())
             self._planning = self._thread.submit(self._plan, records, curves, budget)
 
-    def _plan(self, records: Collection[Record], curves: dict[int, Curve], budget: Budget) -> _Plan:
+    def _informed(self, records: Collection[Record], curves: dict[int, Curve]) -> "Proposer":
         if (proposer := self._proposer) is None:
             with late_imports.ONE_AT_A_TIME:  # only now, so that baselines can train meanwhile
                 from search.scheduling.proposer import Proposer
             proposer = self._proposer = Proposer(self._space, records, self._earlier)
         for record in records:
             proposer.observe(record, curves[record.number])
+        return proposer
+
+    def _plan(self, records: Collection[Record], curves: dict[int, Curve], budget: Budget) -> _Plan:
+        proposer = self._informed(records, curves)
         work = proposer.propose(budget)
-        kept = self._space.settings.max_paused
-        surplus = [each for each in proposer.paused_by_promise if each != work][kept:]
+        surplus = [x for x in proposer.ours.surplus(self._space.settings.max_paused) if x != work]
         return _Plan(work, surplus, proposer.exhaustion)

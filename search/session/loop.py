@@ -56,7 +56,8 @@ class Session:
             if is_interrupted():
                 raise KeyboardInterrupt
             self._fill_seats(make_job)
-            patience = _PATIENCE_WHILE_THINKING if self._scheduler.is_thinking else _PATIENCE
+            is_waiting = self._scheduler.is_thinking or self._undecided
+            patience = _PATIENCE_WHILE_THINKING if is_waiting else _PATIENCE
             for name, event in executor.events(patience):
                 self._handle(self._seating.seats[name], event)
             self._carry_out_decisions()

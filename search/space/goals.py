@@ -68,6 +68,11 @@ def rungs(first: int, epochs: int) -> tuple[int, ...]:
     return (first, *(x for x in later if x <= _LAST_RUNG * epochs)) if first < epochs else ()
 
 
+def usual_rungs(epochs: int) -> tuple[int, ...]:
+    """From a sixth of the epochs. Early stopping looks at a trial after these."""
+    return rungs(max(round(epochs / 6), 2), epochs)
+
+
 class SearchSettings(Section):
     trials: OrNone[Annotated[Integer, Field(ge=0)]] = None
     sampler: Word[Literal["auto", "tpe", "nsga2", "gp", "random", "grid", "greedy"]] = "auto"

@@ -1,5 +1,5 @@
-"""The default sampler, with promotion, and the stopping rule.
+"""The default sampler. Its one model chooses draws, promotions and the trials to stop.
 
-They see only dimensions, costs and learning curves, so a replay table can drive them as well as a
+It sees only dimensions, costs and learning curves, so a replay table can drive it as well as a
 real search can.
 """

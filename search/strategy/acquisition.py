@@ -13,8 +13,9 @@ from search.strategy.cost_cache import CostCache, LinearFit
 from search.strategy.curves import Budget, Curve
 from search.strategy.encoding import Encoder, Matrix
 from search.strategy.gain import Hypervolume
+from search.strategy.kernel import Sites
 from search.strategy.readings import Readings, pareto_ranks
-from search.strategy.surrogate import Forecast, Sites, Surrogate
+from search.strategy.surrogate import Forecast, Surrogate
 from search.strategy.warm_start import WarmStart
 
 _WEIGHT_OF_SPEED = 0.5  # 1 would spend a whole search on the networks that train fastest
@@ -39,6 +40,7 @@ class Prospect(NamedTuple):
 
     promise: float
     chance: float  # of ending on the front
+    spread: float  # of its predicted final score
     trial: Observation
 
 
@@ -118,13 +120,14 @@ class Acquisition:
         costs, scores = self._firm_front
         is_rival = (costs <= unit[:, None]).all(axis=2)
         to_beat = np.where(is_rival, scores, -np.inf).max(axis=1, initial=-np.inf)
-        chance = ndtr((forecast.mean - to_beat) / np.hypot(forecast.resolved, forecast.remaining))
+        spread = np.hypot(forecast.resolved, forecast.remaining)
+        chance = ndtr((forecast.mean - to_beat) / spread)
         # One that is ahead of all its rivals so far has a fair chance, whatever the model expects.
         rivals = [
             each.curve for each in self._trials if each.curve.state in ("complete", "running")
         ]
         chance = np.maximum(chance, [0.5 * each.curve.leads(rivals) for each in trials])
-        return sorted(map(Prospect, promise, chance, trials), key=lambda each: -each.promise)
+        return sorted(map(Prospect, promise, chance, spread, trials), key=lambda x: -x.promise)
 
     def spare_share(self, budget: Budget) -> float:
         """Of the time that is left, after finishing the trials that are expected on the front."""

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from search.strategy.curves import Curve
 from search.strategy.encoding import Matrix
-from search.strategy.surrogate import Sites, Surrogate
+from search.strategy.kernel import Sites
+from search.strategy.surrogate import Surrogate
 
 # The model's time grows with the cube of its readings.
 _MOST_TRIALS, _MOST_EARLIER_READINGS = 300, 150

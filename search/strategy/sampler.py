@@ -4,6 +4,7 @@ import functools
 import random
 import time
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
@@ -35,7 +36,10 @@ _COSTED = 16  # for each suggestion; tracing a network takes tens of millisecond
 _SHARE_OF_A_TRIAL, _SECONDS = 0.05, (0.25, 1.0)
 _SHORTLIST = 100  # costed points that stay in the running
 _WORTH_OF_LEARNING = 5  # a draw also teaches the model, and an early finisher is often overtaken
-_LAST_CHANCE = 0.3  # of reaching the front, that a trial needs once there are no more draws
+_AUDIT_EVERY = 4  # choices. An audit promotes the trial whose end is least certain.
+# Audits pay late, so they wait for this many full trainings, and need this share of time to spare.
+_TRAININGS_TO_AUDIT, _SPARE_TO_AUDIT = 8, 0.5
+_LAST_CHANCE = 0.3  # of reaching the front, that a trial needs where no draw competes with it
 
 
 class Move(Enum):
@@ -72,6 +76,7 @@ class CostAwareSampler(BaseSampler):
         self._trials: dict[int, Observation] = {}
         self._outsiders: dict[int, Curve] = {}
         self._shortlist: list[Entry] = []
+        self._choices = 0
 
     def observe(self, number: int, point: Point | None, curve: Curve) -> None:
         """A trial with no `point`, such as a baseline, still holds its place on the front."""
@@ -88,6 +93,19 @@ class CostAwareSampler(BaseSampler):
         # The matrices are small, and the other cores are training.
         with self._threads.limit(limits=1):
             return self._choose(budget, list(self._trials.values()))
+
+    def surplus(self, kept: int) -> list[int]:
+        """The paused trials beyond `kept`. One place in every few is for an audit to come."""
+        least_sure = sorted(self.prospects, key=lambda each: -each.spread)[: kept // _AUDIT_EVERY]
+        return list(dict.fromkeys(each.trial.number for each in least_sure + self.prospects))[kept:]
+
+    def is_hopeless(self, number: int) -> bool:
+        """Whether a running trial has too little chance of the front to go on."""
+        own = self._trials[number]
+        trials = self._trials | {number: own._replace(curve=replace(own.curve, state="paused"))}
+        with self._threads.limit(limits=1):
+            prospects = self._acquisition.of_paused() if self._learn([*trials.values()]) else []
+        return any(x.trial.number == number and x.chance < _LAST_CHANCE for x in prospects)
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
@@ -114,22 +132,12 @@ class CostAwareSampler(BaseSampler):
         return dimension.sample(self._rng)
 
     def _choose(self, budget: Budget, trials: list[Observation]) -> int | Move:
-        read = [x.curve for x in trials if x.curve.progress and x.curve.state != "broken"]
-        usual = np.median([each.seconds for each in read]) if read else 0
-        deadline = time.thread_time() + np.clip(_SHARE_OF_A_TRIAL * usual, *_SECONDS)
-        if not self._costs.entries:
-            # A continued search has its trials' costs already, and fresh ones take seconds.
-            known = [each.point for each in trials[:_FIRST_COSTED]]
-            self._shortlist = self._costs.add(known + self._fresh(_FIRST_COSTED - len(known)))
+        started, read = time.thread_time(), self._learn(trials)
         if not self._costs.entries:
             return Move.DRAW if budget.may_draw else Move.WAIT
-        self._costs.refit()
-        if read:
-            costs, excess = self._costs.guess(self._typical)
-            is_feasible = excess <= max(0, np.quantile(excess, 0.1))
-            typical = (self._typical[is_feasible], costs[is_feasible])
-            self._acquisition.update(trials, list(self._outsiders.values()), typical)
-            self.prospects = self._acquisition.of_paused()
+        self.prospects = self._acquisition.of_paused() if read else []
+        usual = np.median([each.seconds for each in read]) if read else 0
+        deadline = started + np.clip(_SHARE_OF_A_TRIAL * usual, *_SECONDS)
         is_pressed = any(x.state == "paused" and 2 * x.seconds_left > budget.seconds for x in read)
         is_opening = len(read) < _OPENING_RESULTS or len(trials) < _OPENING_TRIALS
         if budget.may_draw and is_opening and not is_pressed:
@@ -138,14 +146,36 @@ class CostAwareSampler(BaseSampler):
         if not read:
             return Move.WAIT
 
+        self._choices += 1
+        spare = self._acquisition.spare_share(budget) if budget.may_draw else 0
+        is_due = self._choices % _AUDIT_EVERY == 0 and spare > _SPARE_TO_AUDIT
+        if is_due and self.prospects and sum(x.progress[-1] for x in read) > _TRAININGS_TO_AUDIT:
+            # Only what goes on can show the model that it has misjudged a kind of network.
+            return max(self.prospects, key=lambda each: each.spread).trial.number
         of_draw = self._rank_draws(budget, deadline) if budget.may_draw else 0.0
         if budget.may_draw and not self._shortlist:
             return Move.DRAW  # to learn whether the space is exhausted
         best = self._best_promotion(budget, read)
         if best is None:
             return Move.DRAW if of_draw else Move.WAIT
-        of_draw *= _WORTH_OF_LEARNING * self._acquisition.spare_share(budget)
+        of_draw *= _WORTH_OF_LEARNING * spare
         return Move.DRAW if of_draw > best.promise else best.trial.number
+
+    def _learn(self, trials: list[Observation]) -> list[Curve]:
+        """Return the curves that there were to learn from."""
+        if not self._costs.entries:
+            # A continued search has its trials' costs already, and fresh ones take seconds.
+            known = [each.point for each in trials[:_FIRST_COSTED]]
+            self._shortlist = self._costs.add(known + self._fresh(_FIRST_COSTED - len(known)))
+        if not self._costs.entries:
+            return []
+        self._costs.refit()
+        if read := [x.curve for x in trials if x.curve.progress and x.curve.state != "broken"]:
+            costs, excess = self._costs.guess(self._typical)
+            is_feasible = excess <= max(0, np.quantile(excess, 0.1))
+            typical = (self._typical[is_feasible], costs[is_feasible])
+            self._acquisition.update(trials, list(self._outsiders.values()), typical)
+        return read
 
     def _best_promotion(self, budget: Budget, curves: list[Curve]) -> Prospect | None:
         worthy = [x for x in self.prospects if budget.may_draw or x.chance >= _LAST_CHANCE]

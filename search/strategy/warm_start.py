@@ -7,8 +7,9 @@ import numpy as np
 from search.space.dimensions import Point
 from search.strategy.curves import Curve
 from search.strategy.encoding import Encoder, Matrix
+from search.strategy.kernel import Sites
 from search.strategy.readings import Readings
-from search.strategy.surrogate import Sites, Surrogate
+from search.strategy.surrogate import Surrogate
 
 
 class WarmStart:

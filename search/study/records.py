@@ -86,7 +86,7 @@ class Record:
         )
 
     def curve(self, goals: Goals | None = None, rungs: Sequence[int] = ()) -> Curve:
-        """As the sampler and the stopping rule see it. Without `goals`, it has no costs."""
+        """As the sampler sees it. Without `goals`, it has no costs."""
         train, done, validated = self.candidate.config.train, len(self.history), self.readings
         repeated = sum(map(repeated_seconds, self.history))
         return Curve(

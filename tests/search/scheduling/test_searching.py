@@ -14,14 +14,12 @@ def test_baselines_go_first_are_not_counted_and_are_not_drawn_again():
 
 
 def test_a_hopeless_trial_is_stopped_after_a_restart_too_and_a_baseline_never():
-    baselines = [{"name": name, "model": {"widths": [8 + n]}} for n, name in enumerate("abcd")]
-    for trials in (0, 2):
-        search = Simulation(
-            trials=trials, baselines=baselines, **RATES | {"model": {"widths": [16]}}
-        )
-        search.run(in_turn(0.9, 0.91, 0.9, 0.3, 0.3, 0.95), by_epoch=True)
+    baselines = [{"name": "a", "model": {"widths": [8]}}]
+    for trials in (3, 5):
+        search = Simulation(trials=trials, baselines=baselines, **RATES)
+        search.run(in_turn(0.3, 0.9, 0.91, 0.9, 0.3, 0.95), by_epoch=True)
     assert search.statuses == [*["complete"] * 4, "stopped", "complete"]
-    assert (len((hopeless := search.records[4]).history), hopeless.is_paused) == (3, False)
+    assert (len(search.records[4].history), search.records[4].is_paused) == (2, False)
     assert 4 not in trial_numbers(pareto_front(settings_of(search.records), search.space.goals))
 
 
@@ -138,3 +136,10 @@ def test_a_trial_without_rungs_that_time_cut_short_goes_on_once_among_promoted_o
     assert first.store.update(1, report).is_paused
     second = launch().run(lambda _: 0.9, by_epoch=True)
     assert (second.statuses[1], second.starts[1]) == ("complete", 1)
+
+
+def test_baselines_outside_the_space_are_no_ground_for_stopping_its_first_trials():
+    baselines = [{"name": name, "model": {"widths": [8 + n]}} for n, name in enumerate("abcd")]
+    search = Simulation(trials=2, baselines=baselines, **RATES | {"model": {"widths": [16]}})
+    search.run(in_turn(0.9, 0.91, 0.9, 0.3, 0.89, 0.88), at_once=2, by_epoch=True)
+    assert search.statuses == ["complete"] * 6

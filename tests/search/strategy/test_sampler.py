@@ -63,6 +63,21 @@ def test_trials_in_flight_are_spread_out_and_feasible():
     assert 0.3 < max(sizes) - min(sizes) <= max(sizes) <= 0.8
 
 
+@pytest.mark.parametrize(
+    ("size", "accuracy", "is_hopeless"),
+    [(0.9, 0.3, True), (0.9, 0.85, False), (0.0, 0.3, False)],
+    ids=["behind cheaper ones", "ahead", "the cheapest"],
+)
+def test_a_trial_is_stopped_only_for_losing_to_those_that_cost_no_more(size, accuracy, is_hopeless):
+    sampler = Toy().sampler
+    for number, own in enumerate((0.2, 0.4, 0.6)):
+        finished = Curve((own,), "complete", (0.2, 1), (0.6 + own / 10, 0.8 + own / 10))
+        sampler.observe(number, {"model.size": own, "model.knob": "a"}, finished)
+    running = Curve((size,), "running", (0.2,), (accuracy,))
+    sampler.observe(3, {"model.size": size, "model.knob": "a"}, running)
+    assert sampler.is_hopeless(3) == is_hopeless
+
+
 @pytest.fixture
 def table():
     rows = []

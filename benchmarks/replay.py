@@ -120,7 +120,7 @@ class Replay:
 
     def _next_row(self, budget: Budget) -> int | None:
         move = Move.DRAW if self._ours is None else self._ours.choose(budget)
-        for row in self._ours.surplus(_MOST_PAUSED) if self._ours else ():
+        for row in self._ours.surplus(_MOST_PAUSED, move) if self._ours else ():
             self._note(row, dataclasses.replace(self._curves[row], state="stopped"))
         if isinstance(move, int):
             self._note(move, dataclasses.replace(self._curves[move], state="running"))

@@ -153,7 +153,7 @@ def _upgraded(file: Path) -> Container:
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
         digest.update(_bytes_of(tensor).data)
-    if metadata["format_version"] != "1" and checksum != digest.hexdigest():
+    if (metadata["format_version"], checksum) not in (("1", None), ("2", digest.hexdigest())):
         raise DamagedError(f"{file} does not match its checksum.")
     header = {key: json.loads(metadata[key]) for key in ("history", "shards")}
     return _container_of(

@@ -19,7 +19,7 @@ _SCALE_BITS_WITHOUT_LEVELS = 45
 
 
 def upgraded_client_file(tree: Tree) -> Tree:
-    if tree["format_version"] >= 3:
+    if "scale_bits" in tree["parameters"]:
         return tree
     parameters, bits = dict(tree["parameters"]), tree["parameters"]["prime_bits"]
     if "free_scale_bits" in parameters:
@@ -27,7 +27,7 @@ def upgraded_client_file(tree: Tree) -> Tree:
     else:  # every level's scale is tied to its prime, as if it had a product
         scale = bits[1] if bits[2:] else _SCALE_BITS_WITHOUT_LEVELS
         parameters |= {"scale_bits": scale, "product_depths": range(len(bits)), "result_primes": 1}
-    return tree | {"parameters": parameters, "logit_limit": None}
+    return {"logit_limit": None} | tree | {"parameters": parameters}
 
 
 def upgraded_program(header: Tree, result_primes: int) -> Tree:

@@ -179,5 +179,5 @@ class SearchScheduler(Scheduler):
     def _plan(self, records: Collection[Record], curves: dict[int, Curve], budget: Budget) -> _Plan:
         proposer = self._informed(records, curves)
         work = proposer.propose(budget)
-        surplus = [x for x in proposer.ours.surplus(self._space.settings.max_paused) if x != work]
+        surplus = proposer.ours.surplus(self._space.settings.max_paused, work)
         return _Plan(work, surplus, proposer.exhaustion)

@@ -94,10 +94,11 @@ class CostAwareSampler(BaseSampler):
         with self._threads.limit(limits=1):
             return self._choose(budget, list(self._trials.values()))
 
-    def surplus(self, kept: int) -> list[int]:
+    def surplus(self, kept: int, chosen: object) -> list[int]:
         """The paused trials beyond `kept`. One place in every few is for an audit to come."""
         least_sure = sorted(self.prospects, key=lambda each: -each.spread)[: kept // _AUDIT_EVERY]
-        return list(dict.fromkeys(each.trial.number for each in least_sure + self.prospects))[kept:]
+        ranked = dict.fromkeys(each.trial.number for each in least_sure + self.prospects)
+        return [each for each in ranked if each != chosen][kept:]
 
     def is_hopeless(self, number: int) -> bool:
         """Whether a running trial has too little chance of the front to go on."""
@@ -149,13 +150,16 @@ class CostAwareSampler(BaseSampler):
         self._choices += 1
         spare = self._acquisition.spare_share(budget) if budget.may_draw else 0
         is_due = self._choices % _AUDIT_EVERY == 0 and spare > _SPARE_TO_AUDIT
-        if is_due and self.prospects and sum(x.progress[-1] for x in read) > _TRAININGS_TO_AUDIT:
+        in_time = [x for x in self.prospects if x.trial.curve.seconds_left <= budget.seconds + 1e-6]
+        if is_due and in_time and sum(x.progress[-1] for x in read) > _TRAININGS_TO_AUDIT:
             # Only what goes on can show the model that it has misjudged a kind of network.
-            return max(self.prospects, key=lambda each: each.spread).trial.number
+            return max(in_time, key=lambda each: each.spread).trial.number
         of_draw = self._rank_draws(budget, deadline) if budget.may_draw else 0.0
         if budget.may_draw and not self._shortlist:
             return Move.DRAW  # to learn whether the space is exhausted
-        best = self._best_promotion(budget, read)
+        # If nothing can be finished, a larger budget will at least find something under way.
+        pool = in_time if in_time or any(x.state == "complete" for x in read) else self.prospects
+        best = next((x for x in pool if budget.may_draw or x.chance >= _LAST_CHANCE), None)
         if best is None:
             return Move.DRAW if of_draw else Move.WAIT
         of_draw *= _WORTH_OF_LEARNING * spare
@@ -176,13 +180,6 @@ class CostAwareSampler(BaseSampler):
             typical = (self._typical[is_feasible], costs[is_feasible])
             self._acquisition.update(trials, list(self._outsiders.values()), typical)
         return read
-
-    def _best_promotion(self, budget: Budget, curves: list[Curve]) -> Prospect | None:
-        worthy = [x for x in self.prospects if budget.may_draw or x.chance >= _LAST_CHANCE]
-        in_time = (x for x in worthy if x.trial.curve.seconds_left <= budget.seconds + 1e-6)
-        # If nothing can be finished, a larger budget will at least find something under way.
-        last_resort = () if any(each.state == "complete" for each in curves) else worthy
-        return next(in_time, next(iter(last_resort), None))
 
     def _rank_draws(self, budget: Budget, deadline: float) -> float:
         # The shortlist's best are parents too, so that suggestions climb between trials.

@@ -78,6 +78,28 @@ def test_a_trial_is_stopped_only_for_losing_to_those_that_cost_no_more(size, acc
     assert sampler.is_hopeless(3) == is_hopeless
 
 
+def after_ten_finishers(*paused):
+    sampler = Toy().sampler
+    done = [("a", 0.8, 1)] * 10
+    for number, (knob, accuracy, seconds) in enumerate([*done, *paused]):
+        curve = Curve((number / 20,), "complete", (0.2, 1), (0.7, accuracy), 1, 1, (0.2,))
+        if number >= len(done):
+            curve = Curve(curve.costs, "paused", (0.2,), (accuracy,), 0.2, seconds, (0.2,))
+        sampler.observe(number, {"model.size": number / 20, "model.knob": knob}, curve)
+    return sampler
+
+
+@pytest.mark.parametrize(("seconds", "audits"), [(1, 1), (500, 0)])
+def test_a_poor_start_of_an_unknown_kind_is_audited_if_there_is_time(seconds, audits):
+    sampler = after_ten_finishers(("c", 0.3, seconds))
+    assert [sampler.choose(Budget(60)) for _ in range(4)].count(10) == audits
+
+
+def test_a_promoted_trial_takes_no_place_among_the_paused():
+    (sampler := after_ten_finishers(("b", 0.7, 1), ("c", 0.3, 1))).choose(Budget())
+    assert (sampler.surplus(1, None), sampler.surplus(1, 10)) == ([11], [])
+
+
 @pytest.fixture
 def table():
     rows = []

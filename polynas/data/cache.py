@@ -26,7 +26,7 @@ from polynas.files import atomically, cache_root, make_folder, remove
 
 Progress = Callable[[int, int], None]  # samples decoded, and their total
 
-_FORMAT_VERSION = 4
+_FORMAT_VERSION = 5
 _INDEX_FILE = "index.safetensors"
 
 _log = logging.getLogger(__name__)
@@ -61,6 +61,7 @@ class Decoded:
         ]
         home = cache_root() / "decoded" / sha256_of([*key, decoding.to_tree()])[:16]
         self._folder = home / "entries" / _fingerprint(manifest)
+        self._entry = f"{home.name}/{self._folder.name}"
         make_folder(home)
         self._lock = FileLock(home / "lock")
         with self._lock:
@@ -104,6 +105,8 @@ class Decoded:
         except (OSError, ValueError):
             return False
         index, columns = stored.header, stored.arrays
+        if index["entry"] != self._entry:  # whole, but of other data
+            return False
         self.shape: tuple[int, int, int] = tuple(index["shape"])
         self.splits: dict[str, Indices] = {k: np.arange(*v) for k, v in index["splits"].items()}
         self.mean: tuple[float, ...] = tuple(index["mean"])
@@ -127,7 +130,7 @@ class Decoded:
     def _write(self, progress: Progress | None) -> None:
         remove(self._folder.parent)
         with atomically(self._folder) as scratch:
-            _write_entry(scratch, self._request, progress)
+            _write_entry(scratch, self._entry, self._request, progress)
 
     def _close(self) -> None:
         if hasattr(self, "_file"):
@@ -148,7 +151,9 @@ def _fingerprint(manifest: Manifest) -> str:
     return digest.hexdigest()[:16]
 
 
-def _write_entry(folder: Path, request: DecodingRequest, progress: Progress | None) -> None:
+def _write_entry(
+    folder: Path, entry: str, request: DecodingRequest, progress: Progress | None
+) -> None:
     splits, decoding = request.manifest.by_split(), request.decoding
     shape = (decoding.resize, decoding.resize, request.channels)
     samples = [each for own in splits.values() for each in own]
@@ -186,6 +191,7 @@ def _write_entry(folder: Path, request: DecodingRequest, progress: Progress | No
     std = np.sqrt(np.maximum(shares @ levels**2 - mean**2, levels[1] ** 2))
     ends = np.cumsum([0, *(map(len, splits.values()))]).tolist()
     index = {
+        "entry": entry,
         "shape": shape,
         "splits": {split: ends[place : place + 2] for place, split in enumerate(splits)},
         "mean": mean.round(6).tolist(),

@@ -174,7 +174,7 @@ def test_bad_uploads_are_refused_and_the_server_goes_on(url, model):
 
 
 def test_a_program_of_release_1_is_served_and_a_foreign_host_name_is_not():
-    frozen = Path(__file__).parents[2] / "compatibility/v1"
+    frozen = Path(__file__).parents[1] / "compatibility/v1"
     from tests.compatibility.freeze import IMAGES
 
     with serving(frozen / "he", token="") as address:

@@ -25,6 +25,9 @@ class Forecast(NamedTuple):
 
 
 class Surrogate:
+    _weights: Matrix
+    _amplitude: float
+
     def __init__(self, column_keys: NDArray[np.int64]) -> None:
         self._kernel = self._prior = Kernel(column_keys)
         self._learned_from = 0
@@ -82,7 +85,7 @@ class Surrogate:
         return np.asarray(sites.trial[:, None] == self._unlucky, float)
 
     def _bad_luck(self, a: Sites, b: Sites) -> Matrix:
-        return (self._members(a) @ self._accidents)[:, None] * (a.trial[:, None] == b.trial)
+        return np.where(a.trial[:, None] == b.trial, self._members(a) @ self._accidents[:, None], 0)
 
     def _across(self, sites: Sites) -> Matrix:
         return self._kernel(sites, self._sites) + self._bad_luck(sites, self._sites)
@@ -93,7 +96,8 @@ class Surrogate:
         self._covariance += 1e-6 * np.eye(len(covariance))
         self._inverse, log_determinant = _inverted(self._covariance)
         self._weights = self._inverse @ self._y
-        self._amplitude = (self._weights @ self._y + _SCALE_WEIGHT) / (len(self._y) + _SCALE_WEIGHT)
+        squares = float(self._weights @ self._y)
+        self._amplitude = (squares + _SCALE_WEIGHT) / (len(self._y) + _SCALE_WEIGHT)
         return log_determinant
 
     def _misfit(self, logs: Matrix) -> tuple[float, Matrix]:

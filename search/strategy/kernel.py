@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from search.strategy.encoding import Matrix
 
 # Where learning starts. The variances are of the standardised score, in the order above.
-_OF_SCORE = (1, 1, 6, 1.8, 0.6, 0.006)
+_OF_SCORE = (1, 1, 6, 1.8, 0.6, 0.03)
 _OF_GAP = (0.02, 0.05, 0.05, 0.05, 0.05, 0.02)
 _NOISE, _SHRINKAGE = 0.01, 0.1
 _TREND_LENGTH, _KEY_LENGTH, _COST_LENGTH = 0.45, 0.55, 0.7

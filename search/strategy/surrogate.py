@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from search.strategy.encoding import Matrix
 from search.strategy.kernel import Kernel, Sites
 
-_PRIOR_SPREAD = 1.0  # of the log of everything that the kernel learns
+_PRIOR_SPREAD = 1.5  # of the log of everything that the kernel learns
 _GROWTH, _STEPS = 1.15, 8  # it learns for a few steps whenever the evidence has grown that much
 _SCALE_WEIGHT = 3.5  # how many readings the prior on the overall scale is worth
 _SURPRISE = 1.5  # a poor result this many variances below its prediction is partly an accident

@@ -17,7 +17,9 @@ class WarmStart:
 
     def __init__(self, encoder: Encoder, earlier: Sequence[tuple[Point, Curve]]) -> None:
         points, curves = zip(*earlier, strict=True)
-        sites = _sites(encoder.encode(points))
+        rows = encoder.encode(points)
+        self._varied = np.ptp(rows, axis=0) > 0  # what it never varied must not blur its ratings
+        sites = _sites(rows * self._varied)
         self._surrogate = Surrogate(encoder.column_keys)
         Readings(curves, sites.trend).teach(
             self._surrogate, sites._replace(trial=np.arange(len(points)))
@@ -26,7 +28,8 @@ class WarmStart:
         self._low, self._span = known.min(), np.ptp(known) or 1.0
 
     def __call__(self, rows: Matrix) -> Matrix:
-        return np.asarray((self._surrogate.mean(_sites(rows)) - self._low) / self._span)
+        scores = self._surrogate.mean(_sites(rows * self._varied))
+        return np.asarray((scores - self._low) / self._span)
 
 
 def _sites(rows: Matrix) -> Sites:

@@ -11,7 +11,7 @@ from ray.autoscaler.sdk import request_resources
 from ruamel.yaml import YAML
 
 from search.cluster.node_checks import ask_node
-from search.cluster.ray_internals import head_and_its_type, log_folder
+from search.cluster.ray_internals import has_typed_nodes, log_folder
 
 __all__ = ["Complaints", "is_running", "most_gpus", "request_resources"]
 
@@ -30,9 +30,10 @@ _LONGEST_COMPLAINT = 400  # AWS appends a kilobyte of cipher text to a refusal
 
 def is_running() -> bool:
     """An autoscaler gives nodes a type, but so does KubeRay without one."""
-    head, kind = head_and_its_type()
-    if not kind:
+    if not has_typed_nodes():
         return False
+    heads = (each for each in ray.nodes() if "node:__internal_head__" in each["Resources"])
+    head = next(each["NodeID"] for each in heads if each["Alive"])
     # KubeRay runs its own autoscaler beside the head, and then switches off Ray's.
     command = ray.get(ask_node(head, os.getenv, "KUBERAY_GEN_RAY_START_CMD"))
     return command is None or "--no-monitor" in command

@@ -20,11 +20,9 @@ def core_quota() -> int:
     return int(utils.get_num_cpus())
 
 
-def head_and_its_type() -> tuple[str, str]:
-    """The head's id, and the type of node that it was started as, if any."""
+def has_typed_nodes() -> bool:
     nodes = global_worker.gcs_client.get_all_node_info()  # type: ignore[attr-defined]
-    head = next(each for each in nodes.values() if each.is_head_node)
-    return head.node_id.hex(), head.node_type_name
+    return any(each.node_type_name for each in nodes.values())
 
 
 def log_folder() -> Path:

@@ -1,6 +1,7 @@
 """Pretend machines: sets of namespaces on one bridge, with no route out. They need root."""
 
 import os
+import shlex
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -40,7 +41,12 @@ def machine(name, address, boot):
     """Yield its first process, which runs the script `boot`. Killing that kills the machine."""
     script = f"""
         hostname {name}
-        for private in /tmp /dev/shm /run; do mount -t tmpfs none $private; done
+        for private in /dev/shm /run; do mount -t tmpfs none $private; done
+        mount --mkdir --rbind /tmp /run/tmp
+        mount -t tmpfs none /tmp
+        for code in {shlex.join([str(ROOT), sys.prefix])}; do  # which may have been in /tmp
+            [ -e "$code" ] || mount --mkdir --rbind "/run$code" "$code"
+        done
         until ip link set {name}-in up 2>/dev/null; do sleep 0.1; done
         ip link set lo up
         ip address add {address}/24 dev {name}-in

@@ -134,9 +134,14 @@ def test_a_search_runs_as_a_ray_job(home):
     watched_space(2, 1)
     start = "ray start --head --dashboard-host=127.0.0.1 --disable-usage-stats --num-cpus=1"
     start += f" --dashboard-agent-listen-port={free_port()}"  # the usual one may be taken
-    with head(start, {}):  # a job runs in the folder where the head was started
-        submit = ["ray", "job", "submit", "--address", "http://127.0.0.1:8265", "--", *RUN]
-        done = subprocess.run(submit, capture_output=True, text=True)
+    patient = {  # beside other tests, the dashboard starts slowly
+        "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
+        "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
+    }
+    with head(start, patient):  # a job runs in the folder where the head was started
+        submit = ["ray", "job", "submit", "--address", "http://127.0.0.1:8265", "--"]
+        wait_for(lambda: subprocess.run([*submit, "true"]).returncode == 0)  # its agent is later
+        done = subprocess.run([*submit, *RUN], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         assert "Joining the Ray cluster" in done.stdout
         assert [row["status"] for row in table()] == ["complete"] * 2

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
-from scipy.optimize import minimize
 
 from search.strategy.encoding import Matrix
 from search.strategy.kernel import Kernel, Sites
@@ -46,6 +45,8 @@ class Surrogate:
             self._accidents = np.maximum(self._accidents + excess, 0)
         # A long search has no more readings in the model, but they are of later trials.
         if (evidence := max(len(scores), sites.trial.max())) > _GROWTH * self._learned_from:
+            from scipy.optimize import minimize  # the first trial need not wait for this
+
             limits = {"maxfun": _STEPS, "maxiter": _STEPS}
             best = minimize(self._misfit, self._kernel.logs, (), "L-BFGS-B", True, options=limits)
             self._kernel, self._learned_from = Kernel(self._prior.column_keys, best.x), evidence

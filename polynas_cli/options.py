@@ -51,6 +51,8 @@ Address = Annotated[
 Mlflow = Annotated[
     str | None, Option(metavar="URI", help="Where to track. Default: sqlite:///mlflow.db.")
 ]
+ListenAddress = Annotated[str, Option(help="The address to listen on.")]
+ListenPort = Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")]
 Token = Annotated[
     str | None,
     Option(

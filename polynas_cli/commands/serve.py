@@ -1,20 +1,16 @@
 """`polynas serve`."""
 
-from typing import Annotated
-
-from typer import Option
-
 from polynas.api import open_bundle
 from polynas.serving import make_app
 from polynas_cli.listening import guard_loopback, listen, serve_until_interrupted, token_for, url_of
-from polynas_cli.options import BundleFolder, Token, TrustBuilder
+from polynas_cli.options import BundleFolder, ListenAddress, ListenPort, Token, TrustBuilder
 from search.output.terminal import Terminal
 
 
 def main(
     folder: BundleFolder,
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    host: ListenAddress = "127.0.0.1",
+    port: ListenPort = 8000,
     token: Token = None,
     trust_builder: TrustBuilder = False,
 ) -> None:

@@ -10,7 +10,15 @@ from polynas.he.memory import default_memory_limit
 from polynas.he.program import Program
 from polynas.he.service.app import UPLOADS, make_app
 from polynas_cli.listening import guard_loopback, listen, serve_until_interrupted, token_for, url_of
-from polynas_cli.options import Compiled, Memory, Token, Workers, bytes_in
+from polynas_cli.options import (
+    Compiled,
+    ListenAddress,
+    ListenPort,
+    Memory,
+    Token,
+    Workers,
+    bytes_in,
+)
 from search.output.terminal import Terminal
 from search.output.text import command, counted, size_in_bytes
 
@@ -20,8 +28,8 @@ _CLIENTS = (1, 64)  # by default, the fewest and the most
 
 def main(
     model: Compiled,
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8765,
+    host: ListenAddress = "127.0.0.1",
+    port: ListenPort = 8765,
     token: Token = None,
     memory: Memory = None,
     clients: Annotated[

@@ -13,22 +13,10 @@ import polynas
 from polynas_cli import options
 
 _COMMANDS = (
-    *("run", "finalize", "ablate", "compare", "data", "check", "doctor", "report", "ui"),
-    *(
-        "baselines",
-        "init",
-        "describe",
-        "train",
-        "export",
-        "predict",
-        "serve",
-        "evaluate",
-        "explain",
-    ),
+    "run finalize ablate compare data check doctor report ui "
+    "baselines init describe train export predict serve evaluate explain"
 )
-_HE_COMMANDS = (
-    *("compile", "serve", "predict", "keygen", "encrypt", "run", "decrypt", "verify", "calibrate"),
-)
+_HE_COMMANDS = "compile serve predict keygen encrypt run decrypt verify calibrate"
 _SIGNATURE_AND_HELP = re.compile(r'^def main\(.*?""".*?"""', re.DOTALL | re.MULTILINE)
 
 
@@ -71,7 +59,7 @@ app.callback()(_root)
 app.add_typer(
     he := typer.Typer(no_args_is_help=True), name="he", help="Run a model on encrypted inputs."
 )
-for name in _COMMANDS:
+for name in _COMMANDS.split():
     app.command(name)(_command(name))
-for name in _HE_COMMANDS:
+for name in _HE_COMMANDS.split():
     he.command(name)(_command(f"he.{name}"))

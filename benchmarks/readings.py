@@ -25,7 +25,7 @@ def _accuracy(training: Training, rows: Indices) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--space", default=str(Path(__file__).with_name("real_search.yaml")))
+    parser.add_argument("--space", default=str(Path(__file__).with_name("readings.yaml")))
     parser.add_argument("--data", default="cifar10")
     parser.add_argument("--draws", type=int, default=24)
     flags = parser.parse_args()

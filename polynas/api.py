@@ -19,7 +19,7 @@ from polynas.config.datasets import (
     Task,
 )
 from polynas.config.document import Document, is_range
-from polynas.config.recipes import chosen_keys
+from polynas.config.recipes import FINE_TUNING_RATES, chosen_keys
 from polynas.config.resolve import (
     CONFIG_KEYS,
     Config,
@@ -39,9 +39,6 @@ from polynas.models.users_block import BlockSpec
 from polynas.shipped import find_file
 
 __all__ = ["BlockSpec", "Costs", "build_model", "load_model", "measure"]
-
-# A tenth of the usual rates, which would undo what the network has learned.
-_FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.0003, "muon": 0.005}
 
 Model = str | Path | Mapping[str, Any]
 
@@ -139,7 +136,7 @@ def open_model(
         earlier = chosen_keys(bundle.config.train, bundle.config.model, task) if bundle else None
         config = resolve(document.tree, task, earlier)
         if fine_tune and "lr" not in section(document.tree, "train"):
-            rate = min(config.train.lr, _FINE_TUNING_RATES[config.train.optimizer])
+            rate = min(config.train.lr, FINE_TUNING_RATES[config.train.optimizer])
             config = dataclasses.replace(config, train=config.train.changed(lr=rate))
         costs = costs_of(config.model, task.input_shape, task.facts.classes)
     return OpenedModel(config, task, costs, baseline, bundle, document)

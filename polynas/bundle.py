@@ -37,6 +37,7 @@ class Bundle:
     metrics: Metrics
     data_digest: str | None = None  # so that `evaluate` knows its training data anywhere
     logit_limit: float | None = None  # beyond it, an input gets no class
+    started_from: str | None = None  # in words, unless that was random weights
     weights_sha256: str | None = None  # these two once it is saved
     behaviour: Behaviour = ()
 
@@ -59,6 +60,7 @@ class Bundle:
             "metrics": self.metrics,
             "data_digest": self.data_digest,
             "logit_limit": self.logit_limit,
+            "started_from": self.started_from,
             "weights_sha256": self.weights_sha256,
             "behaviour": list(self.behaviour),
         }
@@ -121,6 +123,7 @@ class Bundle:
             dict(tree["metrics"]),
             tree["data_digest"],
             None if tree["logit_limit"] is None else float(tree["logit_limit"]),
+            tree["started_from"],
             tree["weights_sha256"],
             tuple(map(float, tree["behaviour"])),
         )

@@ -18,6 +18,7 @@ from polynas.errors import InputError, require_known_version
 FORMAT_VERSIONS = {
     "checkpoint": 3,
     "data index": 1,
+    "shared weights": 1,
     "program": 2,
     "secret key": 1,
     "public key": 1,
@@ -61,7 +62,7 @@ class Container:
             "header": self.header,
             "sha256": self.digest(),
         }
-        arrays = {name: np.ascontiguousarray(array) for name, array in self.arrays.items()}
+        arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}
         return save({"label": np.frombuffer(json.dumps(label).encode(), np.uint8), **arrays})
 
     @classmethod
@@ -96,4 +97,4 @@ def read_bytes(file: Path) -> bytes:
 
 
 def _a(kind: str) -> str:
-    return f"an {kind}" if kind.startswith("e") else f"a {kind}"
+    return kind if kind.endswith("s") else f"an {kind}" if kind.startswith("e") else f"a {kind}"

@@ -19,6 +19,7 @@ Interval = tuple[float, float]
 NO_ANSWER = -1  # where the input is unlike the training data
 MOST_SCORES = 2**26  # samples × classes. Beyond that they are not kept, and there is no AUC.
 _TAIL = 0.025
+_PARTS = 10
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class Answers:
             np.concatenate([each.predicted for each in parts]),
             np.concatenate(scores) if len(scores) == len(parts) else None,
         )
+
+    def accuracy_by_part(self) -> list[float]:
+        """The samples are dealt to the parts in turn, so each has all classes."""
+        is_right, parts = self.truth == self.predicted, min(_PARTS, len(self.truth))
+        return [round(float(is_right[part::parts].mean()), 5) for part in range(parts)]
 
     @functools.cached_property
     def samples(self) -> Counts:

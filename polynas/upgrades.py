@@ -27,5 +27,5 @@ def upgraded_config(tree: Tree) -> Tree:
 
 
 def upgraded_bundle(tree: Tree) -> Tree:
-    added = dict.fromkeys(("data_digest", "weights_sha256", "logit_limit")) | {"behaviour": ()}
-    return added | tree | {"config": upgraded_config(tree["config"])}
+    added = dict.fromkeys(("data_digest", "weights_sha256", "logit_limit", "started_from"))
+    return added | {"behaviour": ()} | tree | {"config": upgraded_config(tree["config"])}

@@ -21,8 +21,10 @@ from search.output.loading import decode_showing_progress, introduce
 from search.output.terminal import Terminal
 from search.output.text import counted, duration, short_path, with_baselines
 from search.scheduling.searching import SearchScheduler
+from search.scheduling.sharing.scheduler import SharingScheduler
 from search.space.candidate import Candidate
 from search.space.space import Space, name_of, read_space
+from search.space.starts import require_starts_fit
 from search.space.suiting import suited
 from search.space.survey import require_feasible
 from search.study.artifacts import locate_artifacts
@@ -116,7 +118,14 @@ def run_search(
             terminal.say(f"Warm start: {counted(len(earlier), 'trial')} from {warm_start}")
         write_text(folder.space, to_yaml(loaded.to_tree()))
         deadline = store.origin + (loaded.settings.time or math.inf)
-        scheduler = SearchScheduler(loaded, store.records, deadline, earlier)
+        scheduler: SearchScheduler | SharingScheduler
+        if loaded.shares_weights:
+            samples = sizes.trained_on(example.config, loaded.task.facts.classes)
+            scheduler = SharingScheduler(
+                loaded, store.records, deadline, samples, cluster.workers()
+            )
+        else:
+            scheduler = SearchScheduler(loaded, store.records, deadline, earlier)
         views = run.train(scheduler, cluster, mlflow)
         show_outcome(terminal, store.records, views.front, folder)
         if views.front:
@@ -140,6 +149,8 @@ def _load_data(
     if is_new:
         space, dataset, choices = suited(space, dataset)
     introduce(dataset, terminal, limit)
+    if is_new:
+        require_starts_fit(space, dataset.classes, terminal.say)
     for line in choices:
         terminal.say(line)
     validated = dataset.counts(dataset.validated)
@@ -155,14 +166,17 @@ def _load_data(
 
 
 def _budget(space: Space) -> str:
-    trials = (
-        "any number of trials" if space.trials == math.inf else counted(int(space.trials), "trial")
-    )
+    noun = "reading" if space.shares_weights else "trial"
+    is_open = space.trials == math.inf
+    trials = f"any number of {noun}s" if is_open else counted(int(space.trials), noun)
+    trials += " of shared weights" * space.shares_weights
     time = "" if space.settings.time is None else f", within {duration(space.settings.time)}"
     return with_baselines(trials, len(space.baselines)) + time
 
 
-def _explain_ending(space: Space, scheduler: SearchScheduler, terminal: Terminal) -> str | None:
+def _explain_ending(
+    space: Space, scheduler: SearchScheduler | SharingScheduler, terminal: Terminal
+) -> str | None:
     """Return the flag that would take the search further."""
     seconds = space.settings.time
     # With promotion it ends a little before the deadline, when no training fits any more.
@@ -176,6 +190,8 @@ def _explain_ending(space: Space, scheduler: SearchScheduler, terminal: Terminal
 
 
 def _earlier_trials(run: Path, space: Space) -> list[Record]:
+    if space.shares_weights:
+        raise InputError("--warm-start is for own weights. With shared ones, use train.start_from.")
     if space.settings.sampler != "auto":
         raise InputError(f"--warm-start needs the sampler 'auto', not '{space.settings.sampler}'.")
     records = read_run(RunFolder.at(run)).records

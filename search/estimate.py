@@ -18,6 +18,7 @@ from polynas.cores import usable_cores
 from polynas.data.batches import Batches, steps_per_epoch
 from polynas.data.dataset import Dataset
 from polynas.errors import RunError
+from search.scheduling.sharing.forecast import SHARE_FOR_READING, sharing_work
 from search.space.candidate import Candidate
 from search.space.space import Space
 from workers.hardware import training_device
@@ -72,10 +73,13 @@ def estimate(
     is_guess = gpus > 0 and device.type == "cpu"
     timings = _time(draws, space.baselines, Batches(dataset, device), only_one=is_guess)
 
-    def seconds_of(candidate: Candidate) -> float:
-        flops, batch = candidate.costs.flops or 1, candidate.config.train.batch_size
+    def pace_at(candidate: Candidate, flops: float) -> Pace:
+        batch = candidate.config.train.batch_size
         sample = 3 * flops / _GPU_FLOPS_A_SECOND + _GPU_SECONDS_A_STEP / batch
-        pace = Pace(1, sample, sample / 3, 0.1) if is_guess else timings.pace_at(flops)
+        return Pace(1, sample, sample / 3, 0.1) if is_guess else timings.pace_at(flops or 1)
+
+    def seconds_of(candidate: Candidate) -> float:
+        pace = pace_at(candidate, candidate.costs.flops)
         return _seconds_in_full(candidate, pace, dataset, space)
 
     usual, baselines = (
@@ -84,20 +88,28 @@ def estimate(
     )
     trials, workers = min(space.trials, space.size), gpus or usable_cores()
     each = usual * _share_trained(space, draws[0], trials) + _SECONDS_A_TRIAL
-    work = sum(baselines) + trials * each
+    fixed = sum(baselines)
+    if space.shares_weights:
+        pace = pace_at(draws[len(draws) // 2], statistics.mean(x.costs.flops for x in draws))
+        sharing = sharing_work(space, draws[0], pace, dataset, workers)
+        trials, each, usual = min(trials, sharing.networks), sharing.reading, 0
+        fixed += sharing.trainings
+    work = fixed + trials * each
     # The last trial leaves the other workers idle for about half its time.
     overhead = _IMPORTS_TO_START_AND_END * _seconds_to_import_torch()
     seconds = overhead + max([work / workers + usual / 2 * (1 - 1 / workers), *baselines])
     if (limit := space.settings.time) is not None and limit < seconds:
-        seconds = limit
-        trials = max(workers * (limit - overhead) - sum(baselines), 0) / each
+        seconds, left = limit, max(workers * (limit - overhead) - sum(baselines), 0)
+        trials = min(trials, left * (SHARE_FOR_READING if space.shares_weights else 1) / each)
     workers = int(max(min(workers, trials + len(baselines)), 1))
     weights = 4 * statistics.mean(each.costs.params for each in draws)
-    paused = 0 if space.settings.min_epochs is None else min(space.settings.max_paused, trials)
+    paused = min(space.settings.max_paused, trials) if space.settings.promotes else 0
     checkpoints = 3 * weights * len(dataset.folds) * (workers + paused)  # with momenta and averages
     bundles = weights * min(3 * math.sqrt(trials), trials) + 4 * sum(
         x.costs.params for x in space.baselines
     )
+    largest = 4 * max(each.costs.params for each in draws)
+    checkpoints += space.shares_weights * 4 * largest * len(dataset.folds) * workers
     cache = len(dataset.decoded.labels) * math.prod(dataset.decoded.shape)
     return Estimate(
         seconds=round(seconds, 1),

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import polynas
 from polynas.config.datasets import Task
 from workers.results import Report
+from workers.sharing.plans import Part
 from workers.storage import Storage
 from workers.users_code import UsersCode
 
@@ -45,6 +46,8 @@ class Job:
     resources: tuple[dict[str, float], ...]  # what each rank reserves
     make_runner: Callable[[], Runner]
     rungs: tuple[int, ...] = ()  # the epochs after which it may be paused
+    part: Part | None = None
+    starts: tuple[str, ...] = ()  # the stored weights that it begins with, for each fold or for all
 
     @property
     def use_gpu(self) -> bool:

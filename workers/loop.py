@@ -3,17 +3,16 @@
 import math
 import time
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from itertools import islice
+from contextlib import AbstractContextManager, nullcontext
 from typing import cast
 
-import numpy as np
 import torch
 
 from polynas.allocator import keep_freed_memory
 from polynas.bundle import Bundle, portable
 from polynas.config.resolve import Config
 from polynas.data.batches import Batch, Batches, shrunk, steps_per_epoch
+from polynas.data.dataset import Dataset
 from polynas.data.splits import Splits, first_of_each_class
 from polynas.errors import InputError
 from polynas.metrics import Answers, qualities_of
@@ -22,14 +21,14 @@ from workers import distributed
 from workers.average import WeightAverage
 from workers.checkpoint import Checkpoint, optimizer_tensors, restore_optimizer
 from workers.engines import Engine, engine_class, zero_stage
-from workers.hardware import uses_bf16
 from workers.optimizers import Trainee, make_optimizer
 from workers.results import Epoch, repeated_seconds
 from workers.schedule import learning_rate
 from workers.scoring import Scorer
-from workers.settling import settle_statistics, statistics_restored
+from workers.seeds import seed_epoch
+from workers.settling import statistics_restored
 from workers.speed.fusion import fused
-from workers.speed.layout import make_safe_for_channels_last, use_channels_last
+from workers.speed.layout import use_channels_last
 from workers.speed.stepper import Stepper, compiling_pays
 from workers.tasks import Classification
 
@@ -66,35 +65,31 @@ class Training:
         keep_freed_memory()
         dataset, device = batches.dataset, batches.device
         self.config, self._batches, self._rungs = config, batches, rungs
-        self._task, saved = task or Classification(config), saved or Checkpoint()
-        self.rows, self._val, self._test = splits or dataset.splits
-        if (limit := config.data.train_per_class) is not None:
-            self.rows = first_of_each_class(self.rows, dataset.decoded.labels, limit)
+        self._task, saved = task or Classification(config, batches), saved or Checkpoint()
+        self.rows, self._val, self._test = limited(splits or dataset.splits, config, dataset)
         batch_size, ranks = config.train.batch_size, distributed.size()
         if ranks > max(min(batch_size, len(self.rows)) // 2, 1):
             raise InputError(f"a batch is too small to give {ranks} ranks two samples each.")
 
-        self._seed(epoch=0)
-        self.network = config.model.build(dataset.input_shape, len(dataset.classes)).to(device)
-        make_safe_for_channels_last(self.network)
-        self._bf16, is_ours = uses_bf16(config.train.precision, device), not config.model.users_code
-        trainee = Trainee(self.network, dataset.input_shape, self._bf16, fused=is_ours)
+        seed_epoch(config.train, 0)
+        self.network = self._task.build()
+        self.scorer = scorer = Scorer(config, self.network, batches, self.rows)
+        may_fuse = self._task.uses_every_weight and not config.model.users_code
+        trainee = Trainee(self.network, self._task.roles, scorer.bf16, may_fuse)
         self._optimizer = make_optimizer(trainee, config.train)
         if saved.history:
             self.network.load_state_dict(saved.weights)  # first, since ZeRO takes its own copy
         else:
             self._task.start(self.network, lambda: next(batches.in_order(self.rows, batch_size))[0])
         self.origin, self.history = saved.origin, list(saved.history)
-        self.scorer = Scorer(config, self.network, batches, self.rows, self._inference)
         self.validation: Answers | None = None
         """Of the latest epoch."""
 
-        self._stepper, self._epochs_here = Stepper(self.network, bf16=self._bf16), 0
+        self._stepper, self._epochs_here = Stepper(self.network, bf16=scorer.bf16), 0
         engine = engine_class(config.train.engine, device)
         self._engine: Engine = engine(self._stepper, self._optimizer, config.train)
-        if not (
-            is_sharded := zero_stage(config.train) > 0
-        ):  # ZeRO's weights are views of one flat buffer
+        is_sharded = zero_stage(config.train) > 0
+        if not is_sharded:  # ZeRO's weights are views of one flat buffer
             use_channels_last(self.network)  # after the engine, which cannot start from it
         torch.backends.cudnn.benchmark = True
         self._average = WeightAverage(self.network, config.train.ema or _RUNG_EMA * bool(rungs))
@@ -114,12 +109,12 @@ class Training:
             self._epochs_here = 0  # a graph or a compiled pass is for one size of image
         with self._average.set_aside():
             setup = self.speed_up()
-            self._seed(number)
+            seed_epoch(self.config.train, number)
             loss = self.take_steps()
         if number == self.config.train.epochs:
             if not self.config.train.ema:
                 self._average.discard()
-            self._settle(self.config.train.settle_batches)
+            self.scorer.settle(self.config.train.settle_batches)
         if self._average.spare:
             distributed.average_statistics(self.network)
         self._epochs_here += 1
@@ -196,12 +191,6 @@ class Training:
         is_wanted = not (isinstance(self.config.model, CustomConfig) or self._stepper.is_compiled)
         return fused(self.network) if is_wanted else nullcontext()
 
-    @contextmanager
-    def _inference(self) -> Iterator[None]:
-        device = self._batches.device.type
-        with self._kernels(), torch.autocast(device, torch.bfloat16, enabled=self._bf16):
-            yield
-
     def _train(self, number: int) -> float:
         train, device = self.config.train, self._batches.device
         steps = steps_per_epoch(len(self.rows), train.batch_size)
@@ -209,23 +198,18 @@ class Training:
         total = torch.zeros((), device=device)
         self.network.train()
         batches = self._shuffled()
-        if distributed.rank():
-            self._seed(
-                number, distributed.rank()
-            )  # the same order for all, but its own augmentation
+        if distributed.rank():  # the same order for all, but its own augmentation
+            seed_epoch(train, number, distributed.rank())
         whole_batch = min(train.batch_size, len(self.rows))
         for step, (images, labels) in enumerate(batches, start=1):
             taken = (number - 1) * steps + step - 1
             self._optimizer.param_groups[0]["lr"] = learning_rate(train, taken, steps)
             loss = self._task.loss(self._engine.forward(images).float(), images, labels)
-            if (
-                distributed.size() > 1
-            ):  # the ranks' gradients are averaged, and their shares may differ
+            if distributed.size() > 1:  # their gradients are averaged, and their shares may differ
                 loss = loss * (len(labels) * distributed.size() / whole_batch)
             total += loss.detach()
-            if (step % check_every == 0 or step == steps) and not distributed.total(
-                total
-            ).isfinite():
+            is_check_due = step % check_every == 0 or step == steps
+            if is_check_due and not distributed.total(total).isfinite():
                 raise DivergedError(f"the loss stopped being finite in epoch {number}, step {step}")
             self._engine.step(loss)
             self._average.update(taken)
@@ -242,37 +226,26 @@ class Training:
             return self.scorer.answers(self._val, guarded=True)
         if epoch in self._rungs:
             with statistics_restored(self.network):
-                self._settle(_RUNG_BATCHES)
+                self.scorer.settle(_RUNG_BATCHES)
                 return self.scorer.answers(self._val)
         # With little training data, validating every epoch would take most of the time.
         is_due = not self._rungs and epoch % math.ceil(len(self._val) / len(self.rows)) == 0
         return self.scorer.answers(self._val) if is_due else None
 
-    def _settle(self, count: int) -> None:
-        train = self.config.train
-        if not count:
-            return
-        self._seed(train.epochs + 1)
-        # Augmented, as the weights know them: products compound any change in a norm's scale.
-        batches = self._batches.shuffled(
-            self.rows,
-            train.batch_size,
-            train.augment,
-            distributed.own_share(),
-            balance=train.balance,
-        )
-        with self._inference():
-            settle_statistics(self.network, (x for x, _ in islice(batches, count)))
-        distributed.average_statistics(self.network)
 
-    def _seed(self, epoch: int, *rank: int) -> None:
-        """Each epoch has its own seed, so a resumed training draws what it would have drawn."""
-        sequence = np.random.SeedSequence([self.config.train.seed, epoch, *rank])
-        torch.manual_seed(int(sequence.generate_state(1)[0]))
+def limited(splits: Splits, config: Config, dataset: Dataset) -> Splits:
+    if (limit := config.data.train_per_class) is None:
+        return splits
+    return splits._replace(train=first_of_each_class(splits.train, dataset.decoded.labels, limit))
 
 
 def epoch_ending_now(
-    number: int, loss: float, validation: Answers | None, rate: float, started: float, setup: float
+    number: int,
+    loss: float | None,
+    validation: Answers | None,
+    rate: float,
+    started: float,
+    setup: float,
 ) -> Epoch:
     scores = qualities_of(validation, "val") if validation else {"val_accuracy": None}
     times = {"seconds": time.monotonic() - started, "time": time.time()}

@@ -4,18 +4,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from polynas.config.families import InputShape
 from polynas.config.train import TrainConfig
 from workers.muon import Muon
-from workers.weight_roles import weight_roles
+from workers.weight_roles import Role
 
 
 class Trainee(NamedTuple):
     network: nn.Module  # as it was built
-    input_shape: InputShape
+    roles: Callable[[nn.Module], dict[Tensor, Role]]
     bf16: bool
     fused: bool  # a fused optimiser needs every weight to have a gradient from the first step on
 
@@ -47,7 +46,7 @@ def _adamw(trainee: Trainee, train: TrainConfig) -> Optimizer:
 def _muon(trainee: Trainee, train: TrainConfig) -> Optimizer:
     return Muon(
         trainee.weights,
-        weight_roles(trainee.network, trainee.input_shape),
+        trainee.roles(trainee.network),
         lr=train.lr,
         momentum=train.momentum,
         weight_decay=train.weight_decay,

@@ -7,8 +7,8 @@ FAILURES: tuple[Status, ...] = ("out_of_memory", "failed")
 
 
 class Epoch(TypedDict):
-    epoch: int  # from 1
-    train_loss: float
+    epoch: int  # from 1, or 0 for inherited weights that were only read
+    train_loss: float | None
     val_accuracy: float | None
     val_balanced_accuracy: NotRequired[float | None]
     val_f1: NotRequired[float | None]
@@ -16,6 +16,8 @@ class Epoch(TypedDict):
     lr: float
     seconds: float
     setup_seconds: NotRequired[float]  # the part of those that went to capturing or compiling
+    val_parts: NotRequired[list[float]]  # of inherited weights, the accuracy on each of several
+    samples: NotRequired[int]  # that a round of a shared training took
     time: float  # when it ended, in seconds since 1970
 
 

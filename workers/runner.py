@@ -18,6 +18,7 @@ from polynas.data.batches import Batches
 from polynas.data.dataset import load
 from polynas.errors import InputError
 from polynas.files import set_aside
+from polynas.sharing.weights import SharedWeights
 from workers import distributed
 from workers.checkpoint import ForeignCheckpointError, UnreadableCheckpointError
 from workers.hardware import is_out_of_memory, required_device
@@ -25,8 +26,9 @@ from workers.job import Job, code_digest
 from workers.loop import DivergedError
 from workers.notices import notices_to
 from workers.results import Report
-from workers.starting import AnyTraining, start_training
-from workers.storage import Folder, bundle_name, checkpoint_name
+from workers.sharing.plans import Inherits
+from workers.starting import AnyTraining, marked, shared_weights_of, start_training
+from workers.storage import Folder, bundle_name, checkpoint_name, shared_name
 
 
 class TrainingRunner:
@@ -36,6 +38,7 @@ class TrainingRunner:
         torch.set_num_threads(1)  # a trial has one core; more threads would fight its neighbour
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._batches: Batches | None = None
+        self._starts: dict[str, SharedWeights] = {}  # by name. Hundreds of trials read the same.
         self._training: AnyTraining | None = None
         self._meeting_point: Any = None
         self._report = Report(status="running", history=[], error=None)
@@ -56,7 +59,7 @@ class TrainingRunner:
             return self._flush(job)
         report = self._report = Report(status="running", history=[], error=None)
         try:
-            if self._training is None and (obstacle := self._fetch_checkpoint(job)):
+            if self._training is None and (obstacle := self._fetch(job)):
                 return report | {"waiting_for": obstacle}
             with notices_to(report.setdefault("notices", []).append):
                 self._train(job, report)
@@ -104,14 +107,23 @@ class TrainingRunner:
         report["history"] = training.history
         if not training.is_finished:
             training.run_epoch()
-            state = training.checkpoint()
-            self._store(job, lambda: state.save(checkpoint), [checkpoint_name(job.number)])
+            if (state := training.checkpoint()).history:
+                self._store(job, lambda: state.save(checkpoint), [checkpoint_name(job.number)])
         if behaviour := training.origin.behaviour:  # not before an epoch: code may be mended
             report["behaviour"] = list(behaviour)
         if training.is_finished:
+            for fold, weights in enumerate(shared_weights_of(training)):
+                shared = shared_name(job.number, fold)
+                self._store(
+                    job, functools.partial(weights.save, self._local(job, shared)), [shared]
+                )
+            if isinstance(job.part, Inherits) and training.validation is not None:
+                training.history[-1]["val_parts"] = training.validation.accuracy_by_part()
             bundle, name = training.bundle(test=job.is_final), bundle_name(job.number)
+            bundle = marked(bundle, Config.from_tree(job.config), job.part)
             files = [f"{name}/{each}" for each in (WEIGHTS_FILE, CONFIG_FILE)]
-            self._store(job, lambda: bundle.save(self._local(job, name), training.network), files)
+            network = training.scorer.network
+            self._store(job, lambda: bundle.save(self._local(job, name), network), files)
             tested = {k: x for k, x in bundle.metrics.items() if k.startswith("test_")}
             report.update(cast(Report, {k: x for k, x in tested.items() if x is not None}))
             report["status"] = "complete"
@@ -120,7 +132,13 @@ class TrainingRunner:
         job.users_code.install()
         config, batches = Config.from_tree(job.config), self._load_data(job)
         start = functools.partial(
-            start_training, config, batches, is_final=job.is_final, rungs=job.rungs
+            start_training,
+            config,
+            batches,
+            is_final=job.is_final,
+            starts=[self._starts[name] for name in job.starts],
+            part=job.part,
+            rungs=job.rungs,
         )
         try:
             training = start(checkpoint)
@@ -145,10 +163,13 @@ class TrainingRunner:
         if distributed.rank() == 0:
             self._unstored.append(store)
 
-    def _fetch_checkpoint(self, job: Job) -> str | None:
+    def _fetch(self, job: Job) -> str | None:
         name = checkpoint_name(job.number)
         try:
             job.storage.download(name, self._local(job, name))
+            for name in set(job.starts) - self._starts.keys():
+                job.storage.download(name, self._local(job, name))
+                self._starts[name] = SharedWeights.read(self._local(job, name))
         except OSError as error:
             return _obstacle("read from", job, error)
         return None

@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from typing import cast
 
 import torch
@@ -18,9 +19,14 @@ from polynas.data.source import Indices
 from polynas.data.taming import Usual
 from polynas.inference import answers_from
 from polynas.metrics import Answers, qualities_of
+from polynas.models.custom import CustomConfig
 from workers import distributed
 from workers.guard import Guard, fitted_guard
+from workers.hardware import uses_bf16
 from workers.results import Epoch
+from workers.seeds import seed_epoch
+from workers.settling import settle_statistics
+from workers.speed.fusion import fused
 
 _GPU_BATCHES = 4  # in one; on a CPU, larger batches only fall out of the cache
 
@@ -31,7 +37,37 @@ class Scorer:
     network: nn.Module
     batches: Batches
     trained: Indices
-    inference: Callable[[], AbstractContextManager[None]]  # its kernels and its precision
+
+    @property
+    def bf16(self) -> bool:
+        return uses_bf16(self.config.train.precision, self.batches.device)
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        is_ours = not isinstance(self.config.model, CustomConfig)
+        with (
+            fused(self.network) if is_ours else nullcontext(),
+            torch.autocast(self.batches.device.type, torch.bfloat16, enabled=self.bf16),
+        ):
+            yield
+
+    def settle(self, count: int) -> None:
+        """Measure the norms' statistics afresh, on that many batches."""
+        train = self.config.train
+        if not count:
+            return
+        seed_epoch(train, train.epochs + 1)
+        # Augmented, as the weights know them: products compound any change in a norm's scale.
+        batches = self.batches.shuffled(
+            self.trained,
+            train.batch_size,
+            train.augment,
+            distributed.own_share(),
+            balance=train.balance,
+        )
+        with self.inference():
+            settle_statistics(self.network, (x for x, _ in islice(batches, count)))
+        distributed.average_statistics(self.network)
 
     @functools.cached_property
     def guard(self) -> Guard:

@@ -1,25 +1,31 @@
 """Starts a training, or continues it from its checkpoint."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 
 from polynas.behaviour import behaviour_of, require_alike
+from polynas.bundle import Bundle
 from polynas.config.resolve import Config
 from polynas.data.batches import Batches
 from polynas.data.dataset import Dataset
 from polynas.data.splits import Splits
-from polynas.transfer import Pretrained
+from polynas.sharing.weights import SharedWeights
 from workers import distributed
 from workers.checkpoint import Checkpoint, Origin
 from workers.engines import zero_stage
 from workers.folds import CrossValidation
-from workers.loop import Training
+from workers.loop import Training, limited
+from workers.sharing.plans import Inherits, Part, Scouts, Shares
+from workers.sharing.reading import Reading
+from workers.sharing.recipes import config_for
+from workers.sharing.training import SharedTraining
 from workers.tasks import Classification
 
-AnyTraining = Training | CrossValidation
+AnyTraining = Training | Reading | CrossValidation
 
 
 def start_training(
@@ -28,14 +34,34 @@ def start_training(
     checkpoint: Path | None = None,
     *,
     is_final: bool = False,
-    pretrained: Pretrained | None = None,
+    starts: Sequence[SharedWeights] = (),
+    part: Part | None = None,
     rungs: Collection[int] = (),
 ) -> AnyTraining:
-    """A final training learns from the validation samples too, and so has no validation."""
-    dataset, task = batches.dataset, Classification(config, pretrained)
+    """A final training learns from the validation samples too, and so has no validation.
+
+    `starts` has the weights to begin with: one for all folds, or one for each.
+    """
+    dataset = batches.dataset
+    if isinstance(part, Scouts | Inherits):
+        config = config_for(part, config, dataset.task)
     train, val, test = dataset.splits
     folds = [Splits(np.concatenate([train, val]), val[:0], test)] if is_final else dataset.folds
-    identity = f"{config.identity}-{_identity_of(dataset, folds)}{task.identity}"
+
+    def one(splits: Splits, start: SharedWeights | None, saved: Checkpoint) -> Training | Reading:
+        if isinstance(part, Shares):
+            return SharedTraining(config, batches, splits, start, part, saved)
+        if isinstance(part, Scouts):
+            rows = np.random.default_rng(0).permutation(limited(splits, config, dataset).train)
+            splits = splits._replace(train=rows[: round(len(rows) * part.passes / part.epochs)])
+        task = Classification(config, batches, start)
+        if config.train.epochs == 0:
+            return Reading(config, batches, splits, task)
+        return Training(config, batches, splits, task, saved=saved, rungs=rungs)
+
+    identity = f"{config.identity}-{_identity_of(dataset, folds)}"
+    if starts and not isinstance(part, Inherits):  # a search's shared weights never change
+        identity += Classification(config, batches, starts[0]).identity
     identity += f"-{distributed.size()}" if zero_stage(config.train) else ""
     behaviour = behaviour_of(config.model, dataset.input_shape, len(dataset.classes))
     saved = checkpoint and Checkpoint.read(checkpoint, identity)
@@ -43,12 +69,23 @@ def start_training(
     since = f"when {checkpoint} was written"
     require_alike(saved.origin.behaviour, behaviour, config.model, since, "choose another --out")
     saved = replace(saved, origin=saved.origin._replace(behaviour=behaviour))
-    parts = list(map(saved.fold, range(len(folds)))) if folds[1:] else [saved]
-    trainings = [
-        Training(config, batches, splits, task, saved=part, rungs=rungs)
-        for splits, part in zip(folds, parts, strict=True)
-    ]
+    states = map(saved.fold, range(len(folds))) if folds[1:] else [saved]
+    trainings = list(map(one, folds, cycle(starts or [None]), states))
     return CrossValidation(trainings) if folds[1:] else trainings[0]
+
+
+def marked(bundle: Bundle, config: Config, part: Part | None) -> Bundle:
+    """With the config that would train it alone, and with where its weights came from."""
+    origins = (config.train.start_from, str(part) if isinstance(part, Shares | Inherits) else None)
+    return replace(
+        bundle, config=config, started_from=", then ".join(filter(None, origins)) or None
+    )
+
+
+def shared_weights_of(training: AnyTraining) -> list[SharedWeights]:
+    """One for each fold, if it is a shared training."""
+    folds = training.folds if isinstance(training, CrossValidation) else [training]
+    return [each.weights() for each in folds if isinstance(each, SharedTraining)]
 
 
 def _identity_of(dataset: Dataset, folds: list[Splits]) -> str:

@@ -109,6 +109,11 @@ def checkpoint_name(number: int) -> str:
     return f"checkpoints/{number}/{CHECKPOINT_FILE}"
 
 
+def shared_name(number: int, fold: int) -> str:
+    """Of the weights that a trial trained for others to inherit."""
+    return f"shared/{number}-{fold}.safetensors"
+
+
 def bundle_name(number: int) -> str:
     return f"models/{number}"
 

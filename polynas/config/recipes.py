@@ -19,6 +19,8 @@ _OPTIMIZERS: dict[str, dict[str, Any]] = {
     "muon": {"lr": 0.05, "momentum": 0.85, "weight_decay": 0.01},
 }
 _FAST_RATES = {"sgd": 0.1, "adamw": 0.015, "muon": 0.07}
+# From trained weights, the usual rates would undo what the network has learned.
+FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.0003, "muon": 0.005}
 _SMALLEST_SIDE_TO_SHRINK = 32
 _SHORT_EPOCHS, _LONG_EPOCHS = 5, 40
 _WIDE_CHANNELS = 128
@@ -47,7 +49,10 @@ def with_recipe(written: dict[str, Any], model: ModelConfig, task: Task) -> Trai
         optimizer = asked.optimizer if "optimizer" in written else "muon"
         recipe = _OPTIMIZERS[optimizer] | _fast(optimizer, asked.epochs, model, task)
     else:
-        recipe = _OPTIMIZERS[asked.optimizer]
+        optimizer = asked.optimizer
+        recipe = _OPTIMIZERS[optimizer]
+    if asked.start_from is not None:
+        recipe = recipe | {"lr": FINE_TUNING_RATES[optimizer]}
     train = TrainConfig.parse(task.facts.recipe | recipe | written, ("train",))
     shrinkable = model.takes_side(small_side(task.input_shape.height))
     flippable = task.facts.flippable and bool(task.data.mirror)
@@ -75,7 +80,7 @@ def chosen_keys(
     keys = train.model_dump(mode="json")
     if train.recipe == "paper":
         return keys
-    basis = {key: keys[key] for key in ("recipe", "epochs", "optimizer")}
+    basis = {key: keys[key] for key in ("recipe", "start_from", "epochs", "optimizer")}
     given = with_recipe(basis, model, task).model_dump(mode="json")
     filled = {key for key in RECIPE_KEYS if key not in named and keys[key] == given[key]}
     return basis | {key: value for key, value in keys.items() if key not in filled}

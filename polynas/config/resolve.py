@@ -139,3 +139,13 @@ def _anchor_path(document: Document, folder: Path) -> None:
     labels = data.get("labels")  # one that is not here is looked for in the data's folder
     if isinstance(labels, str) and (table := folder / Path(labels).expanduser()).is_file():
         data["labels"] = str(table.resolve())
+    if isinstance(train := document.tree.get("train"), dict) and "start_from" in train:
+        train["start_from"] = _anchored(train["start_from"], folder)
+
+
+def _anchored(node: Any, folder: Path) -> Any:
+    """A path, or a choice among paths."""
+    if isinstance(node, dict) and isinstance(node.get("values"), list):
+        return node | {"values": [_anchored(each, folder) for each in node["values"]]}
+    is_path = isinstance(node, str) and (path := folder / Path(node).expanduser()).exists()
+    return str(path.resolve()) if is_path else node

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from polynas.config.values import (
     Count,
     Integer,
+    NameOrNone,
     Number,
     OrNone,
     Positive,
@@ -54,6 +55,7 @@ def _as_switch(value: Any) -> Any:
 
 class TrainConfig(Section):
     recipe: Word[Literal["paper", "fast"]] = "paper"
+    start_from: NameOrNone[str] = None
     epochs: Count = 120
     batch_size: Annotated[Integer, Field(ge=2)] = 128  # BatchNorm needs two samples
     optimizer: Word[Literal["sgd", "adamw", "muon"]] = "sgd"

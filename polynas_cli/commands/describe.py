@@ -56,6 +56,7 @@ def main(
     if as_json:
         description: dict[str, Any] = {
             **accuracies,
+            "started_from": bundle and bundle.started_from,
             **dataclasses.asdict(costs),
             "he_depth_unmerged": unmerged,
             "input_shape": task.input_shape,
@@ -78,6 +79,11 @@ def main(
     terminal.print(make_table(headers, rows, text=headers[:2]))
     totals = {
         **{key: percent(value) for key, value in accuracies.items()},
+        **(
+            {"started_from": bundle.started_from}
+            if stored and bundle and bundle.started_from
+            else {}
+        ),
         "params": f"{costs.params:,}",
         "flops": f"{costs.flops:,}",
         "log2_degree": compact(costs.log2_degree) or "none: not a polynomial",

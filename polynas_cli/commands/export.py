@@ -11,7 +11,7 @@ from polynas.bundle import is_bundle
 from polynas.errors import InputError
 from polynas.files import claimed, make_folder, write_text
 from polynas.metrics import QUALITIES
-from polynas_cli.options import ExportFormat, Mlflow, TrustBuilder
+from polynas_cli.options import ExportFormat, Mlflow, MovedData, TrustBuilder
 from search.output.terminal import Terminal
 from search.output.text import compact, counted, percent, short_path
 from search.study.rule import Rule, read_limit
@@ -37,6 +37,10 @@ def main(
         str | None, Option(metavar="0.9", help="The cheapest trial with this validation accuracy.")
     ] = None,
     he: Annotated[bool, Option("--he", help="Only trials that can run encrypted.")] = False,
+    max_he_seconds: Annotated[
+        float | None, Option(metavar="2", help="The most accurate within this time, encrypted.")
+    ] = None,
+    data: MovedData = None,
     search_weights: Annotated[
         bool, Option("--search-weights", help="Even if the trial has been finalized.")
     ] = False,
@@ -52,7 +56,8 @@ def main(
         read_limit("--max-params", max_params),
         read_limit("--max-flops", max_flops),
         read_limit("--min-accuracy", min_accuracy),
-        he,
+        he or max_he_seconds is not None,
+        max_he_seconds,
     )
     kind = kind or _format_for(out, register)
     if register is not None and kind != "mlflow":
@@ -63,7 +68,7 @@ def main(
     if description is not None:
         _require_free(description, is_file=True)
     terminal = Terminal()
-    folder, lines = _bundle_in(source, rule, search_weights, terminal)
+    folder, lines = _bundle_in(source, rule, search_weights, data, terminal)
     bundle, network = open_bundle(folder, trust_builder=trust_builder)
     for line in lines:  # only now are its figures known to hold
         terminal.say(line)
@@ -107,7 +112,7 @@ def _writer(kind: ExportFormat) -> export.Writer:
 
 
 def _bundle_in(
-    source: Path, rule: Rule, search_weights: bool, terminal: Terminal
+    source: Path, rule: Rule, search_weights: bool, data: str | None, terminal: Terminal
 ) -> tuple[Path, list[str]]:
     """And the lines that announce it."""
     if is_bundle(source):
@@ -123,7 +128,7 @@ def _bundle_in(
     if not folder.holds_a_search:
         raise InputError(f"{source} is neither a bundle nor a run folder.")
     setting, bundle, training, remarks = choose(
-        folder, read_run(folder), rule, search_weights=search_weights
+        folder, read_run(folder), rule, search_weights=search_weights, data=data
     )
     for line in remarks:
         terminal.warn(line)
@@ -137,6 +142,8 @@ def _bundle_in(
     epochs, seed = counted(train.epochs, "epoch"), f" with seed {train.seed}"
     if training.tested:
         origin = f"finalize, after {epochs}{seed}; {percent(training.test_score)} test {label}"
+    elif training.candidate.part is not None:
+        origin = str(training.candidate.part)
     else:
         origin = f"the search, after {epochs}{seed if setting.has_seeds else ''}"
     return bundle, [trial, f"Weights: from {origin}"]

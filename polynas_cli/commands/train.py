@@ -16,7 +16,8 @@ from polynas.data.dataset import Dataset
 from polynas.data.suiting import imbalance
 from polynas.errors import InputError, RunError
 from polynas.files import claimed, make_folder, set_aside
-from polynas.transfer import Pretrained, pretrained_from
+from polynas.sharing.start import read_start, require_fit
+from polynas.sharing.weights import SharedWeights
 from polynas_cli.options import Assignments, Data, Model, TrustBuilder
 from search.output.guessing import say_what_guessing_scores
 from search.output.loading import decode_showing_progress, introduce
@@ -49,7 +50,7 @@ def main(
     source = Path(model).expanduser()
     # The ending keeps it out of the run folder of a search with the same name.
     out = out or Path("runs", f"{source.resolve().stem}-trained")
-    start, defaults = source if fine_tune else None, defaults_in(out / _CHECKPOINT)
+    defaults = defaults_in(out / _CHECKPOINT)
     opened = open_model(
         model,
         data,
@@ -59,6 +60,7 @@ def main(
         fine_tune=fine_tune,
         defaults=defaults,
     )
+    start = str(source) if fine_tune else opened.config.train.start_from
     require_engine(opened.config.train.engine)
     _require_free(out)
     dataset = decode_showing_progress(opened.task, terminal := Terminal())
@@ -67,15 +69,23 @@ def main(
         terminal.say(f"Chosen: train.balance=true, since {unequal}.")
         train = opened.config.train.changed(balance=True)
         opened = opened._replace(config=replace(opened.config, train=train))
-    pretrained = None if start is None else _pretrained(opened, start, dataset.classes)
-    if pretrained is not None and opened.bundle is not None:
+    starts = []
+    if start is not None:
+        starts.append(read_start(start, opened.config.model))
+        given = require_fit(starts[0], start, opened.config.model, opened.task, dataset.classes)
+        head = "its own head" if starts[0].classes == dataset.classes else "a new head"
+        terminal.say(
+            f"Fine-tuning {start} with {head}, at train.lr={opened.config.train.lr:g}. "
+            f"It gives {given.share:.0%} of the parameters."
+        )
+    if fine_tune and opened.bundle is not None:
         known = opened.bundle.preprocessing
         steps = dataset.preprocessing.changed(mean=known.mean, std=known.std)
         dataset = replace(dataset, preprocessing=steps)
     make_folder(out)
     with claimed(out / WEIGHTS_FILE):
         _require_free(out)  # another command may have finished meanwhile
-        _train(opened, dataset, pretrained, start, out)
+        _train(opened, dataset, starts, start, out)
 
 
 def _leaves_balance_open(opened: OpenedModel, dataset: Dataset) -> bool:
@@ -93,8 +103,8 @@ def _require_free(out: Path) -> None:
 def _train(
     opened: OpenedModel,
     dataset: Dataset,
-    pretrained: Pretrained | None,
-    start: Path | None,
+    starts: Sequence[SharedWeights],
+    start: str | None,
     out: Path,
 ) -> None:
     config, costs = opened.config, opened.costs
@@ -106,17 +116,12 @@ def _train(
             f"Model: {config.model.summary()}; {compact(costs.params)} params, "
             f"{compact(costs.flops)} flops; on {device.type}"
         )
-        if pretrained is not None:
-            head = "its own head" if pretrained.has_head else "a new head"
-            terminal.say(f"Fine-tuning {start} with {head}, at train.lr={config.train.lr:g}")
         try:
             batches = Batches(dataset, device)
-            with closing(
-                start_training(config, batches, checkpoint, pretrained=pretrained)
-            ) as training:
+            with closing(start_training(config, batches, checkpoint, starts=starts)) as training:
                 _run_epochs(training, checkpoint, terminal)
-                bundle = training.bundle(test=True)
-                bundle.save(out, training.network)
+                bundle = replace(training.bundle(test=True), started_from=start)
+                bundle.save(out, training.scorer.network)
         except DivergedError as error:
             set_aside(checkpoint)  # so that another rate can use this folder
             clipping = "" if config.train.clip_norm else ", or train.clip_norm=5"
@@ -146,12 +151,6 @@ def _show_scores(bundle: Bundle, dataset: Dataset, out: Path, terminal: Terminal
     terminal.say(f"{', '.join(scores)}. The bundle is {command(out)}.", "bold")
     guess = dataset.guess(dataset.validated, quality)
     say_what_guessing_scores(terminal, guess, f"val_{quality}", bundle.metrics[f"val_{quality}"])
-
-
-def _pretrained(opened: OpenedModel, folder: Path, classes: Sequence[str]) -> Pretrained:
-    assert opened.bundle is not None
-    network, shape = opened.bundle.load_network(folder), opened.task.input_shape
-    return pretrained_from(opened.bundle, network, opened.config.model, shape, classes)
 
 
 def _run_epochs(training: AnyTraining, checkpoint: Path, terminal: Terminal) -> None:

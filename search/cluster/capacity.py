@@ -83,14 +83,24 @@ class Capacity:
 
     def share_of(self, candidate: Candidate) -> float:
         """The devices that its trial takes."""
+        if candidate.weights == "shared":
+            return self._share(1)
         work = candidate.costs.flops * candidate.config.train.batch_size
-        return self._share(next((count for count, limit in _TRIALS_BELOW if 0 < work < limit), 1))
+        share = self._share(next((count for count, limit in _TRIALS_BELOW if 0 < work < limit), 1))
+        return share if candidate.epochs else min(share, 1)  # a reading needs no ranks
+
+    @property
+    def workers(self) -> int:
+        """How many large trials can train at once, when all that was asked for is there."""
+        devices = self._present if self._wanted == math.inf else self._wanted
+        return max(int(devices / self._share(1) + 1e-9), 1)
 
     def resources(self, share: float) -> tuple[dict[str, float], ...]:
         """What each rank of such a trial reserves."""
         # One core feeds each trial's GPU, unless reserving it could leave a GPU idle.
         has_cores = self._cores_per_gpu * min(self.smallest_share, 1) >= 1 and not self.can_grow
-        return ({"CPU": int(has_cores), self._kind: share / self.ranks},) * self.ranks
+        ranks = math.ceil(share)
+        return ({"CPU": int(has_cores), self._kind: share / ranks},) * ranks
 
     @contextmanager
     def requested(self) -> Iterator[None]:

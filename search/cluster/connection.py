@@ -80,6 +80,14 @@ class Cluster:
                     self._connect(stack)
             yield
 
+    def workers(self) -> int:
+        """How many large trials can train at once. It starts no cluster to find out."""
+        if self.address is not None:
+            with self.connected():
+                return self.capacity().workers
+        gpus = torch.cuda.device_count() if self.gpus is None else self.gpus
+        return max(int((gpus or _cores()) / (self.gpus_per_trial or 1) + 1e-9), 1)
+
     def capacity(self) -> Capacity:
         """Only while it is connected."""
         return Capacity(str(self), self.gpus, self.gpus_per_trial)
@@ -111,7 +119,7 @@ class Cluster:
             with chdir(_OUR_ROOT):
                 ray.init(
                     "local",
-                    num_cpus=min(ray_internals.core_quota(), usable_cores()),
+                    num_cpus=_cores(),
                     include_dashboard=False,
                     object_store_memory=_OBJECT_STORE_BYTES,
                     _temp_dir=temp.name,
@@ -121,6 +129,10 @@ class Cluster:
                 f"{self} did not start: {cause_of(error)}. A busy machine can cause that, "
                 "most of all just after an install. The same command tries again."
             ) from error
+
+
+def _cores() -> int:
+    return min(ray_internals.core_quota(), usable_cores())
 
 
 def _running_cluster(given: str | None) -> str | None:

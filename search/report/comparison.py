@@ -115,6 +115,9 @@ class Comparison:
                 x.sizes.splits.get("val") for x in runs
             ),
             "They train for different numbers of epochs.": differ(filter(None, lengths)),
+            "Only some share weights, which train for longer than a trial does alone.": differ(
+                any(x.candidate.part for x in each.records) for each in searches
+            ),
             "Their objectives differ, so all are judged by those that they share.": differ(
                 frozenset(each.document.tree["objectives"]) for each in runs
             ),

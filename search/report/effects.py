@@ -144,6 +144,9 @@ def _design(trials: Sequence[Record]) -> tuple[Floats, list[_Contrast]]:
             contrasts.append(_Contrast(effect, np.r_[np.zeros(width), weights], is_supported))
         blocks.append(block)
         width += block.shape[1]
+    # With shared weights, trials are trained in several ways, and each way has its own level.
+    parts = np.array([str(each.candidate.part) for each in trials])
+    blocks.append(parts[:, None] == np.unique(parts)[1:])
     return np.hstack(blocks), contrasts
 
 

@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Lead(NamedTuple):
     size: float
@@ -28,3 +30,15 @@ def lead_of(ours: Sequence[float], theirs: Sequence[float], samples: float | Non
         return Lead(size, None)
     middle = statistics.mean([*ours, *theirs])
     return Lead(size, 1.96 * math.sqrt(2 * middle * (1 - middle) / samples))
+
+
+def luck_of_the_best(accuracies: Sequence[Sequence[float]]) -> float | None:
+    """How much of the best trial's accuracy is chance. Each has one for each part of the samples.
+
+    The best on all other parts is scored on each part in turn, where its luck does not help it.
+    """
+    table = np.array([each for each in accuracies if len(each) > 1])
+    if len(table) < 2:
+        return None
+    winners = (table.sum(axis=1, keepdims=True) - table).argmax(axis=0)
+    return max(float(table.mean(axis=1).max() - table[winners, range(len(winners))].mean()), 0)

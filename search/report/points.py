@@ -92,11 +92,11 @@ def _trials(settings: Iterable[Setting], cost: str) -> list[Dot]:
 def _describe(setting: Setting, accuracy: float) -> list[str]:
     config, costs = setting.candidate.config, setting.candidate.costs
     seeds = f" over {counted(len(setting.runs), 'seed')}" if setting.has_seeds else ""
+    effort = setting.candidate.part or f"epoch {setting.first.epochs}/{config.train.epochs}"
     return [
         words.name_of(setting),
         config.model.summary(),
-        f"{percent(accuracy, setting.spread)} validation{seeds}, "
-        f"after epoch {len(setting.first.history)}/{config.train.epochs}",
+        f"{percent(accuracy, setting.spread)} validation{seeds}, after {effort}",
         f"{compact(costs.params)} parameters, {compact(costs.flops)} FLOPs",
     ]
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from search.output.text import compact, counted, percent
 from search.report.data import ReportData
-from search.report.noise import lead_of
+from search.report.noise import lead_of, luck_of_the_best
 from search.report.words import name_of
 from search.space.candidate import Candidate
 from search.space.goals import ACCURACY
 from search.study.settings import Setting
+from workers.sharing.plans import Inherits
 
 _FEWER = {
     "params": "{}× fewer parameters",
@@ -41,7 +42,20 @@ def summarise(data: ReportData) -> list[Claim]:
     guessing = against_guessing(data)
     if guessing and data.guess and not data.guess.is_beaten_by(data.front[0].score or 0):
         return [guessing, *filter(None, tested)]  # which of them is the cheapest no longer matters
-    return [*filter(None, (*tested, *validated, _best(data), guessing))]
+    return [*filter(None, (*tested, *validated, _best(data), of_inheritance(data), guessing))]
+
+
+def of_inheritance(data: ReportData) -> Claim | None:
+    heirs = [x.first for x in data.eligible if isinstance(x.candidate.part, Inherits)]
+    if not heirs:
+        return None
+    evidence = "`polynas finalize` gives the figures of training from scratch."
+    if (luck := luck_of_the_best([x.history[-1].get("val_parts", []) for x in heirs])) is not None:
+        evidence = (
+            f"As the best of {counted(len(heirs), 'trial')} on the same samples, the winner is "
+            f"flattered by about {100 * luck:.1f} points. {evidence}"
+        )
+    return Claim("Trials marked inherited, shared or tuned have shared weights.", evidence)
 
 
 def against_guessing(data: ReportData) -> Claim | None:
@@ -114,6 +128,11 @@ def _against(baseline: Setting, data: ReportData) -> Claim | None:
         f"{percent(trial.score, trial.spread)} against {percent(baseline.score)} "
         f"{data.goals.label} on validation, both trained here for {epochs}, {seeds}once."
     )
+    if trial.candidate.part is not None:
+        evidence = (
+            f"{percent(trial.score)} against {percent(baseline.score)} {data.goals.label} on "
+            f"validation. The trial had {trial.candidate.part}, and the baseline {epochs} alone."
+        )
     if _is_noise(trial, baseline, data):
         evidence += _NOISE
     return Claim(sentence, evidence)

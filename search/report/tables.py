@@ -38,6 +38,7 @@ def summary_csv(data: ReportData) -> str:
             "trial": setting.number,
             "trials": " ".join(str(each.number) for each in setting.trials),
             "baseline": setting.candidate.baseline,
+            "weights": setting.candidate.weights,
             **setting.candidate.choices,
             "metric": data.goals.lead,
             "seeds": len(setting.runs),
@@ -60,7 +61,8 @@ def summary_csv(data: ReportData) -> str:
         "broken_seeds",
         "on_front",
     )
-    return as_csv((*columns, *COSTS), map(row, data.settings))
+    has_parts = any(each.candidate.part for each in data.records)
+    return as_csv((*columns, *COSTS, *["weights"] * has_parts), map(row, data.settings))
 
 
 def effects_csv(effects: Sequence[Effect]) -> str:
@@ -99,6 +101,8 @@ def _table(caption: str, searched: Sequence[Setting], data: ReportData) -> str:
     figures += [each[0].upper() + each[1:] for each in names]
     columns = "rl" + ("l" * len(keys) if are_few else "p{5.5cm}") + "r" * len(figures)
     caption += " Figures are mean ± standard deviation over seeds." * has_seeds
+    if any(each.candidate.part for each in searched):
+        caption += " The searched networks' validation figures are of inherited weights."
     caption += f" Test figures are of {min(efforts)}." if len(efforts) == 1 else ""
     longest = 1 if are_few else max(map(len, map(choices_in_words, searched)), default=1)
     rows = max(_LINES_ON_A_PAGE // math.ceil(max(longest, 1) / _LETTERS_IN_A_LINE), 1)

@@ -89,7 +89,7 @@ class Proposer:
 
     def propose(self, budget: Budget) -> Work | None:
         self.ours.taken |= self._seen
-        has_rungs = self._space.settings.min_epochs is not None
+        has_rungs = self._space.settings.promotes
         move = (
             self.ours.choose(budget) if has_rungs or self._study.sampler is self.ours else Move.DRAW
         )
@@ -186,7 +186,7 @@ class Proposer:
             self._study.tell(trial, state=TrialState.FAIL)
             return
         for name, excess in goals.excesses(filled).items():
-            if name not in SCORES or self._space.settings.min_epochs is None:
+            if name not in SCORES or not self._space.settings.promotes:
                 trial.set_constraint(name, excess)
         self._study.tell(trial, [filled[name] or 0.0 for name in goals.objectives])
 

@@ -68,5 +68,6 @@ def retraining(
         source,
         config=dataclasses.replace(config, train=train),
         point={},
+        part=None,
         searched={SOURCE: record.number},
     )

@@ -50,6 +50,11 @@ class Scheduler:
         return False
 
     @property
+    def is_reading(self) -> bool:
+        """Whether its next work may need one device only, however many a training takes."""
+        return False
+
+    @property
     def unstarted(self) -> float:
         """How many trials are still to be added, at most."""
         return sum(isinstance(each, Proposal) for each in self._first) + len(self._last)

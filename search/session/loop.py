@@ -86,7 +86,10 @@ class Session:
         return bool(self._queue) or self._scheduler.is_thinking
 
     def _fill_seats(self, make_job: MakeJob) -> None:
-        while self._seating.has_room() and self._has_work() and self._queue:
+        smallest = (
+            min(self._executor.devices.smallest_share, 1) if self._scheduler.is_reading else None
+        )
+        while self._seating.has_room(smallest) and self._has_work() and self._queue:
             record = self._store.records[self._queue[0]]
             if (seat := self._seating.admit(record)) is None:
                 return

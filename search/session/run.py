@@ -1,10 +1,9 @@
 """A run folder that a search, a finalize or an ablation holds open, and its training."""
 
-import signal
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from polynas.cost.weightless import build_weightless
@@ -15,12 +14,14 @@ from search.output.terminal import Terminal, noise_to
 from search.output.text import short_path
 from search.scheduling.scheduler import Scheduler
 from search.session.loop import Session
+from search.session.signals import run_until_signalled
 from search.session.views import Views
 from search.space.candidate import Candidate
 from search.space.space import Space
 from search.study.database import Database
 from search.study.folder import RunFolder
 from search.study.records import Record
+from search.study.starts import Starts
 from search.study.store import Store
 from workers.job import Job, code_digest
 from workers.startup import make_runner
@@ -64,7 +65,7 @@ class Run:
         folder, space, store, terminal = self.folder, self.space, self.store, self.terminal
         views = Views(scheduler, space, store, folder, terminal, mlflow)
         session = Session(scheduler, store, views.show, terminal.warn)
-        users_code = UsersCode.in_folders(space.code_folders)
+        users_code, starts = UsersCode.in_folders(space.code_folders), Starts(folder, space.task)
 
         def make_job(record: Record, resources: tuple[dict[str, float], ...]) -> Job:
             model, carried = record.candidate.config.model, UsersCode()
@@ -84,6 +85,8 @@ class Run:
                 resources=resources,
                 make_runner=make_runner,
                 rungs=scheduler.rungs(record),
+                part=record.candidate.part,
+                starts=starts.stored_for(record.candidate, executor.storage),
             )
 
         with views.until_ended():
@@ -92,9 +95,8 @@ class Run:
                 with (
                     executor_on(cluster, *needs, terminal, lambda: session.must_end) as executor,
                     views.live(),
-                    _noting_signals() as interrupted,
                 ):
-                    session.run(executor, make_job, interrupted.is_set)
+                    run_until_signalled(partial(session.run, executor, make_job))
             session.close()
             views.retention.finish()
             _require_success(session, store, folder)
@@ -110,23 +112,3 @@ def _require_success(session: Session, store: Store, folder: RunFolder) -> None:
             f"one trial after another failed. Trial {failure.number}: {failure.error}\n"
             f"The tracebacks are in {short_path(folder.log)}."
         )
-
-
-@contextmanager
-def _noting_signals() -> Iterator[threading.Event]:
-    """Let the first Ctrl-C or SIGTERM end the loop between two writes. A second acts at once."""
-    noted = threading.Event()
-
-    def note(*_: Any) -> None:
-        if noted.is_set():
-            raise KeyboardInterrupt
-        noted.set()
-
-    is_main = threading.current_thread() is threading.main_thread()
-    signals = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    previous = {each: signal.signal(each, note) for each in signals}
-    try:
-        yield noted
-    finally:
-        for each, handler in previous.items():
-            signal.signal(each, handler)

@@ -8,6 +8,7 @@ from polynas.config.resolve import Config
 from polynas.cost.figures import Costs
 from search.space.dimensions import Point
 from search.space.goals import COSTS, RUNNABLE
+from workers.sharing.plans import Part
 
 SEED = "train.seed"
 SOURCE = "source_trial"  # the key under which a final training names its searched trial
@@ -21,10 +22,24 @@ class Candidate:
     searched: dict[str, Any] = field(default_factory=dict)  # by key, as trials.csv shows them
     baseline: str | None = None
     latency_ms: float | None = None  # measured only for a search that uses it
+    part: Part | None = None  # in a search with shared weights
 
     @property
     def key(self) -> str:
-        return f"{self.config.identity}/{self.baseline or ''}{self.searched.get(SOURCE, '')}"
+        whose = f"{self.baseline or ''}{self.searched.get(SOURCE, '')}"
+        # A reading is what the sampler asked for, so it goes by the plain key.
+        part = self.part if self.part and self.part.epochs else ""
+        return f"{self.config.identity}/{whose}{part}"
+
+    @property
+    def epochs(self) -> int:
+        """That it trains for. Its config has those of a training from scratch."""
+        return (self.part or self.config.train).epochs
+
+    @property
+    def weights(self) -> str:
+        """Where they come from, in a word."""
+        return self.part.name if self.part else "own"
 
     @functools.cached_property
     def setting(self) -> str | None:

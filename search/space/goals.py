@@ -82,9 +82,16 @@ class SearchSettings(Section):
     seed: Annotated[Integer, Field(ge=0)] = 0
     min_epochs: OrNone[Count] = None
     max_paused: Annotated[Integer, Field(ge=0)] = 32
+    weights: Word[Literal["own", "shared"]] = "own"
+    kinds: OrNone[Count] = None  # that get shared weights. None is one for each worker.
+    shared_epochs: OrNone[Count] = None
+
+    @property
+    def promotes(self) -> bool:
+        return self.min_epochs is not None and self.weights == "own"
 
     def rungs(self, epochs: int) -> tuple[int, ...]:
-        return () if self.min_epochs is None else rungs(self.min_epochs, epochs)
+        return rungs(self.min_epochs, epochs) if self.min_epochs and self.promotes else ()
 
 
 class Bounds(Section):

@@ -1,5 +1,6 @@
 """A search space: read, validated, and turned into candidates."""
 
+import copy
 import math
 import random
 from collections.abc import Iterator, Mapping
@@ -28,14 +29,15 @@ from polynas.he.timing import OperationCosts, operation_costs
 from polynas.models.imported import look_for_users_code_in
 from polynas.shipped import SHIPPED, find_file
 from search.space import dimensions
-from search.space.candidate import Candidate
+from search.space.candidate import SEED, Candidate
 from search.space.dimensions import Dimension, FamilyChoice, Picker, Point, Value
 from search.space.goals import ACCURACY, Goals, SearchSettings
 from search.space.greedy import swap_chains
+from search.space.kinds import FAMILIES_THAT_SHARE, narrowed
 from search.space.matching import point_of
 from workers.engines import require_engine
 
-DEFAULT_TRIALS = 100
+DEFAULT_TRIALS, DEFAULT_READINGS = 100, 300
 LEAD = "lead"  # among what was chosen: the score that `auto` stands for in the objectives
 
 _DRAWS_TO_FIND_A_FIT = 100
@@ -88,7 +90,20 @@ class Space:
             return int(self.size)
         if self.settings.sampler == "greedy":
             return sum(1 + len(swaps) for _, swaps in swap_chains(self.template))
-        return DEFAULT_TRIALS if self.settings.time is None else math.inf
+        if self.settings.time is not None:
+            return math.inf
+        return DEFAULT_READINGS if self.shares_weights else DEFAULT_TRIALS
+
+    @property
+    def shares_weights(self) -> bool:
+        return self.settings.weights == "shared"
+
+    def narrowed(self, kind: Point) -> "Space":
+        """Only the sizes of one kind. The two remember costs for each other."""
+        space = copy.copy(self)
+        space.template = narrowed(self.template, kind)
+        space.size = dimensions.count_points(space.template)
+        return space
 
     @property
     def stops_early(self) -> bool:
@@ -167,6 +182,10 @@ class Space:
         return dimensions.draw(self.template, lambda dimension: point[dimension.name])[0]
 
     def _check_sampler(self) -> None:
+        searched = {each.name for each in dimensions.distinct_dimensions(self.template)}
+        if self.shares_weights and SEED in searched:
+            problem = "cannot be searched with shared weights. `finalize` repeats over seeds."
+            raise ConfigError(("train", "seed"), problem)
         if self.settings.sampler == "greedy":
             swap_chains(self.template)
         if self.settings.sampler == "grid" and self.size == math.inf:
@@ -192,6 +211,10 @@ class Space:
         try:
             config = self.config_at(point)
             require_engine(config.train.engine)
+            if self.shares_weights and config.model.family not in FAMILIES_THAT_SHARE:
+                able = ", ".join(FAMILIES_THAT_SHARE)
+                problem = f"{config.model.family} cannot share weights; only {able} can."
+                raise ConfigError(("model", "family"), f"{problem} Use search.weights=own.")
             if config.model.users_code:
                 self._candidate(config)  # only that code knows its keys
         except CombinationError as error:

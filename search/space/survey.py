@@ -4,7 +4,8 @@ import itertools
 import random
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from polynas.errors import ConfigError, InputError
@@ -89,3 +90,10 @@ def points_to_try(space: Space, limit: int, rng: random.Random) -> Iterator[Poin
     points = list(dimensions.all_points(space.template))
     rng.shuffle(points)
     return iter(points)
+
+
+def feasible_among(space: Space, points: Iterable[Point]) -> Iterator[Candidate]:
+    for point in points:
+        with suppress(ConfigError):
+            if space.objection(candidate := space.candidate_at(point)) is None:
+                yield candidate

@@ -116,7 +116,7 @@ class RunFolder:
             *map(self.front, ("png", "pdf", "tex")),
         )
         files += (*map(self.summary, ("csv", "tex")), self.effects)
-        for name in (*(each.name for each in files), "models", "checkpoints"):
+        for name in (*(each.name for each in files), "models", "checkpoints", "shared"):
             if (self.path / name).exists():
                 raise InputError(
                     f"{self.path} is not a run folder (it has no {self.database.name}), and a "
@@ -134,7 +134,7 @@ class RunFolder:
                 "Wait for it, or choose another --out."
             ) from None
         with held:
-            for pattern in ("models/*/", "checkpoints/*/", "final/models/*/"):
+            for pattern in ("shared/", "models/*/", "checkpoints/*/", "final/models/*/"):
                 for each in self.path.glob(pattern):
                     remove_leftovers(each)
             yield

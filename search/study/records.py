@@ -11,6 +11,7 @@ from search.space.candidate import Candidate
 from search.space.goals import ACCURACY, SCORES, Goals, Metrics
 from search.strategy.curves import Curve, State
 from workers.results import Epoch, Report, Status, repeated_seconds
+from workers.sharing.plans import Inherits, Shares
 
 _CURVE_STATES: dict[Status, State] = {
     "running": "running",
@@ -44,6 +45,16 @@ class Record:
     @property
     def is_baseline(self) -> bool:
         return self.candidate.baseline is not None
+
+    @property
+    def can_inherit(self) -> bool:
+        """Whether its weights can be cut from shared ones again."""
+        return self.status == "complete" and isinstance(self.candidate.part, Shares | Inherits)
+
+    @property
+    def epochs(self) -> int:
+        """That it has trained for."""
+        return self.history[-1]["epoch"] if self.history else 0
 
     @property
     def seconds(self) -> float:
@@ -89,12 +100,15 @@ class Record:
         """As the sampler sees it. Without `goals`, it has no costs."""
         train, done, validated = self.candidate.config.train, len(self.history), self.readings
         repeated = sum(map(repeated_seconds, self.history))
+        if self.candidate.part is not None:  # it is read once, and all take about as long
+            train, done = train.changed(epochs=1), 0
+            validated = [(1, score) for _, score in validated[-1:]]
         return Curve(
             costs=log_costs(self.metrics, goals) if goals else (),
             state="paused" if self.is_paused else _CURVE_STATES.get(self.status, "broken"),
             progress=tuple(epoch / train.epochs for epoch, _ in validated),
             accuracies=tuple(accuracy for _, accuracy in validated),
-            seconds=self.seconds,
+            seconds=self.seconds if done else 0,
             full_seconds=self.seconds + repeated * (train.work(train.epochs) / train.work(done) - 1)
             if done
             else None,

@@ -13,11 +13,12 @@ class Rule:
     max_flops: float | None = None
     min_accuracy: float | None = None
     he: bool = False
+    max_he_seconds: float | None = None
 
     def __post_init__(self) -> None:
         if (self.min_accuracy or 0) > 1:
             raise InputError("--min-accuracy runs from 0 to 1, so write 0.9 or 90%.")
-        limits = (self.max_params, self.max_flops, self.min_accuracy)
+        limits = (self.max_params, self.max_flops, self.min_accuracy, self.max_he_seconds)
         if self.trial is not None and (self.he or any(each is not None for each in limits)):
             raise InputError("give either --trial or a rule such as --max-params, not both.")
 

@@ -1,6 +1,6 @@
 """Chooses one model from a run folder. Only validation takes part."""
 
-import sys
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -29,7 +29,9 @@ class Chosen(NamedTuple):
     remarks: list[str]  # on what was passed over
 
 
-def choose(folder: RunFolder, run: StoredRun, rule: Rule, *, search_weights: bool) -> Chosen:
+def choose(
+    folder: RunFolder, run: StoredRun, rule: Rule, *, search_weights: bool, data: str | None = None
+) -> Chosen:
     """The most accurate trial that `rule` allows or, given a least accuracy, the cheapest."""
     finalized = {} if search_weights else finalized_by_trial(run.finals)
 
@@ -46,8 +48,13 @@ def choose(folder: RunFolder, run: StoredRun, rule: Rule, *, search_weights: boo
     remarks = list[str]()
     for setting in ranked:
         own = [each for each in setting.runs if rule.trial in (None, each.number)]
-        for training, bundle in _weights_of(setting, own, finals_of(setting), folder, run, remarks):
-            _require_from(training, bundle)
+        if found := _weights_of(setting, own, finals_of(setting), folder, run, remarks):
+            _require_from(*found[0])
+        elif setting.first.can_inherit:
+            from search.study.inheriting import inherited_bundle  # which imports the training loop
+
+            found = [(setting.first, inherited_bundle(setting.first, folder, run, data))]
+        for training, bundle in found:
             if setting is not ranked[0]:
                 first = ranked[0].number
                 remarks.append(
@@ -93,9 +100,7 @@ def _objection(final: Record, bundle: Path, searched: Setting, run: StoredRun) -
 
 def _is_as_long(final: Record, searched: Setting, run: StoredRun) -> bool:
     def samples_seen(config: Config) -> float:
-        everything = run.sizes.splits.get("train", sys.maxsize)
-        limit = (config.data.train_per_class or everything) * run.classes
-        return config.train.epochs * min(limit, everything)
+        return config.train.epochs * run.sizes.trained_on(config, run.classes)
 
     return samples_seen(final.candidate.config) >= samples_seen(searched.candidate.config)
 
@@ -113,6 +118,7 @@ def _meets(setting: Setting, rule: Rule) -> bool:
     return (
         (rule.max_params is None or costs.params <= rule.max_params)
         and (rule.max_flops is None or costs.flops <= rule.max_flops)
+        and (rule.max_he_seconds is None or (costs.he_seconds or math.inf) <= rule.max_he_seconds)
         and (setting.score or 0) >= (rule.min_accuracy or 0)
         and (not rule.he or bool(costs.he_runnable))
     )

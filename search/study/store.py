@@ -26,6 +26,7 @@ from search.study.stored import (
     DESCRIPTION,
     FINAL_STUDY,
     FORMAT_VERSION,
+    PART,
     SIZES,
     STUDY,
     Sizes,
@@ -36,11 +37,13 @@ from search.study.stored import (
     read_trials,
 )
 from workers.results import Report
+from workers.sharing.plans import part_to_tree
 
 _OPTUNA_STATES = {"complete": TrialState.COMPLETE, "stopped": TrialState.PRUNED}
 # A search may be renamed, extended, given another sampler, or have its data moved. The
 # data's digest shows whether other keys for finding it have changed what is found.
 _FREE_TO_CHANGE = ("name", "search.", "data.path", *(f"data.{key}" for key in LAYOUT_KEYS))
+_WEIGHTS = "search.weights"  # which is not
 
 
 class Store:
@@ -120,6 +123,7 @@ class Store:
             "started": record.started,
             "sampler_state": sampler_state,
         }
+        attributes |= {PART: part_to_tree(candidate.part)} if candidate.part else {}
         # One transaction, so a crash leaves the whole trial or nothing.
         trial = optuna.create_trial(
             state=TrialState.RUNNING,
@@ -256,8 +260,10 @@ def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
         {key: x for key, x in leaves(tree).items() if x is not None or not key.startswith("data.")}
         for tree in (before, after)
     )
+    # Shared weights serve any budget, so there the constraints may change too.
+    free = (*_FREE_TO_CHANGE, *["constraints"] * (old[_WEIGHTS] == "shared"))
     return "\n".join(
         f"  {key}: was {old.get(key, 'not set')}, now {new.get(key, 'not set')}"
         for key in old | new
-        if old.get(key, ...) != new.get(key, ...) and not key.startswith(_FREE_TO_CHANGE)
+        if old.get(key, ...) != new.get(key, ...) and (key == _WEIGHTS or not key.startswith(free))
     )

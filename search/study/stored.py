@@ -1,5 +1,6 @@
 """Reads a search back from its database. It does not need the data."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,10 +26,11 @@ from search.study.optuna_internals import trial_rows
 from search.study.records import Record
 from search.study.upgrades import upgraded_description, upgraded_sizes, upgraded_trial
 from workers.results import Report
+from workers.sharing.plans import part_from_tree
 
 FORMAT_VERSION = 3
 STUDY, FINAL_STUDY = "search", "final"
-DESCRIPTION, SIZES = "polynas", "sizes"
+DESCRIPTION, SIZES, PART = "polynas", "sizes", "part"
 FIXED_ATTRIBUTES = (
     "config",
     "costs",
@@ -50,6 +52,10 @@ class Sizes(NamedTuple):
     def of(cls, study: optuna.Study) -> "Sizes":
         noted = _checked(upgraded_sizes(study.user_attrs))
         return cls(noted["splits"], tuple(noted["validated"]))
+
+    def trained_on(self, config: Config, classes: int) -> int:
+        everything = self.splits.get("train", sys.maxsize)
+        return min((config.data.train_per_class or everything) * classes, everything)
 
 
 class StoredRun(NamedTuple):
@@ -162,7 +168,8 @@ def read_trials(storage: RDBStorage, study: optuna.Study, lead: str) -> list[Sto
 def checksum_of(point: Point, attributes: dict[str, Any]) -> str:
     """Of what never changes in a trial. Optuna keeps a number as a float, and may round it."""
     rounded = {k: x if isinstance(x, str) else f"{x:.9g}" for k, x in point.items()}
-    return sha256_of([rounded, *(attributes[name] for name in FIXED_ATTRIBUTES)])
+    names = (*FIXED_ATTRIBUTES, *[PART] * (PART in attributes))
+    return sha256_of([rounded, *(attributes[name] for name in names)])
 
 
 def _checked(tree: dict[str, Any]) -> dict[str, Any]:
@@ -191,6 +198,7 @@ def _record(number: int, point: Point, stored: dict[str, Any], lead: str) -> Rec
         stored["searched"],
         stored["baseline"],
         stored["latency_ms"],
+        part_from_tree(stored[PART]) if PART in stored else None,
     )
     record = Record(number, candidate, stored["started"], stored["sampler_state"], lead=lead)
     return record.reported(cast(Report, stored["report"])) if "report" in stored else record

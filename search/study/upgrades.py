@@ -13,6 +13,8 @@ def upgraded_description(stored: Tree) -> Tree:
     if "chosen" not in stored:  # formats 1 and 2 go on with their own defaults
         space = stored["space"] | {"data": EARLIER_DEFAULTS | stored["space"]["data"]}
         stored = stored | {"chosen": EARLIER_CHOICES, "space": space}
+    settings = {"weights": "own"} | stored["space"]["search"]
+    stored = stored | {"space": stored["space"] | {"search": settings}}
     if "he_costs" not in stored:
         stored = stored | {"he_costs": dataclasses.asdict(seal_costs())}
     return {"first_id": stored["id"], "artifacts": None} | stored

@@ -181,6 +181,7 @@ class Mirror:
             "mlflow.parentRunId": parent.info.run_id,
             "trial": str(record.number),
             "kind": "baseline" if baseline else "trial",
+            "weights": record.candidate.weights,
             **({"baseline": baseline} if baseline else {}),
             **({"latency_device": latency_device()} if record.candidate.latency_ms else {}),
         }

@@ -18,7 +18,7 @@ from search.output.text import (
     with_spread,
 )
 from search.report.data import ReportData
-from search.report.summary import against_guessing, summarise
+from search.report.summary import against_guessing, of_inheritance, summarise
 from search.space.goals import COSTS
 from search.study.folder import RunFolder
 from search.study.records import Record
@@ -41,16 +41,19 @@ def front_table(settings: Sequence[Setting]) -> Table:
         return ", ".join([own.title, *keys])
 
     costs = list(filter(is_shown, COSTS))
+    has_parts = any(each.candidate.part for each in settings)
     rows = [
         (
             str(each.number),
             percent(each.score, each.spread) if each.status == "complete" else each.status,
             *(compact(each.metrics[name]) for name in costs),
+            *[each.candidate.weights] * has_parts,
             title(each),
         )
         for each in settings
     ]
-    return make_table(("trial", settings[0].first.lead, *costs, "model"), rows, text=("model",))
+    text = (*["weights"] * has_parts, "model")
+    return make_table(("trial", settings[0].first.lead, *costs, *text), rows, text=text)
 
 
 def seed_means_table(records: Sequence[Record]) -> Table | None:
@@ -72,8 +75,9 @@ def seed_means_table(records: Sequence[Record]) -> Table | None:
 
 def show_answer(terminal: Terminal, data: ReportData) -> None:
     terminal.say(" ".join(first := summarise(data)[0]), "bold")
-    if (guessing := against_guessing(data)) not in (None, first):
-        terminal.say(" ".join(guessing or ()))
+    for claim in (of_inheritance(data), against_guessing(data)):
+        if claim is not None and claim != first:
+            terminal.say(" ".join(claim))
 
 
 def show_outcome(

@@ -70,7 +70,9 @@ def trial_line(record: Record) -> str:
     if SOURCE in candidate.searched:  # a final training goes by the trial that it repeats
         name = f"trial {candidate.searched[SOURCE]}, seed {candidate.config.train.seed}"
     name += f" ({candidate.baseline})" if candidate.baseline else ""
-    epochs = f"epoch {len(record.history)}/{candidate.config.train.epochs}"
+    name += f" ({candidate.weights})" if candidate.part else ""
+    unit = "round" if candidate.weights == "shared" else "epoch"
+    epochs = f"{unit} {record.epochs}/{candidate.epochs}"
     if record.status == "running":
         return f"{name}: {epochs}  {percent(record.score)}"
     if record.is_paused and record.score is None:
@@ -83,12 +85,13 @@ def trial_line(record: Record) -> str:
     costs = f"{compact(candidate.costs.params)} params, {compact(candidate.costs.flops)} flops"
     if candidate.costs.he_seconds is not None:
         costs += f", about {compact(candidate.costs.he_seconds)} s if encrypted"
-    return f"{name}: {outcome}, {costs}; trained in {duration(record.seconds)}"
+    verb = "trained" if candidate.epochs else "read"
+    return f"{name}: {outcome}, {costs}; {verb} in {duration(record.seconds)}"
 
 
 def _work_done(records: Sequence[Record]) -> float:
     """In trials, a running one counting by its epochs."""
     return sum(
-        len(each.history) / each.candidate.config.train.epochs if each.status == "running" else 1
+        each.epochs / max(each.candidate.epochs, 1) if each.status == "running" else 1
         for each in records
     )

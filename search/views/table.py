@@ -25,7 +25,7 @@ class TrialTable:
         self._lines: list[str] = []
 
     def write(self, records: Sequence[Record], front: Collection[int]) -> None:
-        new = {key: None for each in records[len(self._lines) :] for key in each.candidate.searched}
+        new = {key: None for each in records[len(self._lines) :] for key in _row(each, ())}
         if not new.keys() <= self._columns.keys():
             self._columns, self._shown, self._lines = self._columns | new, [], []
         for number, record in enumerate(records):
@@ -51,7 +51,8 @@ def _row(record: Record, front: Collection[int]) -> dict[str, Any]:
         "trial": record.number,
         "status": record.status,
         "baseline": record.candidate.baseline,
-        "epochs": len(record.history),
+        "epochs": record.epochs,
+        **({"weights": record.candidate.weights} if record.candidate.part else {}),
         "seconds": round(record.seconds, 2),
         "on_front": record.number in front,
         **record.metrics,

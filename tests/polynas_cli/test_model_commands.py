@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -184,7 +185,7 @@ def test_fine_tuning_keeps_the_body_and_replaces_the_head_for_other_classes(cli)
     out = cli("train", "model", "--fine-tune", "--data", "other", "--out", "tuned").out
     assert "a new head, at train.lr=0.01" in out
     wider = cli("train", "model", "--fine-tune", "--set", "model.widths=[4,9]", "--out", "wide")
-    assert "leave the model's layout as it is" in wider.err
+    assert re.search(r"It gives \d\d% of the parameters", wider.out)
     assert "needs a bundle" in cli("train", "pinet18", "--fine-tune", "--out", "x").err
 
 

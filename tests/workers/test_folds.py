@@ -20,11 +20,11 @@ def folded(checkpoint=None, **options):
 
 def test_every_sample_is_judged_once_by_a_network_that_never_saw_it():
     run = finish(folded())
-    validated = sum(len(each.validation.truth) for each in run._folds)
+    validated = sum(len(each.validation.truth) for each in run.folds)
     assert validated == 1797 - len(load_data(name="digits").splits.test)
-    hits = sum(each.validation.hits.sum() for each in run._folds)
+    hits = sum(each.validation.hits.sum() for each in run.folds)
     assert run.bundle().metrics["val_accuracy"] == pytest.approx(hits / validated)
-    assert not any(np.isin(each.rows, each._val).any() for each in run._folds)
+    assert not any(np.isin(each.rows, each._val).any() for each in run.folds)
 
 
 def test_folds_continue_exactly():

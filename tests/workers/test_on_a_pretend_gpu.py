@@ -19,8 +19,9 @@ from tests.helpers import TINY, write
 from tests.pretend_gpu import DEVICE, deepspeed_on_it, pretend_gpu
 from workers.average import WeightAverage
 from workers.optimizers import _OPTIMIZERS
+from workers.sharing.plans import ROUNDS, Inherits, Shares
 from workers.speed.stepper import Stepper
-from workers.starting import start_training
+from workers.starting import shared_weights_of, start_training
 
 EPOCHS, STEPS = 3, 3
 # No step waits. An epoch sends its rows (twice, for a capture), checks the loss, reads it,
@@ -215,3 +216,26 @@ def test_a_planted_fault_is_caught(name, caplog):
     plant, complaint = FAULTS[name]
     with plant(), pytest.raises((AssertionError, RuntimeError, TypeError), match=complaint):
         check({"model": TINY}, caplog)
+
+
+@pytest.mark.parametrize("name", ["paper", "fast", "polynext", "monet", "deepspeed muon"])
+def test_weights_are_shared_and_inherited_on_it_and_no_step_waits(name):
+    case = CASES[name]
+    sections = {"data": DATA, "train": TRAIN | case.get("train", {})}
+    sizes = [open_model(sections | {"model": case["model"] | {"width_scale": x}}) for x in (1, 2)]
+    models = [each.config.model.model_dump(mode="json") for each in sizes]
+    plan, (small, large) = Shares(models, passes=ROUNDS, seconds=None), sizes
+    with deepspeed_on_it() if "deepspeed" in name else nullcontext(), pretend_gpu() as gpu:
+        on_gpu = batches.Batches(load(large.task), DEVICE)
+        with closing(start_training(large.config, on_gpu, part=plan)) as run:
+            run.run_epoch()
+            run.checkpoint().save(Path("checkpoint"))
+            gpu.waits.clear()
+            second = run.run_epoch()["train_loss"]
+            assert gpu.waits.total() <= WAITS_AN_EPOCH, gpu.waits
+        with closing(start_training(large.config, on_gpu, Path("checkpoint"), part=plan)) as run:
+            assert run.run_epoch()["train_loss"] == pytest.approx(second, rel=1e-5)
+            starts = shared_weights_of(run)
+        for part in (Inherits(0, 0), Inherits(0, 1)):
+            with closing(start_training(small.config, on_gpu, starts=starts, part=part)) as heir:
+                assert heir.run_epoch()["val_accuracy"] is not None

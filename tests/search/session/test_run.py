@@ -63,14 +63,16 @@ def test_ctrl_c_and_sigterm_end_a_search_in_mid_epoch_and_leave_no_process():
     watched_space(trials=2, epochs=2)
     Path("hold").touch()
     # A terminal signals the whole group, `kill` the one process, and Slurm each of them.
-    for how in ("group", "one", "each"):
+    for how in ("each", "group", "one"):
         with running(RUN, start_new_session=True) as driver:
             wait_for_a_step(driver)
             children = psutil.Process(driver.pid).children(recursive=True)
+            if how == "each":
+                for child in children:
+                    with suppress(psutil.NoSuchProcess):
+                        child.terminate()
+                time.sleep(3)  # by when the driver waits for an answer that will never come
             os.killpg(driver.pid, signal.SIGINT) if how == "group" else driver.terminate()
-            for child in children if how == "each" else ():
-                with suppress(psutil.NoSuchProcess):
-                    child.terminate()
             assert driver.wait(60) == 130, driver.output()
             assert "The same command continues" in driver.output()
             assert "Traceback" not in driver.output()

@@ -1,0 +1,1 @@
+"""Weights that fit networks of many sizes."""

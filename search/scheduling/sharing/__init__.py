@@ -1,0 +1,1 @@
+"""What a search with shared weights trains next. docs/sharing.md has the method."""

@@ -1,0 +1,119 @@
+"""Takes a search through its parts, and divides its time among them.
+
+It decides from the records alone, so a search that was killed goes on where it was.
+"""
+
+import math
+import random
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from polynas.errors import RunError
+from search.scheduling.scheduler import Proposal
+from search.scheduling.sharing.pools import pools_of
+from search.scheduling.sharing.reading import Readings
+from search.scheduling.sharing.scouting import Scouting
+from search.scheduling.sharing.tuning import next_tuning
+from search.space.candidate import Candidate
+from search.space.kinds import kind_of
+from search.space.space import Space
+from search.space.survey import require_feasible
+from search.study.records import Record
+from workers.sharing.plans import Shares
+
+# Each is a share of the time that is left when that part begins.
+TIME_TO_SCOUT, TIME_TO_SHARE, TIME_TO_READ = 0.2, 0.58, 0.27
+_TIMES_THE_EPOCHS, _MOST_TIMES_THE_EPOCHS = 2, 10  # without a time limit, and with one
+_ATTEMPTS = 3
+
+
+def shared_epochs(space: Space, epochs: int) -> int:
+    """At most, where a network alone would have `epochs`."""
+    times = _TIMES_THE_EPOCHS if space.settings.time is None else _MOST_TIMES_THE_EPOCHS
+    return space.settings.shared_epochs or times * epochs
+
+
+class Planner:
+    def __init__(
+        self, space: Space, samples: int, workers: int, deadline: float, seed: int
+    ) -> None:
+        self._space, self._workers, self._deadline = space, workers, deadline
+        self._rng = random.Random(f"{space.settings.seed}/{seed}")
+        self._kinds = space.settings.kinds or workers
+        self._scouting = Scouting(space, require_feasible(space), samples, self._rng)
+        self._scout_until = math.inf
+        if space.settings.time is not None:
+            self._scout_until = deadline - (1 - TIME_TO_SCOUT) * space.settings.time
+        self._readings: Readings | None = None
+        self._read_until = math.inf
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self._readings is not None and self._readings.is_exhausted
+
+    def plan(self, records: Sequence[Record]) -> list[Proposal]:
+        """Empty if nothing can start until a trial ends."""
+        scouts = [each for each in records if each.candidate.weights == "scout"]
+        shared = [each for each in records if each.candidate.weights == "shared"]
+        if any(each.is_unfinished for each in shared):
+            return []
+        if sources := [each for each in shared if each.status == "complete"]:
+            return list(filter(None, [self._next_heir(sources, records)]))
+        if not shared and (scout := self._next_scout(scouts)):
+            return [self._proposal(scout)]
+        if any(each.is_unfinished for each in scouts):
+            return []
+        return list(map(self._proposal, self._shared_trainings(scouts, shared)))
+
+    def _next_scout(self, scouts: Sequence[Record]) -> Candidate | None:
+        has_one = any(each.status == "complete" for each in scouts)
+        is_late = has_one and time.monotonic() > self._scout_until
+        if is_late or self._scouting.kinds <= self._kinds:
+            return None
+        return self._scouting.next_scout(scouts)
+
+    def _shared_trainings(
+        self, scouts: Sequence[Record], broken: Sequence[Record]
+    ) -> list[Candidate]:
+        """Where those before have all diverged, the next best kinds get their turn."""
+        lost = [kind_of(each.candidate.point) for each in broken if each.status != "failed"]
+        kinds = [x for x in self._scouting.best_kinds(scouts) if kind_of(x.point) not in lost]
+        if not kinds or len(broken) >= _ATTEMPTS * max(self._kinds, self._workers):
+            last = [*scouts, *broken][-1]
+            raise RunError(
+                f"no weights could be shared. Trial {last.number}: {str(last.error).rstrip('.')}."
+            )
+        pools = pools_of(self._space, kinds[: self._kinds], self._workers, self._rng)
+        seconds = TIME_TO_SHARE * (self._deadline - time.monotonic())
+        seconds /= math.ceil(len(pools) / self._workers)
+
+        def training(pool: list[Candidate]) -> Candidate:
+            models = [each.config.model.model_dump(mode="json") for each in pool]
+            passes = shared_epochs(self._space, pool[-1].config.train.epochs)
+            return replace(
+                pool[-1], part=Shares(models, passes, None if seconds == math.inf else seconds)
+            )
+
+        return list(map(training, pools))
+
+    def _next_heir(self, sources: list[Record], records: Sequence[Record]) -> Proposal | None:
+        if self._readings is None:
+            self._readings = Readings(self._space, sources, records, self._rng)
+            self._read_until = time.monotonic() + TIME_TO_READ * (self._deadline - time.monotonic())
+        heirs = [x for x in records if x.candidate.weights in ("inherited", "tuned")]
+        readings = sources + [each for each in heirs if each.candidate.weights == "inherited"]
+        may_read = len(readings) - len(sources) < self._space.trials and not self.is_exhausted
+        if may_read and time.monotonic() < self._read_until:
+            if (reading := self._readings.propose(readings)) or not self.is_exhausted:
+                return reading
+            may_read = False
+        if not may_read and any(each.is_unfinished for each in readings):
+            return None
+        has_time = self._deadline < math.inf
+        if tuning := next_tuning(sources + heirs, self._space.goals, may_lengthen=has_time):
+            return self._proposal(tuning)
+        return self._readings.propose(readings) if may_read else None
+
+    def _proposal(self, candidate: Candidate) -> Proposal:
+        return Proposal(self._space.completed(candidate), {})

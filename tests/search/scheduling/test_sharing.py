@@ -1,0 +1,209 @@
+"""Searches with shared weights, from the command line to an exported model."""
+
+import json
+import random
+import signal
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from ruamel.yaml import YAML
+
+from search.report.noise import luck_of_the_best
+from search.space.space import Space
+from search.strategy.kind_model import KindModel, Scouted
+from tests.helpers import ROOT, finish, running, save_bundle, training, wait_for, write
+from tests.search.harness import RUN, mlflow_runs, table
+
+MODEL = {"blocks": 1, "widths": [{"values": [4, 8, 12]}, {"values": [8, 16]}], "dropblock": 0}
+MODEL |= {"phi": "batch", "alpha": 1, "init": "torch"}
+BLOCK = """
+    from torch import nn
+
+    class Own(nn.Module):
+        def __init__(self, spec):
+            super().__init__()
+            self.conv = spec.conv(spec.inputs, spec.width, 3, spec.stride)
+            self.phi = spec.phi(spec.width)
+
+        def forward(self, x, z):
+            y = self.phi(self.conv(x))
+            return z + y, z * y
+"""
+
+
+def space(model=MODEL, train=(), data=(), **rest):
+    tree = {"data": {"name": "digits", **dict(data)}, "model": model, **rest}
+    tree["train"] = {"recipe": "fast", "epochs": 2, **dict(train)}
+    tree["search"] = {"weights": "shared", **rest.get("search", {})}
+    return write("space.yaml", json.dumps(tree))
+
+
+def searched(cli, *flags):
+    done = cli("run", "--space", "space.yaml", "--out", "run", *flags)
+    assert done.code == 0, done.err
+    return done.out
+
+
+def val_accuracy(cli, bundle, *flags):
+    return json.loads(cli("evaluate", bundle, "--split", "val", "--json", *flags).out)["accuracy"]
+
+
+@pytest.fixture
+def one_worker(in_process, monkeypatch):
+    monkeypatch.setattr("search.cluster.connection.Cluster.workers", lambda _: 1)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("one_worker")
+class TestASearch:
+    def test_from_scouts_to_an_encrypted_model_and_a_new_budget(self, cli):
+        model = MODEL | {"pool": "none", "decomposition": {"values": ["ccp", "ncp"]}}
+        space(model, {"precision": "fp32"}, baselines=[{"name": "own", "model": {"widths": [4]}}])
+        said, rows = searched(cli), table()
+        count = Counter(row["weights"] for row in rows)
+        assert (count["scout"], count["shared"], count["inherited"], count[""]) == (5, 1, 5, 1)
+        assert count["tuned"]
+        assert len({x["model.decomposition"] for x in rows if x["weights"] == "inherited"}) == 1
+        assert "flattered by about" in said
+        assert "has been read" in said
+        runs = mlflow_runs()[2]
+        assert [x.data.tags["weights"] for x in runs] == [x["weights"] or "own" for x in rows]
+
+        assert cli("export", "run", "--he", "--out", "best").code == 0
+        assert cli("he", "compile", "best", "--out", "server").code == 0
+        lost = next(
+            x
+            for x in rows
+            if x["weights"] == "inherited" and not Path("run/models", x["trial"]).exists()
+        )
+        done = cli("export", "run", "--trial", lost["trial"], "--out", "again")
+        assert "Weights: from the shared training" in done.out
+        assert val_accuracy(cli, "again") == pytest.approx(float(lost["val_accuracy"]))
+
+        assert (
+            "search.weights: was shared, now own"
+            in cli("run", *RUN[3:], "--set=search.weights=own").err
+        )
+        limit = sorted(int(x["params"]) for x in rows if x["weights"] == "inherited")[1]
+        searched(cli, f"--set=constraints.params.max={limit}")
+        assert Counter(row["weights"] for row in table())["shared"] == 1
+        assert max(int(x["params"]) for x in table() if x["on_front"] == "true") <= limit
+
+        assert cli("finalize", "run", "--models", 1, "--seeds", 1, "--epochs", 1).code == 0
+        final = json.loads(Path("run/final/models/0/config.json").read_text())
+        assert (final["started_from"], final["config"]["train"]["epochs"]) == (None, 1)
+
+    def test_three_families_and_a_block_of_ones_own_each_get_weights(self, cli):
+        write("shared_block.py", BLOCK)
+        widths = {"widths": [{"values": [8, 16]}]}
+        kinds = [
+            {"blocks": 1, "decomposition": "shared_block:Own", "alpha": 1},
+            {"family": "polynext", "cells": 1, "stacks": 1},
+            {"family": "monet", "blocks": 1, "patch": 1},
+        ]
+        space({"values": [each | widths for each in kinds]}, search={"kinds": 3})
+        searched(cli)
+        rows = [row for row in table() if row["weights"] != "tuned"]
+        assert Counter(row["weights"] for row in rows) == {"shared": 3, "inherited": 3}
+        assert min(float(row["val_accuracy"]) for row in rows) > 0.3
+
+    def test_each_fold_has_weights_of_its_own_and_the_start_is_kept(self, cli):
+        save_bundle(finish(training(MODEL | {"widths": [12, 16]}, epochs=1)), "parent")
+        space(train={"start_from": "parent"}, data={"folds": 2, "train_per_class": 20})
+        assert "gives 100% to 100%" in searched(cli, "--trials", 1)
+        Path("parent").rename("moved")
+        searched(cli, "--trials", 2, f"--set=train.start_from={Path('parent').resolve()}")
+        assert {row["status"] for row in table()} == {"complete"}
+        names = sorted(each.name[:3] for each in Path("run/shared").iterdir())
+        assert names == ["0-0", "0-1", "sta"]
+
+    def test_shared_trainings_that_diverge_end_it_with_the_cause(self, cli):
+        space(train={"optimizer": "sgd", "lr": 1e30})
+        done = cli("run", "--space", "space.yaml", "--out", "run")
+        assert (done.code, "no weights could be shared. Trial 0: the" in done.err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("model", "train", "complaint"),
+    [
+        ({"family": "sckn", "widths": [8]}, {}, "sckn cannot share weights"),
+        (MODEL, {"seed": {"values": [0, 1]}}, "train.seed: cannot be searched"),
+        (MODEL, {"start_from": "absent"}, "absent is not a bundle"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_anything_trains(cli, model, train, complaint):
+    done = cli("run", "--space", space(model, train), "--out", "run")
+    assert (done.code, complaint in done.err, Path("run").exists()) == (2, True, False)
+
+
+@pytest.mark.slow
+def test_rpoly_narrowed_survives_two_kills_and_exports_what_its_front_says(cli):
+    tree = YAML(typ="safe").load((ROOT / "spaces/rpoly.yaml").read_text())
+    tree["data"] = {"name": "digits", "image_size": 16, "train_per_class": 20}
+    tree["model"]["width_scale"] = {"min": 0.03, "max": 0.06}
+    tree["train"] |= {"epochs": 2, "batch_size": 50, "precision": "fp32"}
+    tree |= {"baselines": [], "search": {"weights": "shared", "trials": 6, "shared_epochs": 10}}
+    write("space.yaml", json.dumps(tree))
+
+    def rows(weights):
+        return (
+            [x for x in table() if x["weights"] == weights]
+            if Path("run/trials.csv").exists()
+            else []
+        )
+
+    def has_a_shared_checkpoint():
+        return any(
+            Path("run/checkpoints", x["trial"], "state.safetensors").exists()
+            for x in rows("shared")
+        )
+
+    for is_time in (has_a_shared_checkpoint, lambda: len(rows("inherited")) > 1):
+        with running(RUN) as driver:
+            wait_for(is_time, 600)
+            for each in (*psutil.Process(driver.pid).children(recursive=True), driver):
+                each.send_signal(signal.SIGKILL)
+    subprocess.run(RUN, check=True, timeout=900, capture_output=True)
+    assert {row["status"] for row in rows("shared") + rows("inherited")} == {"complete"}
+    assert len(rows("inherited")) == 6
+    front = {row["trial"] for row in table() if row["on_front"] == "true"}
+    assert front == {
+        x.data.tags["trial"] for x in mlflow_runs()[2] if x.data.tags["role"] == "front"
+    }
+    assert cli("export", "run", "--out", "winner").code == 0
+    best = max(float(row["val_accuracy"] or 0) for row in table())
+    assert val_accuracy(cli, "winner") == pytest.approx(best)
+
+
+@pytest.mark.slow
+def test_two_ranks_share_one_training_and_read_apart():
+    space(data={"train_per_class": 30}, train={"epochs": 4})
+    subprocess.run([*RUN, "--gpus-per-trial", "2"], check=True, timeout=600, capture_output=True)
+    rows = [row for row in table() if row["weights"] != "tuned"]
+    assert Counter(row["weights"] for row in rows) == {"shared": 1, "inherited": 5}
+    assert min(float(row["val_accuracy"]) for row in rows) > 0.6
+
+
+def test_scouts_find_the_better_kind_although_it_was_drawn_smaller():
+    model = MODEL | {"pool": {"values": ["max", "avg", "none"]}}
+    loaded, rng = Space.load(space(model)), random.Random(0)
+    scouted, kinds = [], KindModel(loaded.template)
+    for pool, cost, merit in [("max", 0, 0.2), ("avg", 3, 0), ("none", 3, -0.1)] * 3:
+        score = 1 - 0.5 * np.exp(-merit - 0.1 * cost + rng.gauss(0, 0.02))
+        scouted.append(Scouted({"model.pool": pool}, cost, 1, score))
+    kinds.fit(scouted)
+    assert list(np.argsort(-kinds.merits([each.point for each in scouted[:3]]))) == [0, 1, 2]
+
+
+def test_the_winners_luck_is_what_selection_really_adds():
+    rng, found, real = np.random.default_rng(0), [], []
+    for _ in range(200):
+        truth = rng.normal(0.8, 0.005, 100)
+        parts = rng.binomial(200, truth[:, None], (100, 10)) / 200
+        found.append(luck_of_the_best(parts.tolist()))
+        real.append(parts.mean(axis=1).max() - truth[parts.mean(axis=1).argmax()])
+    assert np.mean(found) == pytest.approx(np.mean(real), abs=0.002)

@@ -1,0 +1,1 @@
+"""One training for many networks, and the networks that inherit from it."""

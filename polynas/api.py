@@ -81,6 +81,7 @@ def task_for(bundle: Bundle, data: str | Path | None, assignments: Sequence[str]
     """`data`, or else the bundle's own, at the size and with the split that it was trained with."""
 
     def task_with(keys: DataConfig) -> Task:
+        keys = keys.with_defaults("backbone", "unlabelled")  # the bundle pins the one
         document = Document.of({"data": keys.model_dump(mode="json")}, "the bundle")
         apply_flags(document, data, assignments)
         with document.locating():
@@ -180,12 +181,17 @@ def _start_from_weights(document: Document, bundle: Bundle | None, model: Model)
     if bundle is None or not Path(str(model)).expanduser().is_dir():
         raise InputError(f"--fine-tune needs a bundle, and {model} has no weights.")
     document.assign(("data", "image_size"), bundle.input_shape.height, "--fine-tune")
+    document.assign(("data", "backbone"), bundle.config.data.backbone, "--fine-tune")
     document.assign(("data", "standardize"), bundle.preprocessing.standardize, "--fine-tune")
 
 
 def _as_input_to(bundle: Bundle, task: Task) -> Task:
     """The same data, decoded as the bundle's was."""
     preprocessing = bundle.preprocessing
+    if task.facts.medium == "vector" and task.facts.channels != bundle.input_shape.channels:
+        raise InputError(
+            f"the model takes {bundle.input_shape}, and {task.label} has {task.sample_shape}."
+        )
     if task.facts.medium != preprocessing.medium:
         raise InputError(
             f"the model takes {preprocessing.medium} files, but {task.label} has "
@@ -195,6 +201,7 @@ def _as_input_to(bundle: Bundle, task: Task) -> Task:
     facts = dataclasses.replace(
         task.facts,
         channels=bundle.input_shape.channels,
+        backbone=bundle.backbone,
         margin=margin,
         value_range=preprocessing.value_range,
     )
@@ -208,7 +215,9 @@ def _stored_task(bundle: Bundle) -> Task:
     channels, size, _ = bundle.input_shape
     facts = DatasetFacts(len(bundle.classes), size, channels, bundle.preprocessing.medium)
     known = DATASETS.get(bundle.config.data.name or "", facts)
-    facts = dataclasses.replace(facts, recipe=known.recipe, flippable=known.flippable)
+    facts = dataclasses.replace(
+        facts, recipe=known.recipe, flippable=known.flippable, backbone=bundle.backbone
+    )
     return Task(bundle.config.data, facts)
 
 

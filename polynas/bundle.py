@@ -11,8 +11,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+from polynas.backbones import Backboned, copy_backbone, head_of
 from polynas.behaviour import Behaviour, behaviour_of_trained, require_alike
 from polynas.checksums import CHECKSUM, is_intact, with_checksum
+from polynas.config.datasets import Backbone
 from polynas.config.families import InputShape
 from polynas.config.resolve import Config
 from polynas.costing import costs_of
@@ -24,6 +26,7 @@ from polynas.upgrades import upgraded_bundle
 FORMAT_VERSION = 3
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
+BACKBONE_FOLDER = "backbone"
 
 Metrics = dict[str, float | int | None]
 
@@ -37,17 +40,26 @@ class Bundle:
     metrics: Metrics
     data_digest: str | None = None  # so that `evaluate` knows its training data anywhere
     logit_limit: float | None = None  # beyond it, an input gets no class
+    backbone: Backbone | None = None  # then the config and the weights are those of its head
     started_from: str | None = None  # in words, unless that was random weights
     weights_sha256: str | None = None  # these two once it is saved
     behaviour: Behaviour = ()
 
+    @property
+    def head_shape(self) -> InputShape:
+        """Of the input to what was trained here."""
+        return self.backbone.output_shape if self.backbone else self.input_shape
+
     def save(self, folder: Path, network: nn.Module) -> None:
-        tensors = portable(network.state_dict())
+        """A whole model with a backbone takes a copy of that. A bare head only pins it."""
+        if isinstance(network, Backboned):
+            copy_backbone(network.about, folder / BACKBONE_FOLDER)
+        tensors = portable(head_of(network).state_dict())
         write_bytes(folder / WEIGHTS_FILE, weights := save(tensors))
         saved = replace(self, weights_sha256=hashlib.sha256(weights).hexdigest())
         if self.config.model.users_code:
             (plain := self._untrained()).load_state_dict(tensors)  # on the CPU, as it will load
-            saved = replace(saved, behaviour=behaviour_of_trained(plain, self.input_shape))
+            saved = replace(saved, behaviour=behaviour_of_trained(plain, self.head_shape))
         write_text(folder / CONFIG_FILE, saved.to_json())  # last, since it marks a bundle
 
     def to_tree(self) -> dict[str, Any]:
@@ -60,6 +72,7 @@ class Bundle:
             "metrics": self.metrics,
             "data_digest": self.data_digest,
             "logit_limit": self.logit_limit,
+            "backbone": self.backbone and self.backbone.model_dump(mode="json"),
             "started_from": self.started_from,
             "weights_sha256": self.weights_sha256,
             "behaviour": list(self.behaviour),
@@ -77,7 +90,10 @@ class Bundle:
             elif (folder / "trials.csv").exists():
                 cause = "it is a run folder. Take one from it with `polynas export`"
             raise InputError(f"{folder} is not a bundle: {cause}.")
-        return cls.read_description(folder / CONFIG_FILE, trust_builder=trust_builder)
+        bundle = cls.read_description(folder / CONFIG_FILE, trust_builder=trust_builder)
+        if bundle.backbone is not None and (copy := folder / BACKBONE_FOLDER).is_dir():
+            return replace(bundle, backbone=bundle.backbone.changed(copy_in=copy))
+        return bundle
 
     @classmethod
     def read_description(cls, file: Path, *, trust_builder: bool = False) -> "Bundle":
@@ -123,12 +139,18 @@ class Bundle:
             dict(tree["metrics"]),
             tree["data_digest"],
             None if tree["logit_limit"] is None else float(tree["logit_limit"]),
+            tree["backbone"] and Backbone.parse(tree["backbone"], ("backbone",)),
             tree["started_from"],
             tree["weights_sha256"],
             tuple(map(float, tree["behaviour"])),
         )
 
     def load_network(self, folder: Path) -> nn.Module:
+        head = self.load_head(folder)
+        return head if self.backbone is None else Backboned(self.backbone, head).eval()
+
+    def load_head(self, folder: Path) -> nn.Module:
+        """All of the network, but for a backbone."""
         file = folder / WEIGHTS_FILE
         with ThreadPoolExecutor(1) as beside:
             is_its_own = beside.submit(self._has_weights, file)
@@ -149,17 +171,17 @@ class Bundle:
             )
         if self.behaviour:
             now, since = (
-                behaviour_of_trained(network, self.input_shape),
+                behaviour_of_trained(network, self.head_shape),
                 f"when {folder} was trained",
             )
             require_alike(self.behaviour, now, self.config.model, since, "train again")
         return network.eval()
 
     def _untrained(self) -> nn.Module:
-        model, classes = self.config.model.canonical(self.input_shape), len(self.classes)
+        model, classes = self.config.model.canonical(self.head_shape), len(self.classes)
         # It refuses an absurd size before that takes the memory.
-        costs_of(model, self.input_shape, classes, encrypted=False)
-        return model.build(self.input_shape, classes)
+        costs_of(model, self.head_shape, classes, encrypted=False)
+        return model.build(self.head_shape, classes)
 
     def _has_weights(self, file: Path) -> bool:
         if self.weights_sha256 is None:

@@ -18,7 +18,9 @@ from polynas.errors import InputError, require_known_version
 FORMAT_VERSIONS = {
     "checkpoint": 3,
     "data index": 1,
+    "outputs": 1,
     "shared weights": 1,
+    "backbone": 1,
     "program": 2,
     "secret key": 1,
     "public key": 1,

@@ -67,10 +67,8 @@ def write_pt2(bundle: Bundle, network: nn.Module, file: Path) -> Loaded:
         return torch.export.load(written).module()
 
 
-def write_onnx(bundle: Bundle, network: nn.Module, file: Path) -> Loaded:
-    import onnxruntime
-
-    with _explaining_failure("ONNX"):
+def as_onnx(bundle: Bundle, network: nn.Module, metadata: dict[str, Any]) -> bytes:
+    with _quietly(), _explaining_failure("ONNX"):
         program = torch.onnx.export(
             _program(bundle, network),
             input_names=[INPUT_NAME],
@@ -79,12 +77,17 @@ def write_onnx(bundle: Bundle, network: nn.Module, file: Path) -> Loaded:
             verbose=False,
         )
         assert program is not None
-        described = {key: json.dumps(value) for key, value in bundle.to_tree().items()}
+        described = {key: json.dumps(value) for key, value in metadata.items()}
         program.model.metadata_props.update(described)
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, which name this machine's files
-        content = program.model_proto.SerializeToString()
-    file.write_bytes(content)
+        return bytes(program.model_proto.SerializeToString())
+
+
+def write_onnx(bundle: Bundle, network: nn.Module, file: Path) -> Loaded:
+    import onnxruntime
+
+    file.write_bytes(as_onnx(bundle, network, bundle.to_tree()))
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = usable_cores()  # by itself it pins a thread to every core

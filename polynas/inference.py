@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from polynas.backbones import head_of
 from polynas.bundle import Bundle
 from polynas.data.batches import Batches
 from polynas.data.classes import plain_spelling
@@ -122,7 +123,7 @@ def evaluate(
     def logits() -> Iterator[Tensor]:
         batches = Batches(as_trained, device).in_order(rows, BATCH_SIZE, bundle.preprocessing.usual)
         for number, (images, _) in enumerate(batches, start=1):
-            yield network(images)
+            yield head_of(network)(images)
             progress(min(number * BATCH_SIZE / len(rows), 1))
 
     truth = ours[dataset.decoded.labels[rows]]

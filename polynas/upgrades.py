@@ -27,5 +27,10 @@ def upgraded_config(tree: Tree) -> Tree:
 
 
 def upgraded_bundle(tree: Tree) -> Tree:
-    added = dict.fromkeys(("data_digest", "weights_sha256", "logit_limit", "started_from"))
-    return added | {"behaviour": ()} | tree | {"config": upgraded_config(tree["config"])}
+    added = dict.fromkeys(("data_digest", "weights_sha256", "logit_limit"))
+    return (
+        added
+        | {"behaviour": (), "backbone": None, "started_from": None}
+        | tree
+        | {"config": upgraded_config(tree["config"])}
+    )

@@ -8,10 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from polynas.api import open_bundle, task_for
+from polynas.backbones import Backboned, head_of
 from polynas.bundle import Bundle
 from polynas.data.batches import Batches
 from polynas.data.dataset import Dataset
 from polynas.data.source import Indices
+from polynas.export import as_onnx
+from polynas.he.backbone import ClientBackbone
 from polynas.he.compilation import compile_with, require_encryptable
 from polynas.he.program import Program
 from search.output.loading import load_showing_progress
@@ -24,7 +27,7 @@ def open_with_data(
     folder: Path, data: str | None, trust_builder: bool, terminal: Terminal
 ) -> tuple[Bundle, nn.Module, Dataset]:
     bundle, network = open_bundle(folder, trust_builder=trust_builder)
-    require_encryptable(network, bundle.input_shape)
+    require_encryptable(head_of(network), bundle.head_shape)
     dataset = load_showing_progress(task_for(bundle, data), terminal)
     return bundle, network, dataclasses.replace(dataset, preprocessing=bundle.preprocessing)
 
@@ -32,14 +35,18 @@ def open_with_data(
 def compile_bundle(bundle: Bundle, network: nn.Module, dataset: Dataset) -> Program:
     rows = dataset.splits.val if len(dataset.splits.val) else dataset.splits.train
     examples = inputs_from(
-        dataset, rows, max(1, _VALUES_FOR_RANGES // int(np.prod(bundle.input_shape)))
+        dataset, rows, max(1, _VALUES_FOR_RANGES // int(np.prod(bundle.head_shape)))
     )
+    backbone = None
+    if isinstance(network, Backboned):
+        backbone = ClientBackbone.of(as_onnx(bundle, network.backbone, {}))
     return compile_with(
-        network,
+        head_of(network),
         examples,
         preprocessing=bundle.preprocessing.to_tree(),
         class_names=bundle.classes,
         logit_limit=bundle.logit_limit,
+        backbone=backbone,
     )
 
 

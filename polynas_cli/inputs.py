@@ -8,7 +8,7 @@ from polynas.data.audio import AUDIO_SUFFIXES
 from polynas.data.images import IMAGE_SUFFIXES
 from polynas.data.preprocessing import Preprocessing
 from polynas.data.source import Pixels
-from polynas.data.tree import Tree, ending_in
+from polynas.data.tree import files_in
 from polynas.errors import InputError, all_of
 
 
@@ -34,13 +34,13 @@ class Inputs:
 
     def _files_in(self, path: Path) -> list[str]:
         medium = self._preprocessing.medium
-        ours, others = (IMAGE_SUFFIXES, AUDIO_SUFFIXES)[:: 1 if medium == "image" else -1]
+        others = AUDIO_SUFFIXES if medium == "image" else IMAGE_SUFFIXES
         if not path.exists():
             raise InputError(f"{path} does not exist.")
         if not path.is_dir():
             if path.name.lower().endswith(others):
                 raise InputError(f"the model takes {medium} files, and {path} is not one.")
             return [str(path)]
-        if not (files := ending_in(ours, Tree(path).media)):
+        if not (files := files_in(path, medium)):
             raise InputError(f"{path} has no {medium} files.")
         return files

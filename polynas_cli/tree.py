@@ -13,7 +13,7 @@ import polynas
 from polynas_cli import options
 
 _COMMANDS = (
-    "run finalize ablate compare data check doctor report ui "
+    "fit run finalize ablate compare data check doctor report ui "
     "baselines init describe train export predict serve evaluate explain"
 )
 _HE_COMMANDS = "compile serve predict keygen encrypt run decrypt verify calibrate"

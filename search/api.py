@@ -24,7 +24,7 @@ from search.scheduling.searching import SearchScheduler
 from search.scheduling.sharing.scheduler import SharingScheduler
 from search.space.candidate import Candidate
 from search.space.space import Space, name_of, read_space
-from search.space.starts import require_starts_fit
+from search.space.starts import require_helpers
 from search.space.suiting import suited
 from search.space.survey import require_feasible
 from search.study.artifacts import locate_artifacts
@@ -149,8 +149,7 @@ def _load_data(
     if is_new:
         space, dataset, choices = suited(space, dataset)
     introduce(dataset, terminal, limit)
-    if is_new:
-        require_starts_fit(space, dataset.classes, terminal.say)
+    require_helpers(space, dataset, terminal, is_new=is_new)
     for line in choices:
         terminal.say(line)
     validated = dataset.counts(dataset.validated)

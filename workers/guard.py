@@ -30,13 +30,16 @@ class Guard(NamedTuple):
 def fitted_guard(dataset: Dataset, trained: Indices, logits: Logits) -> Guard:
     each = max(math.ceil(_SAMPLES / len(dataset.classes)), _LEAST_OF_A_CLASS)
     rows = first_of_each_class(trained, dataset.decoded.labels, each)
-    labels, traits = dataset.decoded.labels[rows], _traits(dataset, rows)
+    labels = dataset.decoded.labels[rows]
 
-    def tried(usual: Usual) -> tuple[Guard, NDArray[np.bool_]]:
+    def tried(usual: Usual | None) -> tuple[Guard, NDArray[np.bool_]]:
         parts = [(x.float().abs().amax(dim=1), x.argmax(dim=1)) for x in logits(rows, usual)]
         peaks, answers = (torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True))
         return Guard(usual, logit_limit(peaks, labels)), answers == labels
 
+    if dataset.task.has_vectors:
+        return tried(None)[0]
+    traits = _traits(dataset, rows)
     loosest, was_right = tried(Usual.among(traits, labels, 0))  # which changes none of these
     for tail in _TAILS:
         guard, is_right = tried(Usual.among(traits, labels, tail))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import cast
 
+import numpy as np
 import torch
 
 from polynas.allocator import keep_freed_memory
@@ -31,6 +32,7 @@ from workers.speed.fusion import fused
 from workers.speed.layout import use_channels_last
 from workers.speed.stepper import Stepper, compiling_pays
 from workers.tasks import Classification
+from workers.teaching import taught
 
 # Looking at the loss makes the host wait for a GPU, so there it is done only now and then.
 _GPU_STEPS_BETWEEN_CHECKS = 32
@@ -67,20 +69,25 @@ class Training:
         self.config, self._batches, self._rungs = config, batches, rungs
         self._task, saved = task or Classification(config, batches), saved or Checkpoint()
         self.rows, self._val, self._test = limited(splits or dataset.splits, config, dataset)
+        labelled = self.rows
+        if config.train.teacher is not None:
+            own = Splits(labelled, self._val, self._test)
+            self._batches, unlabelled = taught(config.train.teacher, batches, own)
+            self.rows = np.concatenate([labelled, unlabelled])
         batch_size, ranks = config.train.batch_size, distributed.size()
         if ranks > max(min(batch_size, len(self.rows)) // 2, 1):
             raise InputError(f"a batch is too small to give {ranks} ranks two samples each.")
 
         seed_epoch(config.train, 0)
         self.network = self._task.build()
-        self.scorer = scorer = Scorer(config, self.network, batches, self.rows)
+        self.scorer = scorer = Scorer(config, self.network, batches, labelled)
         may_fuse = self._task.uses_every_weight and not config.model.users_code
         trainee = Trainee(self.network, self._task.roles, scorer.bf16, may_fuse)
         self._optimizer = make_optimizer(trainee, config.train)
         if saved.history:
             self.network.load_state_dict(saved.weights)  # first, since ZeRO takes its own copy
         else:
-            self._task.start(self.network, lambda: next(batches.in_order(self.rows, batch_size))[0])
+            self._task.start(self.network, lambda: next(batches.in_order(labelled, batch_size))[0])
         self.origin, self.history = saved.origin, list(saved.history)
         self.validation: Answers | None = None
         """Of the latest epoch."""

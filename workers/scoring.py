@@ -93,12 +93,13 @@ class Scorer:
             metrics |= qualities_of(self.answers(rows, guarded=True), name) if len(rows) else {}
         return Bundle(
             self.config,
-            shape,
+            dataset.sample_shape,
             dataset.preprocessing.changed(usual=self.guard.usual),
             dataset.classes,
             metrics | dataclasses.asdict(measure(self.network, shape)),
             dataset.decoded.digest,
             self.guard.logit_limit,
+            dataset.task.facts.backbone,
         )
 
     @torch.no_grad()

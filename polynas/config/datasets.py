@@ -11,7 +11,7 @@ from polynas.config.families import InputShape
 from polynas.config.values import Count, Integer, NameOrNone, Number, OrNone, Section, Word
 from polynas.errors import suggest
 
-Medium = Literal["image", "audio"]
+Medium = Literal["image", "audio", "vector"]
 Fit = Literal["whole", "crop"]
 Standardize = Literal["dataset", "image"]
 ValueRange = tuple[float, float]  # black and white, in images of more than 8 bits
@@ -19,6 +19,25 @@ ValueRange = tuple[float, float]  # black and white, in images of more than 8 bi
 DEFAULT_SAMPLE_RATE = 16_000
 LARGEST_IMAGE_SIZE = 1024
 SampleRate = Annotated[Integer, Field(ge=1000, le=768_000)]
+
+
+class Backbone(Section):
+    """A frozen, pretrained network that turns a picture into a vector."""
+
+    name: str  # on the Hugging Face Hub, or a folder
+    sha256: str  # of its two files
+    side: Count  # of its pictures
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    features: Count
+    params: int
+    flops: int
+    licence: str | None
+    copy_in: Annotated[Path | None, Field(exclude=True)] = None  # such as an exported bundle
+
+    @property
+    def output_shape(self) -> InputShape:
+        return InputShape(self.features, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -34,6 +53,7 @@ class DatasetFacts:
     # A trained model brings its own. With None, each file goes by its type.
     value_range: ValueRange | Literal["measured"] | None = "measured"
     choices: tuple[str, ...] = ()  # a sentence for each key that was chosen to suit the files
+    backbone: Backbone | None = None
 
 
 _RESIZED_CROP_AND_FLIP = ["resized_crop", "flip"]
@@ -136,6 +156,8 @@ class DataConfig(Section):
     fit: Word[Fit] | None = None
     standardize: Word[Standardize] = "dataset"
     mirror: bool | None = None
+    backbone: NameOrNone[str] = None
+    unlabelled: NameOrNone[Path] = None
     guard: bool = True
     score_copies: bool = False
     merge_classes: bool | None = None
@@ -183,6 +205,15 @@ class Task(NamedTuple):
 
     @property
     def input_shape(self) -> InputShape:
+        """Of the network that is trained."""
+        return self.facts.backbone.output_shape if self.facts.backbone else self.sample_shape
+
+    @property
+    def has_vectors(self) -> bool:
+        return self.facts.backbone is not None or self.facts.medium == "vector"
+
+    @property
+    def sample_shape(self) -> InputShape:
         size = self.data.image_size or self.facts.image_size
         return InputShape(self.facts.channels, size, size)
 

@@ -16,6 +16,7 @@ FAMILIES = {
     "polynet": "polynet:PolyNetConfig",
     "polynext": "polynext:PolyNeXtConfig",
     "monet": "monet:MONetConfig",
+    "head": "head:HeadConfig",
     "resnet": "resnet:ResNetConfig",
     "sckn": "sckn:SCKNConfig",
     "alexnet": "hemet:AlexNetConfig",

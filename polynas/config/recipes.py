@@ -54,6 +54,8 @@ def with_recipe(written: dict[str, Any], model: ModelConfig, task: Task) -> Trai
     if asked.start_from is not None:
         recipe = recipe | {"lr": FINE_TUNING_RATES[optimizer]}
     train = TrainConfig.parse(task.facts.recipe | recipe | written, ("train",))
+    if task.has_vectors:
+        train = train.changed(augment=())
     shrinkable = model.takes_side(small_side(task.input_shape.height))
     flippable = task.facts.flippable and bool(task.data.mirror)
     return train.canonical(flippable=flippable, shrinkable=shrinkable)

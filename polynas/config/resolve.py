@@ -18,6 +18,10 @@ from polynas.errors import ConfigError
 
 CONFIG_KEYS = ("name", "base", "data", "model", "train")
 
+_MAY_BE_PATHS = (
+    *(("train", "start_from"), ("train", "teacher")),
+    *(("data", "backbone"), ("data", "unlabelled")),
+)
 _NAMES_OF_OTHER_DATA_TOO = ("digits", "mnist")  # such a folder is taken for what it holds
 
 
@@ -73,6 +77,11 @@ def resolve(tree: dict[str, Any], task: Task, earlier: dict[str, Any] | None = N
     mirror = (asks_for_flips or task.data.mirror) if own.mirror is None else own.mirror
     data = task.data.changed(train_per_class=own.train_per_class, mirror=mirror)
     model = parse_model({key: value for layer in layers for key, value in layer.model.items()})
+    if task.has_vectors and model.family != "head" and ":" not in model.family:
+        problem = f"{model.family} takes pictures, and these are vectors. Use family: head."
+        raise ConfigError(("model", "family"), problem)
+    if data.unlabelled is not None and train.teacher is None:
+        raise ConfigError(("data", "unlabelled"), "needs a train.teacher to label it.")
     model = model.canonical(task.input_shape)
     return Config(data, model, with_recipe(written, model, task._replace(data=data)))
 
@@ -139,8 +148,9 @@ def _anchor_path(document: Document, folder: Path) -> None:
     labels = data.get("labels")  # one that is not here is looked for in the data's folder
     if isinstance(labels, str) and (table := folder / Path(labels).expanduser()).is_file():
         data["labels"] = str(table.resolve())
-    if isinstance(train := document.tree.get("train"), dict) and "start_from" in train:
-        train["start_from"] = _anchored(train["start_from"], folder)
+    for name, key in _MAY_BE_PATHS:
+        if isinstance(keys := document.tree.get(name), dict) and key in keys:
+            keys[key] = _anchored(keys[key], folder)
 
 
 def _anchored(node: Any, folder: Path) -> Any:

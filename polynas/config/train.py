@@ -56,6 +56,7 @@ def _as_switch(value: Any) -> Any:
 class TrainConfig(Section):
     recipe: Word[Literal["paper", "fast"]] = "paper"
     start_from: NameOrNone[str] = None
+    teacher: NameOrNone[str] = None
     epochs: Count = 120
     batch_size: Annotated[Integer, Field(ge=2)] = 128  # BatchNorm needs two samples
     optimizer: Word[Literal["sgd", "adamw", "muon"]] = "sgd"

@@ -45,7 +45,9 @@ def mixed(
     if not (mixes := [mix for name, mix in _MIXES.items() if name in steps]):
         return images, labels
     others = mixes[int(torch.randint(len(mixes), ()))](images)
-    targets = (labels[:, None] == torch.arange(classes, device=labels.device)).float()
+    targets = labels
+    if labels.ndim == 1:
+        targets = (labels[:, None] == torch.arange(classes, device=labels.device)).float()
     return (
         images.lerp_(images.roll(1, 0), others),
         targets.lerp_(targets.roll(1, 0), others.mean(dim=(2, 3))),

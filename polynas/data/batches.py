@@ -1,5 +1,6 @@
 """Serves a data set as normalised batches on a device."""
 
+import copy
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch.nn import functional
 from polynas.config.train import small_side
 from polynas.data.augment import augmented, mixed
 from polynas.data.dataset import Dataset
+from polynas.data.outputs import vectors_of
 from polynas.data.source import Indices
 from polynas.data.taming import Usual, standardized
 
@@ -33,7 +35,24 @@ class Batches:
         )
         self._scale, self._shift = 1 / (255 * std), -mean / std
         self._labels = torch.from_numpy(dataset.decoded.labels).to(device)
-        self._resident = self._upload() if self._fits_on_gpu() else None
+        self._classes = dataset.decoded.labels  # by which to balance
+        self._count = len(self._labels) + (
+            len(dataset.unlabelled.labels) if dataset.unlabelled else 0
+        )
+        self._resident: Tensor | None
+        if dataset.task.has_vectors:
+            self._resident = torch.from_numpy(vectors_of(dataset, device)).to(device)
+        else:
+            self._resident = self._upload() if self._fits_on_gpu() else None
+
+    def with_targets(self, probabilities: Tensor) -> "Batches":
+        """These stand in for the labels. They go on past them, for the unlabelled samples."""
+        taught = copy.copy(self)
+        taught._labels, taught._classes = (
+            probabilities.to(self.device),
+            probabilities.argmax(1).numpy(),
+        )
+        return taught
 
     def shuffled(
         self,
@@ -51,7 +70,7 @@ class Batches:
         drawn: each image is mirrored at every other turn (Jordan, arXiv 2404.00498).
         """
         if balance:
-            rows = _balanced(rows, self.dataset.decoded.labels)
+            rows = _balanced(rows, self._classes)
         order = rows[torch.randperm(len(rows)).numpy()]
         steps = steps_per_epoch(len(rows), batch_size)
         own = order[: steps * batch_size].reshape(steps, -1)[:, share]
@@ -78,17 +97,32 @@ class Batches:
                 pixels = self._resident[on_device[part]]
             else:
                 pixels = self._streamed(rows[part])
+            if self.dataset.task.has_vectors:
+                yield pixels[..., None, None], self._labels[on_device[part]]
+                continue
             mirrored = None if turn is None else (on_device[part] + turn) % 2 == 1
             images = augmented(pixels, size, augment, mirrored)
             self._normalise(images.permute(0, 2, 3, 1), usual)
             yield mixed(images, self._labels[on_device[part]], classes, augment)
 
     def _streamed(self, rows: Indices) -> Tensor:
-        pixels = torch.from_numpy(self.dataset.decoded.read(rows))
+        pixels = self._read(rows)
         if self.device.type != "cuda":
             return pixels
         # From pinned memory, the copy queues behind the last step while the host goes on.
         return pixels.pin_memory().to(self.device, non_blocking=True)
+
+    def _read(self, rows: Indices) -> Tensor:
+        labelled, unlabelled = self.dataset.decoded, self.dataset.unlabelled
+        if unlabelled is None:
+            return torch.from_numpy(labelled.read(rows))
+        pixels, is_own = (
+            np.empty((len(rows), *labelled.shape), np.uint8),
+            rows < len(labelled.labels),
+        )
+        pixels[is_own] = labelled.read(rows[is_own])
+        pixels[~is_own] = unlabelled.read(rows[~is_own] - len(labelled.labels))
+        return torch.from_numpy(pixels)
 
     def _normalise(self, pictures: Tensor, usual: Usual | None) -> None:
         if usual is not None:
@@ -102,15 +136,15 @@ class Batches:
     def _fits_on_gpu(self) -> bool:
         if self.device.type != "cuda":
             return False
-        needed = len(self._labels) * int(np.prod(self.dataset.decoded.shape))
+        needed = self._count * int(np.prod(self.dataset.decoded.shape))
         return needed <= _SHARE_OF_FREE_GPU_MEMORY * torch.cuda.mem_get_info(self.device)[0]
 
     def _upload(self) -> Tensor:
-        decoded, count = self.dataset.decoded, len(self._labels)
+        decoded, count = self.dataset.decoded, self._count
         resident = torch.empty(count, *decoded.shape, dtype=torch.uint8, device=self.device)
         for start in range(0, count, _UPLOAD_ROWS):
             rows = np.arange(start, min(start + _UPLOAD_ROWS, count))
-            resident[start : start + len(rows)] = torch.from_numpy(decoded.read(rows))
+            resident[start : start + len(rows)] = self._read(rows)
         return resident
 
 

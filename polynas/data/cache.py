@@ -72,11 +72,15 @@ class Decoded:
 
     def read(self, rows: Indices) -> Pixels:
         # Unlike a memory map, reading leaves the process no larger as it walks the file.
-        pixels = np.empty((len(rows), *self.shape), np.uint8)
+        pixels = np.empty((len(rows), *self.shape), self.decoding.dtype)
         for row, target in zip(rows.tolist(), pixels, strict=True):
             if not self._read_row(row, target):
                 self._recover(row, target)
         return pixels
+
+    def file_beside(self, name: str) -> Path:
+        """For what is computed from these rows. It goes when they change."""
+        return self._folder / name
 
     def _read_row(self, row: int, target: Pixels) -> bool:
         self._file.seek(row * target.nbytes)
@@ -160,7 +164,9 @@ def _write_entry(
     numbers = {name: number for number, name in enumerate(request.manifest.classes)}
     labels = np.array([numbers[each.label] for each in samples], np.int64)
     folder.mkdir()
-    if (needed := len(labels) * math.prod(shape)) > shutil.disk_usage(folder).free:
+    if (needed := len(labels) * math.prod(shape) * decoding.dtype.itemsize) > shutil.disk_usage(
+        folder
+    ).free:
         raise InputError(
             f"the decoded data needs {needed / 1e9:.1f} GB, more than is free in {cache_root()}. "
             "Set POLYNAS_CACHE to a larger disk, or lower data.image_size."
@@ -177,7 +183,7 @@ def _write_entry(
             for row, pixels in enumerate(chunk, start=done):
                 hashes[row] = hashlib.sha256(pixels.data).digest()[:12]
                 checksums[row] = zlib.crc32(pixels.data)
-            if split == "train":
+            if split == "train" and decoding.medium != "vector":
                 planes = chunk.reshape(-1, request.channels).T
                 histograms += [np.bincount(plane, minlength=256) for plane in planes]
             done += len(chunk)
@@ -186,7 +192,8 @@ def _write_entry(
     groups = np.array([each.group for each in samples if each.group], object)
     columns = {"labels": labels, "originals": _firsts(hashes), "checksums": checksums}
     columns["groups"] = _firsts(groups) if len(groups) else np.arange(done)
-    shares, levels = histograms / histograms.sum(axis=1, keepdims=True), np.arange(256) / 255
+    shares = histograms / histograms.sum(axis=1, keepdims=True).clip(1)
+    levels = np.arange(256) / 255
     mean = shares @ levels
     std = np.sqrt(np.maximum(shares @ levels**2 - mean**2, levels[1] ** 2))
     ends = np.cumsum([0, *(map(len, splits.values()))]).tolist()

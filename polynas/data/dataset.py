@@ -3,17 +3,20 @@
 import functools
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from polynas.config.datasets import DEFAULT_SAMPLE_RATE, Task
+from polynas.config.datasets import DEFAULT_SAMPLE_RATE, Medium, Task
 from polynas.config.families import InputShape
 from polynas.data.cache import Decoded, DecodingRequest, Progress
 from polynas.data.identification import open_manifest
-from polynas.data.manifest import Manifest
+from polynas.data.manifest import Manifest, Sample
 from polynas.data.preprocessing import Decoding, Preprocessing
 from polynas.data.source import Indices
 from polynas.data.splits import Rows, Splits, make_folds, make_splits, without_copies, without_leaks
+from polynas.data.tree import files_in
+from polynas.errors import InputError
 from polynas.metrics import Guess
 
 
@@ -23,6 +26,7 @@ class Dataset:
     manifest: Manifest
     preprocessing: Preprocessing
     decoded: Decoded
+    unlabelled: Decoded | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -30,6 +34,12 @@ class Dataset:
 
     @property
     def input_shape(self) -> InputShape:
+        """Of the network that is trained."""
+        backbone = self.task.facts.backbone
+        return backbone.output_shape if backbone else self.sample_shape
+
+    @property
+    def sample_shape(self) -> InputShape:
         size = self.preprocessing.crop
         return InputShape(len(self.preprocessing.mean), size, size)
 
@@ -39,8 +49,10 @@ class Dataset:
 
     @functools.cached_property
     def digest(self) -> str:
-        """Of the labels and pixels, and after a dot, of the classes' names and the groups."""
+        """Of the labels and pixels, and after a dot, of the classes' names and all the rest."""
         rest = hashlib.sha256(ascii(self.classes).encode() + self.decoded.groups.tobytes())
+        rest.update(backbone.sha256.encode() if (backbone := self.task.facts.backbone) else b"")
+        rest.update(self.unlabelled.digest.encode() if self.unlabelled else b"")
         return f"{self.decoded.digest}.{rest.hexdigest()[:16]}"
 
     @property
@@ -97,7 +109,7 @@ class Dataset:
 
 def load(task: Task, progress: Progress | None = None) -> Dataset:
     """Download and decode the data unless the cache has it."""
-    (data, facts), shape = task, task.input_shape
+    (data, facts), shape = task, task.sample_shape
     manifest, measures_range = open_manifest(data), facts.value_range == "measured"
     decoding = Decoding(
         medium=manifest.medium,
@@ -112,8 +124,23 @@ def load(task: Task, progress: Progress | None = None) -> Dataset:
     preprocessing = Preprocessing(
         **dict(decoded.decoding),
         crop=shape.height,
-        mean=decoded.mean,
-        std=decoded.std,
+        mean=(facts.backbone or decoded).mean,
+        std=(facts.backbone or decoded).std,
         standardize=data.standardize,
     )
-    return Dataset(task, manifest, preprocessing, decoded)
+    unlabelled = None
+    if (folder := data.unlabelled) is not None:
+        listed = _unlabelled_in(folder, manifest.medium)
+        request = DecodingRequest(
+            listed, f"{folder}, unlabelled", decoded.decoding, shape.channels, False
+        )
+        unlabelled = Decoded(request, progress)
+    return Dataset(task, manifest, preprocessing, decoded, unlabelled)
+
+
+def _unlabelled_in(folder: Path, medium: Medium) -> Manifest:
+    """Whatever its subfolders are called."""
+    files = files_in(folder, medium) if folder.is_dir() else []
+    if not files:
+        raise InputError(f"data.unlabelled: {folder} is not a folder of {medium} files.")
+    return Manifest([""], [Sample(each, "") for each in files], medium=medium)

@@ -38,7 +38,7 @@ def of_each_readable(measure: Callable[[File], T | None], items: Sequence[Item])
 
 def measure_value_range(manifest: Manifest) -> ValueRange | None:
     """Over the training images of more than 8 bits, if there are any."""
-    if manifest.medium == "audio":
+    if manifest.medium != "image":
         return None
     if not of_each_readable(deep_extent, manifest.examples(_FILES_TO_LOOK_AT)):
         return None

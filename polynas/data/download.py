@@ -1,4 +1,4 @@
-"""Fetches a named data set, once. Nothing else in polynas calls out."""
+"""Fetches a named data set, once. Only this and `backbones.py` call out."""
 
 import shutil
 from pathlib import Path

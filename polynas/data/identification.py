@@ -43,6 +43,10 @@ def identify(data: DataConfig) -> Task:
             raise ConfigError(("data", "path"), f"{error}{hint}") from None
     if data.sample_rate is not None and facts.medium != "audio":
         raise ConfigError(("data", "sample_rate"), "is for recordings, and these are images.")
+    if facts.medium == "vector" and data.image_size not in (None, 1):
+        raise ConfigError(("data", "image_size"), "is for images, and these are vectors.")
+    if data.backbone is not None:
+        facts = _with_backbone(data.backbone, data, facts)
     filled = data.changed(
         image_size=data.image_size or facts.image_size,
         val_fraction=data.val_fraction or facts.val_fraction,
@@ -50,6 +54,20 @@ def identify(data: DataConfig) -> Task:
         mirror=True if data.mirror is None and data.name and facts.flippable else data.mirror,
     )
     return Task(filled, facts)
+
+
+def _with_backbone(name: str, data: DataConfig, facts: DatasetFacts) -> DatasetFacts:
+    from polynas.backbones import describe_backbone  # which imports torch
+
+    if facts.medium != "image":
+        raise ConfigError(("data", "backbone"), f"takes images, and this is {facts.medium} data.")
+    if data.standardize == "image":
+        raise ConfigError(("data", "standardize"), "must be 'dataset' for a backbone.")
+    try:
+        backbone = describe_backbone(name, data.image_size)
+    except InputError as error:
+        raise ConfigError(("data", "backbone"), str(error)) from None
+    return replace(facts, backbone=backbone, image_size=backbone.side, channels=len(backbone.mean))
 
 
 def open_manifest(data: DataConfig) -> Manifest:
@@ -119,6 +137,8 @@ def _with_folder(data: DataConfig) -> DataConfig:
 def _facts_of(manifest: Manifest, data: DataConfig) -> DatasetFacts:
     if manifest.medium == "audio":
         return DATASETS["speech-commands"]
+    if manifest.medium == "vector" and manifest.shape is not None:
+        return DatasetFacts(len(manifest.classes), 1, manifest.shape[0], "vector", flippable=False)
     if manifest.shape is not None:
         channels, *size = manifest.shape
         sizes = [tuple(size)]

@@ -53,4 +53,6 @@ def with_packed_samples(
     unpacked = replace(manifest, listed=listed, containers=containers)
     if not isinstance(first := listed[0].item, np.ndarray):
         return replace(unpacked, medium=main_medium(unpacked.files))
+    if first.dtype == np.float32:
+        return replace(unpacked, medium="vector", shape=(first.size, 1, 1))
     return replace(unpacked, shape=(min(first.shape[2], 3), first.shape[0], first.shape[1]))

@@ -1,6 +1,7 @@
 """From a file to a network's input, exactly as in validation."""
 
 import warnings
+from tokenize import TokenError
 from typing import Annotated, Any
 
 import numpy as np
@@ -20,12 +21,13 @@ from polynas.data.audio import read_audio
 from polynas.data.images import read_image
 from polynas.data.source import File, Pixels
 from polynas.data.taming import Usual, standardized
+from polynas.errors import InputError
 
 Side = Annotated[Count, Field(le=2 * LARGEST_IMAGE_SIZE)]
 
 
 class Decoding(Section):
-    """How a file becomes a square of 8-bit pixels."""
+    """How a file becomes a square of 8-bit pixels. A vector is one pixel of many channels."""
 
     medium: Medium
     resize: Side
@@ -33,7 +35,13 @@ class Decoding(Section):
     value_range: tuple[Real, Real] | None = None  # black and white, for more than 8 bits
     sample_rate: SampleRate = DEFAULT_SAMPLE_RATE
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float32 if self.medium == "vector" else np.uint8)
+
     def square(self, file: File, channels: int) -> Pixels:
+        if self.medium == "vector":
+            return _read_vector(file, channels)
         if self.medium == "audio":
             return read_audio(file, self.resize, self.sample_rate)
         return read_image(file, channels, self.resize, self.value_range, self.fit)
@@ -59,6 +67,8 @@ class Preprocessing(Decoding):
         return self.normalised(self.pixels(file))
 
     def normalised(self, pixels: Pixels) -> NDArray[np.float64]:
+        if self.medium == "vector":
+            return pixels.reshape(-1, 1, 1).astype(float)
         pictures = pixels[None] / 255
         if self.usual is not None:
             pictures = self.usual.tamed(pictures)
@@ -74,3 +84,13 @@ class Preprocessing(Decoding):
     def cropped(self, square: Pixels) -> Pixels:
         start = (self.resize - self.crop) // 2
         return square[start : start + self.crop, start : start + self.crop]
+
+
+def _read_vector(file: File, length: int) -> NDArray[Any]:
+    try:
+        vector = np.load(file, allow_pickle=False).astype(np.float32).reshape(1, 1, length)
+        if np.isfinite(vector).all():
+            return np.asarray(vector)
+    except (OSError, ValueError, EOFError, AttributeError, TokenError):
+        pass
+    raise InputError(f"{file} is not an .npy file of {length} finite numbers.")

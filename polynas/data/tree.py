@@ -79,6 +79,13 @@ def ending_in(suffixes: tuple[str, ...], files: Iterable[str]) -> list[str]:
     return [each for each in files if each.lower().endswith(suffixes)]
 
 
+def files_in(folder: Path, medium: Medium) -> list[str]:
+    """At any depth."""
+    if medium == "vector":
+        return ending_in((".npy",), Tree(folder).files())
+    return ending_in(IMAGE_SUFFIXES if medium == "image" else AUDIO_SUFFIXES, Tree(folder).media)
+
+
 def main_medium(items: Sequence[Item]) -> Medium:
     if items and not isinstance(items[0], str):
         return "image" if of_each_readable(width_and_height, items[:20]) else "audio"

@@ -1,5 +1,6 @@
 """The client: makes keys, encrypts and decrypts. It needs neither the weights nor torch."""
 
+import functools
 import os
 import secrets
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from polynas.container import Container
 from polynas.errors import InputError
 from polynas.files import atomically, make_folder
 from polynas.he.answers import all_answered, answer_for
+from polynas.he.backbone import ClientBackbone
 from polynas.he.compiler.maps import Floats
 from polynas.he.compiler.rotations import CONJUGATE
 from polynas.he.inputs import File, batch_of
@@ -41,16 +43,25 @@ class Client:
         self._interface = Interface.read(folder)
         container = Container.read(file, "secret key")
         self._interface.require_own(container, None, str(file))
-        self._header = container.header
+        self._header, self._folder = container.header, folder
         self._secret = Secret(Scheme(self._interface.parameters), *container.blobs)
 
     @classmethod
     def keygen(cls, client_file: str | Path, keys: str | Path) -> "Client":
         """Make keys for the compiled model whose `client.json` this is, in a new folder."""
-        return cls._with_new_keys(Interface.read(Path(client_file).expanduser()), keys)
+        interface = Interface.read(path := Path(client_file).expanduser())
+        folder = path if path.is_dir() else path.parent
+        backbone = ClientBackbone.read(folder, interface.backbone_sha256)
+        return cls._with_new_keys(interface, backbone, keys)
+
+    @functools.cached_property
+    def _backbone(self) -> ClientBackbone | None:
+        return ClientBackbone.read(self._folder, self._interface.backbone_sha256)
 
     @classmethod
-    def _with_new_keys(cls, interface: Interface, keys: str | Path) -> "Client":
+    def _with_new_keys(
+        cls, interface: Interface, backbone: ClientBackbone | None, keys: str | Path
+    ) -> "Client":
         folder = Path(keys).expanduser().resolve()
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{keys} is not an empty folder, and keys are never overwritten.")
@@ -64,6 +75,8 @@ class Client:
         with atomically(folder) as scratch:
             (shared := scratch / PUBLIC_FOLDER).mkdir(parents=True)
             interface.save(scratch)
+            if backbone is not None:
+                backbone.save(scratch)
             (shared / key_file(None)).write_bytes(public(secret.relinearisation_key()))
             for step in interface.rotations:
                 (shared / key_file(step)).write_bytes(public(secret.galois_key(step)))
@@ -74,7 +87,7 @@ class Client:
 
     def encrypt(self, inputs: ArrayLike | File | Sequence[File]) -> bytes:
         """Encrypt a batch of the network's inputs, or a file or several: images, audio or .npy."""
-        return self._encrypt(batch_of(inputs, self._interface))
+        return self._encrypt(batch_of(inputs, self._interface, self._backbone))
 
     def _encrypt(self, batch: Floats) -> bytes:
         port = self._interface.input

@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from polynas.cost.trace import inference, input_like, trace
 from polynas.errors import InputError
+from polynas.he.backbone import ClientBackbone
 from polynas.he.compiler.circuit import Step, evaluate, steps_to
 from polynas.he.compiler.lowering import UnencryptableError, lower
 from polynas.he.compiler.parameters import MAX_DEPTH, Parameters, parameters_for
@@ -40,6 +41,7 @@ def compile_with(
     preprocessing: dict[str, Any] | None = None,
     class_names: tuple[str, ...] | None = None,
     logit_limit: float | None = None,
+    backbone: ClientBackbone | None = None,
     merge: bool = True,
     parameters: Parameters | None = None,
 ) -> Program:
@@ -78,8 +80,9 @@ def compile_with(
         preprocessing=preprocessing,
         class_names=class_names,
         logit_limit=logit_limit,
+        backbone_sha256=backbone and backbone.container.digest(),
     )
-    return Program(plan, stored, interface)
+    return Program(plan, stored, interface, backbone)
 
 
 def require_encryptable(module: nn.Module, input_shape: Sequence[int]) -> None:

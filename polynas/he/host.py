@@ -28,6 +28,7 @@ _PYTHON_BYTES = 2**28
 class Host:
     def __init__(self, program: Program) -> None:
         self.plan, self.interface = program._plan, program._interface
+        self.backbone = program._backbone
         self.scheme = scheme = Scheme(self.interface.parameters)
         is_fast = scheme.parameters.fits_the_kernels and ring.library() is not None
         self.engine: Engine = FastEngine(scheme) if is_fast else SealEngine(scheme)

@@ -9,6 +9,7 @@ import numpy as np
 
 from polynas.data.preprocessing import Preprocessing
 from polynas.errors import InputError
+from polynas.he.backbone import ClientBackbone
 from polynas.he.compiler.maps import Floats
 from polynas.he.interface import Interface
 
@@ -17,10 +18,12 @@ File = str | os.PathLike[str]
 _FAR_OUTSIDE = 2**20  # times a typical value
 
 
-def batch_of(inputs: Any, interface: Interface) -> Floats:
+def batch_of(inputs: Any, interface: Interface, backbone: ClientBackbone | None) -> Floats:
     port, files = interface.input, inputs if isinstance(inputs, list | tuple) else [inputs]
     if files and all(isinstance(each, str | os.PathLike) for each in files):
-        inputs = np.concatenate([_read(Path(each).expanduser(), interface) for each in files])
+        inputs = np.concatenate(
+            [_read(Path(each).expanduser(), interface, backbone) for each in files]
+        )
     elif hasattr(inputs, "detach"):  # a tensor, which this module must not import
         inputs = inputs.detach().cpu().double().numpy()
     try:
@@ -35,17 +38,20 @@ def batch_of(inputs: Any, interface: Interface) -> Floats:
     return batch
 
 
-def _read(file: Path, interface: Interface) -> Floats:
+def _read(file: Path, interface: Interface, backbone: ClientBackbone | None) -> Floats:
     """An array is taken as the network's input, or a batch of them, already normalised."""
     if file.suffix.lower() != ".npy":
         if interface.preprocessing is None:
             raise InputError(f"the model was not compiled from a bundle. Give {file} as .npy.")
-        return Preprocessing.parse(interface.preprocessing).read(str(file))[None]
+        picture = Preprocessing.parse(interface.preprocessing).read(str(file))
+        return (picture if backbone is None else backbone.features(picture))[None]
     try:
         array = np.load(file, allow_pickle=False).astype(float, casting="same_kind")
     except (OSError, ValueError, EOFError, AttributeError, TypeError, TokenError) as error:
         raise InputError(f"{file} cannot be read as an array of numbers: {error}") from None
     shape = interface.input.shape
+    if shape[1:] == (1, 1) and array.shape[-1:] == shape[:1]:  # a vector, or several
+        array = array[..., None, None]
     if shape not in (array.shape, array.shape[1:]):
         raise InputError(f"{file} has shape {array.shape}, and the model takes {shape}.")
     return np.asarray(array.reshape(-1, *shape))

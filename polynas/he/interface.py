@@ -44,6 +44,7 @@ class Interface:
     preprocessing: dict[str, Any] | None  # only a bundle has these three
     class_names: tuple[str, ...] | None
     logit_limit: float | None
+    backbone_sha256: str | None  # of the file that turns a picture into the input
 
     @classmethod
     def of(cls, **fields: Any) -> "Interface":
@@ -85,6 +86,7 @@ class Interface:
                     tree["preprocessing"],
                     None if tree["class_names"] is None else tuple(tree["class_names"]),
                     tree["logit_limit"],
+                    tree["backbone_sha256"],
                 )
         except InputError:
             raise

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from polynas.container import Container
 from polynas.errors import InputError
 from polynas.files import make_folder, write_bytes
+from polynas.he.backbone import ClientBackbone
 from polynas.he.compiler.circuit import Input, Linear, Product, Step, Term
 from polynas.he.compiler.diagonals import Schedule, schedules_of
 from polynas.he.compiler.maps import IDENTITY, Map, Scale, Stencil
@@ -26,9 +27,11 @@ _STENCIL_ARRAYS = ("channels", "rows", "cols", "kernel")
 class Program:
     """What `polynas.he.compile` gives. It holds the weights, so it stays with the server."""
 
-    def __init__(self, plan: Plan, stored: Container, interface: Interface) -> None:
+    def __init__(
+        self, plan: Plan, stored: Container, interface: Interface, backbone: ClientBackbone | None
+    ) -> None:
         self._plan, self._stored = plan, stored
-        self._interface = interface
+        self._interface, self._backbone = interface, backbone
 
     @property
     def depth(self) -> int:
@@ -57,6 +60,8 @@ class Program:
         folder = Path(folder).expanduser()
         make_folder(folder)
         write_bytes(folder / PROGRAM_FILE, self._stored.to_bytes())
+        if self._backbone is not None:
+            self._backbone.save(folder)
         self._interface.save(folder)
 
     @classmethod
@@ -68,7 +73,8 @@ class Program:
         interface = Interface.read(folder)
         if interface.program_sha256 != container.digest():
             raise InputError(f"{folder / CLIENT_FILE} belongs to another compiled model.")
-        return cls(_plan_in(container, interface), container, interface)
+        backbone = ClientBackbone.read(folder, interface.backbone_sha256)
+        return cls(_plan_in(container, interface), container, interface, backbone)
 
 
 def container_of(plan: Plan) -> Container:

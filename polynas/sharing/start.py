@@ -19,7 +19,7 @@ def read_start(source: str, model: ModelConfig) -> SharedWeights:
     bundle = Bundle.read(path, trust_builder=True)
     if others := set(bundle.config.model.users_code) - set(model.users_code):
         raise InputError(f"{source} was built by {min(others)}, which this network does not use.")
-    return SharedWeights.of(bundle.load_network(path), bundle.config.model, bundle.classes)
+    return SharedWeights.of(bundle.load_head(path), bundle.config.model, bundle.classes)
 
 
 def require_fit(

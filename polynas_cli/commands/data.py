@@ -65,7 +65,9 @@ def main(
         ):
             problem += f"\nOr label the files that {manifest} now lists, and give that as --data."
         raise InputError(problem) from None
-    dataset = decode_showing_progress(task, terminal)
+    dataset = decode_showing_progress(task, terminal, with_features=False)
+    if out is not None and task.facts.medium == "vector":
+        raise InputError("--out draws pictures, and these are vectors.")
     found = _summary(dataset)
     if as_json:
         print(json.dumps(found, indent=2))
@@ -77,7 +79,7 @@ def main(
     if out is not None:
         _draw(dataset, out)
         terminal.say(f"{short_path(out)} shows what the network will see.")
-    elif not as_json:
+    elif not as_json and task.facts.medium != "vector":
         terminal.say("--out sheet.png draws what the network will see.")
 
 

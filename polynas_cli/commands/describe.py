@@ -15,6 +15,7 @@ from polynas.he.compiler.lowering import UnencryptableError, lower
 from polynas.he.compiler.parameters import MAX_DEPTH
 from polynas.he.timing import operation_costs
 from polynas_cli.options import AsJson, Assignments, Data, Model, TrustBuilder
+from search.output.loading import backbone_in_words
 from search.output.terminal import Terminal, make_table
 from search.output.text import compact, percent, with_spread
 
@@ -37,6 +38,7 @@ def main(
     if opened.bundle and opened.bundle.behaviour and (folder := Path(model).expanduser()).is_dir():
         opened.bundle.load_network(folder)  # its figures hold only for the code that it had
     config, task, costs, baseline, bundle, _ = opened
+    backbone = task.facts.backbone
     network = build_weightless(config.model, task.input_shape, task.facts.classes)
     layers = costs_by_layer(network, task.input_shape)
     graph = trace(network, task.input_shape, dict(network.named_modules()))
@@ -56,6 +58,7 @@ def main(
     if as_json:
         description: dict[str, Any] = {
             **accuracies,
+            "backbone": backbone and backbone.model_dump(mode="json"),
             "started_from": bundle and bundle.started_from,
             **dataclasses.asdict(costs),
             "he_depth_unmerged": unmerged,
@@ -84,6 +87,7 @@ def main(
             if stored and bundle and bundle.started_from
             else {}
         ),
+        **({"backbone": backbone_in_words(backbone)} if backbone else {}),
         "params": f"{costs.params:,}",
         "flops": f"{costs.flops:,}",
         "log2_degree": compact(costs.log2_degree) or "none: not a polynomial",

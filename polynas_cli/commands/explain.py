@@ -8,6 +8,7 @@ import torch
 from typer import Option
 
 from polynas.api import open_bundle
+from polynas.errors import InputError
 from polynas.files import make_folder
 from polynas.gradcam import explain
 from polynas.inference import label_of
@@ -33,6 +34,8 @@ def main(
 ) -> None:
     """Draw where in each file the evidence for a class lies, by Grad-CAM."""
     bundle, network = open_bundle(folder, trust_builder=trust_builder)
+    if bundle.backbone or bundle.preprocessing.medium == "vector":
+        raise InputError(f"{folder} is a head on a vector, which has no map to explain.")
     label = None if class_name is None else label_of(class_name, bundle)
     inputs, terminal = Inputs(files, bundle.preprocessing), Terminal()
     for file, pixels in inputs:

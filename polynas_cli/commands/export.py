@@ -62,11 +62,11 @@ def main(
     kind = kind or _format_for(out, register)
     if register is not None and kind != "mlflow":
         raise InputError("--register needs --format mlflow.")
-    _require_free(out, is_file=kind in _FILES)
+    require_free(out, is_file=kind in _FILES)
     out = out.resolve()  # it may be a link to an empty folder
     description = out.with_name(f"{out.name}.json") if kind in _FILES else None
     if description is not None:
-        _require_free(description, is_file=True)
+        require_free(description, is_file=True)
     terminal = Terminal()
     folder, lines = _bundle_in(source, rule, search_weights, data, terminal)
     bundle, network = open_bundle(folder, trust_builder=trust_builder)
@@ -79,7 +79,7 @@ def main(
 
         registry = mlflow_model.registry_for(register, mlflow or DEFAULT_URI)
     with claimed(out), terminal.status("Exporting"):
-        _require_free(out, is_file=kind in _FILES)  # another command may have finished meanwhile
+        require_free(out, is_file=kind in _FILES)  # another command may have finished meanwhile
         error = export.export(bundle, network, _writer(kind), out)
     agreement = f"logits within {error:.1g} of the model's" if error else "the model's own logits"
     terminal.say(f"Wrote {short_path(out)} ({kind}). Loaded back, it gives {agreement}.")
@@ -97,7 +97,7 @@ def _format_for(out: Path, register: str | None) -> ExportFormat:
     return by_suffix.get(out.suffix.lower(), "bundle" if register is None else "mlflow")
 
 
-def _require_free(path: Path, *, is_file: bool) -> None:
+def require_free(path: Path, *, is_file: bool) -> None:
     is_an_empty_folder = path.is_dir() and not any(path.iterdir())
     if path.exists() and (is_file or not is_an_empty_folder or path.samefile(Path.cwd())):
         raise InputError(f"{path} already exists. Remove it, or choose another --out.")

@@ -51,6 +51,7 @@ def main(
     trials: Annotated[
         list[int] | None, Option("--trial", metavar="N", help="A trial to retrain. Repeatable.")
     ] = None,
+    he: Annotated[bool, Option("--he", help="Only among models that can run encrypted.")] = False,
     seeds: Annotated[int, Option(min=1, help="Trainings of each.")] = 3,
     epochs: Annotated[int | None, Option(help="Default: the data set's full schedule.")] = None,
     assignments: Assignments = None,
@@ -67,9 +68,10 @@ def main(
     folder = RunFolder.at(run)
     stored = read_run(folder, study_db)
     space = stored.space(data)
-    chosen = choose_models(stored.records, space.goals, models, trials or ())
+    chosen = choose_models(stored.records, space.goals, models, trials or (), he=he)
     if not chosen:
-        raise InputError(f"{run} has no model on its front yet. Continue the search first.")
+        which = " that can run encrypted" * he
+        raise InputError(f"{run} has no model{which} on its front yet. Continue the search first.")
     planned = [
         retraining(record, space, seed, epochs, assignments or ())
         for seed in range(seeds)  # first, so that an interrupted finalize has every model once

@@ -20,7 +20,7 @@ from polynas.sharing.start import read_start, require_fit
 from polynas.sharing.weights import SharedWeights
 from polynas_cli.options import Assignments, Data, Model, TrustBuilder
 from search.output.guessing import say_what_guessing_scores
-from search.output.loading import decode_showing_progress, introduce
+from search.output.loading import consult_teacher, decode_showing_progress, introduce
 from search.output.terminal import Terminal, noise_to
 from search.output.text import command, compact, duration, percent
 from workers.checkpoint import UnreadableCheckpointError, defaults_in
@@ -65,6 +65,7 @@ def main(
     _require_free(out)
     dataset = decode_showing_progress(opened.task, terminal := Terminal())
     introduce(dataset, terminal, opened.config.data.train_per_class)
+    consult_teacher(opened.config.train.teacher, dataset, terminal)
     if not defaults and _leaves_balance_open(opened, dataset) and (unequal := imbalance(dataset)):
         terminal.say(f"Chosen: train.balance=true, since {unequal}.")
         train = opened.config.train.changed(balance=True)

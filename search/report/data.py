@@ -1,7 +1,7 @@
 """All that a report is made from."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +14,21 @@ from search.study.settings import Setting, by_trial, eligible_among, pareto_fron
 from search.study.stored import Sizes, StoredRun
 
 _COSTS_OF_ANY_SEARCH = ("params", "flops")
+_OUTSIDE_HELP = ("backbone", "unlabelled", "start_from", "teacher")
+
+
+def outside_help(space: dict[str, Any]) -> list[str]:
+    """The keys by which its networks may have learned from other data."""
+
+    def names(node: Any) -> Iterator[str]:
+        if isinstance(node, dict):
+            yield from (key for key, x in node.items() if str(x).lower() != "none")
+        for child in (
+            node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+        ):
+            yield from names(child)
+
+    return sorted(set(names(space)).intersection(_OUTSIDE_HELP))
 
 
 @dataclass(frozen=True)
@@ -89,7 +104,7 @@ class ReportData:
 
     @functools.cached_property
     def published(self) -> list[PaperResult]:
-        if not self.shows_published or self.goals.lead != ACCURACY:
+        if not self.shows_published or self.goals.lead != ACCURACY or outside_help(self.space):
             return []
         return paper_results(self.space["data"].get("name"), self.classes)
 

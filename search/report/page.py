@@ -19,7 +19,7 @@ from search.output.text import (
     signed_points,
 )
 from search.report import charts, words
-from search.report.data import ReportData
+from search.report.data import ReportData, outside_help
 from search.report.divergence import where_trials_diverge
 from search.report.effects import Effect
 from search.report.progress import hypervolume_by_compute
@@ -88,6 +88,12 @@ def _summary(data: ReportData) -> list[str]:
     sizes, measured_on = data.sizes.splits, "{val:,} validation and {test:,} test samples"
     return [
         *([] if data_name == data.name else [data_name]),
+        *(
+            [f"behind the pretrained {section['backbone']}, whose costs are not counted"]
+            if "backbone" in section
+            else []
+        ),
+        *(f"with {key}" for key in outside_help(data.space) if key != "backbone"),
         *([measured_on.format(**sizes)] if sizes else []),
         counted(len(records), "trial") + (f": {tally}" if tally else ""),
         f"{duration(sum(each.seconds for each in records))} of training",

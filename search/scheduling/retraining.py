@@ -18,13 +18,18 @@ from search.study.settings import by_trial, pareto_front, settings_of
 
 
 def choose_models(
-    records: Sequence[Record], goals: Goals, count: int, trials: Sequence[int]
+    records: Sequence[Record], goals: Goals, count: int, trials: Sequence[int], *, he: bool = False
 ) -> list[Record]:
     """The numbered `trials`, a spread of `count` from the front, and every baseline."""
     settings = settings_of(records)
-    front = [each.first for each in pareto_front(settings, goals) if not each.is_baseline]
+    allowed = [each for each in settings if each.candidate.costs.he_runnable or not he]
+    front = [each.first for each in pareto_front(allowed, goals) if not each.is_baseline]
     named = [by_trial(settings)[numbered(records, trial).number].first for trial in trials]
-    baselines = [each for each in records if each.is_baseline]
+    baselines = [
+        each
+        for each in records
+        if each.is_baseline and (each.candidate.costs.he_runnable or not he)
+    ]
     # A config that was tried again has several records, and counts once.
     chosen = [*named, *spread_of(front, count, goals), *baselines]
     return list({each.candidate.key: each for each in chosen}.values())

@@ -9,7 +9,7 @@ from rich.live import Live
 
 from search.output.terminal import Terminal
 from search.output.text import short_path
-from search.report.data import ReportData
+from search.report.data import ReportData, outside_help
 from search.report.writer import Reporter
 from search.scheduling.scheduler import Scheduler
 from search.space.space import Space
@@ -40,7 +40,8 @@ class Views:
         self._folder, self._terminal = folder, terminal
         tree, classes, others = space.to_tree(), space.task.facts.classes, store.read_other_half()
         self.report = ReportData(tree, classes, others, others, store.sizes)
-        subject = Subject(store.search_id, space.name, tree, (space.task.data.name, classes))
+        published_on = None if outside_help(tree) else (space.task.data.name, classes)
+        subject = Subject(store.search_id, space.name, tree, published_on)
         if store.is_final:
             subject, folder = Subject(store.search_id, f"{space.name}-final", tree), folder.final
         self.retention = Retention(folder, store.artifacts, store.search_id)

@@ -1,30 +1,35 @@
-"""Checks each `train.start_from` of a space, before any trial depends on it."""
+"""Checks the trained models that a space names, before any trial depends on them."""
 
 import random
-from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from polynas.config.families import ModelConfig
+from polynas.config.resolve import Config
+from polynas.data.dataset import Dataset
 from polynas.errors import ConfigError
 from polynas.sharing.start import read_start, require_fit
+from search.output.loading import consult_teacher
+from search.output.terminal import Terminal
 from search.space.space import Space
 from search.space.survey import points_to_try
 
 _DRAWS = 30
 
 
-def require_starts_fit(space: Space, classes: Sequence[str], say: Callable[[str], None]) -> None:
-    if "start_from" not in str(space.document.tree):
+def require_helpers(space: Space, dataset: Dataset, terminal: Terminal, *, is_new: bool) -> None:
+    """Each `train.teacher`, and each `train.start_from` unless the run has its copy."""
+    if not any(key in str(space.document.tree) for key in ("start_from", "teacher")):
         return
-    models: dict[str, list[ModelConfig]] = {}
+    drawn: list[Config] = []
     for point in (space.lowest_point(), *points_to_try(space, _DRAWS, random.Random(0))):
-        try:
-            config = space.config_at(point)
-        except ConfigError:
-            continue
-        if config.train.start_from is not None:
-            models.setdefault(config.train.start_from, []).append(config.model)
-    for source, drawn in models.items():
-        start = read_start(source, max(drawn, key=lambda each: len(each.users_code)))
-        shares = [start.for_network(x, space.task.input_shape, classes).share for x in drawn]
-        require_fit(start, source, drawn[shares.index(max(shares))], space.task, classes)
-        say(f"Start: {source} gives {min(shares):.0%} to {max(shares):.0%} of the parameters.")
+        with suppress(ConfigError):
+            drawn.append(space.config_at(point))
+    for teacher in {each.train.teacher for each in drawn}:
+        consult_teacher(teacher, dataset, terminal)
+    for source in filter(None, {each.train.start_from for each in drawn if is_new}):
+        models = [each.model for each in drawn if each.train.start_from == source]
+        start = read_start(source, max(models, key=lambda each: len(each.users_code)))
+        shares = [start.for_network(x, dataset.input_shape, dataset.classes).share for x in models]
+        require_fit(start, source, models[shares.index(max(shares))], space.task, dataset.classes)
+        terminal.say(
+            f"Start: {source} gives {min(shares):.0%} to {max(shares):.0%} of the weights."
+        )

@@ -102,7 +102,11 @@ def _is_as_long(final: Record, searched: Setting, run: StoredRun) -> bool:
     def samples_seen(config: Config) -> float:
         return config.train.epochs * run.sizes.trained_on(config, run.classes)
 
-    return samples_seen(final.candidate.config) >= samples_seen(searched.candidate.config)
+    own = samples_seen(searched.candidate.config)
+    if searched.first.can_inherit:
+        source = run.records[getattr(searched.candidate.part, "source", searched.number)]
+        own = sum(each["samples"] for each in source.history)
+    return samples_seen(final.candidate.config) >= own
 
 
 def _require_from(training: Record, folder: Path) -> None:

@@ -32,6 +32,7 @@ _NEEDS = {
     "all": ("pillow", "pydantic"),
     "image": ("imagecodecs", "pi-heif", "tifffile"),
     "audio": ("scipy", "soundfile"),
+    "vector": (),
 }
 
 

@@ -46,6 +46,8 @@ class Served(Classifier):
             raise InputError(
                 f"an array must have the shape (N, *{shape}), not {batch.shape}. {advice}"
             )
+        if steps.medium == "vector":
+            return batch
         largest = max(
             max(mean, 1 - mean) / std for mean, std in zip(steps.mean, steps.std, strict=True)
         )

@@ -47,12 +47,13 @@ def front_table(settings: Sequence[Setting]) -> Table:
             str(each.number),
             percent(each.score, each.spread) if each.status == "complete" else each.status,
             *(compact(each.metrics[name]) for name in costs),
+            "yes" if each.candidate.costs.he_runnable else "no",
             *[each.candidate.weights] * has_parts,
             title(each),
         )
         for each in settings
     ]
-    text = (*["weights"] * has_parts, "model")
+    text = ("encrypts", *["weights"] * has_parts, "model")
     return make_table(("trial", settings[0].first.lead, *costs, *text), rows, text=text)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import get_args
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 import torch
 
@@ -54,6 +55,7 @@ CASES = {
     },
     "folds": {"model": TINY, "data": {"folds": 2}, "train": FAST},
     "monet": {"model": {"family": "monet", "widths": [8, 16], "blocks": 1, "patch": 1}},
+    "head": {"model": {"family": "head", "rank": 4, "decomposition": "ncp"}},
     "resnet": {"model": TINY | {"family": "resnet"}},
     **{
         name: {"model": {"family": name, "width_scale": 0.03}, "data": {"image_size": 32}}
@@ -130,6 +132,18 @@ def test_a_builder_of_ones_own_trains_without_a_graph(caplog):
     write("own_network.py", OWN_NETWORK)
     case = {"model": {"family": "own_network:build"}, "train": {"optimizer": "adamw"}}
     check(case, caplog, is_graphed=False)
+
+
+def test_a_pupil_trains_on_it(cli, caplog):
+    write("net.yaml", json.dumps({"data": DATA, "model": TINY, "train": TRAIN}))
+    assert cli("train", "net.yaml", "--out", "teacher").code == 0
+    check({"model": TINY, "train": {"teacher": "teacher", "augment": ["mixup"]}}, caplog)
+
+
+def test_vectors_train_on_it(caplog):
+    np.savez("vectors.npz", x=np.random.default_rng(0).normal(size=(200, 6)), y=np.arange(200) % 10)
+    data = {"name": None, "path": "vectors.npz", "image_size": None}
+    check({"model": {"family": "head", "rank": 4}, "data": data}, caplog)
 
 
 def test_the_commands_train_and_evaluate_on_it(cli):

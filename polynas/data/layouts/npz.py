@@ -1,4 +1,4 @@
-"""Images and labels in a NumPy `.npz` file, under the names that people usually give them."""
+"""Images or vectors with labels in an `.npz` file, under the names that people usually give."""
 
 import zipfile
 from collections.abc import Iterator
@@ -9,13 +9,14 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
+from polynas.config.datasets import Medium
 from polynas.data.depth import array_in_8_bits, array_range
 from polynas.data.manifest import Manifest, Sample, samples_in
 from polynas.errors import InputError
 
 Array = NDArray[Any]
 
-_IMAGE_NAMES = ("x", "images", "data")
+_IMAGE_NAMES = ("x", "images", "data", "features")
 _LABEL_NAMES = ("y", "labels", "target", "targets")
 _SPLIT_NAMES = {"train": ("train", ""), "val": ("val", "valid", "validation"), "test": ("test",)}
 _KNOWN_WORDS = {*_IMAGE_NAMES, *_LABEL_NAMES, "classes", "class"}
@@ -35,15 +36,23 @@ def open_npz(file: Path) -> Manifest:
     except ValueError as error:
         raise InputError(f"{file}: {error}.") from None
 
-    def unpack() -> Iterator[Sample]:
-        black, white = array_range(pairs["train"][0])
-        for split, (images, labels) in pairs.items():
-            numbers = np.searchsorted(values, labels)
-            yield from samples_in(split, array_in_8_bits(images, black, white), numbers, classes)
-
     _, height, width, channels = pairs["train"][0].shape
-    shape, layout = (min(channels, 3), height, width), "arrays in an .npz file"
-    return Manifest(classes, unpack=unpack, containers=[str(file)], shape=shape, layout=layout)
+    are_vectors = height == width == 1
+    if are_vectors and len({images.shape[1:] for images, _ in pairs.values()}) > 1:
+        raise InputError(f"{file}: its splits have vectors of different lengths.")
+
+    def unpack() -> Iterator[Sample]:
+        levels = array_range(pairs["train"][0])
+        for split, (images, labels) in pairs.items():
+            items = images.astype(np.float32) if are_vectors else array_in_8_bits(images, *levels)
+            yield from samples_in(split, items, np.searchsorted(values, labels), classes)
+
+    medium: Medium = "vector" if are_vectors else "image"
+    shape, layout = (
+        (channels if are_vectors else min(channels, 3), height, width),
+        "arrays in an .npz file",
+    )
+    return Manifest(classes, (), unpack, [str(file)], None, medium, shape, layout)
 
 
 def _load(file: Path) -> dict[str, Array]:
@@ -79,13 +88,15 @@ def _find_pair(arrays: dict[str, Array], split: str) -> tuple[Array, Array] | No
 def _channels_last(images: Array) -> Array:
     if images.dtype.kind not in "buif" or not np.isfinite([images.min(), images.max()]).all():
         raise ValueError("the images hold values that are not finite numbers")
+    if images.ndim == 2:
+        return images[:, None, None]
     if images.ndim == 3:
         return images[..., None]
     if images.ndim == 4 and images.shape[3] in _CHANNEL_COUNTS:
         return images
     if images.ndim == 4 and images.shape[1] in _CHANNEL_COUNTS:
         return images.transpose(0, 2, 3, 1)
-    raise ValueError(f"images must be N×H×W, N×H×W×C or N×C×H×W, and these are {images.shape}")
+    raise ValueError(f"x must be N×D, N×H×W, N×H×W×C or N×C×H×W, and it is {images.shape}")
 
 
 def _one_per_image(labels: Array) -> Array:

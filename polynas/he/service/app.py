@@ -9,6 +9,7 @@ from fastapi.responses import JSONResponse
 
 from polynas.container import Container
 from polynas.errors import InputError
+from polynas.he.backbone import BACKBONE_FILE
 from polynas.he.client import key_file
 from polynas.he.host import Host
 from polynas.he.runtime.engine import Key
@@ -41,6 +42,14 @@ def make_app(
     @routes.get("/client.json")
     async def client_file() -> Response:
         return Response(host.interface.text, media_type="application/json")
+
+    backbone = host.backbone and host.backbone.container.to_bytes()
+
+    @routes.get(f"/{BACKBONE_FILE}")
+    async def backbone_file() -> Response:
+        if backbone is None:
+            raise HTTPException(404, "this model has no backbone.")
+        return Response(backbone, media_type="application/octet-stream")
 
     @routes.get("/clients/{key_id}")
     async def missing_keys(client: Annotated[str, Depends(checked)]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The client's side."""
 
+import functools
 import math
 import time
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike
 from polynas.container import read_bytes
 from polynas.errors import InputError, RunError, cause_of
 from polynas.he.answers import all_answered, answer_for
+from polynas.he.backbone import BACKBONE_FILE, ClientBackbone
 from polynas.he.client import PUBLIC_FOLDER, SECRET_FILE, Client, key_file
 from polynas.he.compiler.maps import Floats
 from polynas.he.inputs import File, batch_of
@@ -58,18 +60,28 @@ class Remote:
 
     def predict(self, inputs: ArrayLike | File | Sequence[File]) -> Floats:
         """The network's outputs, a row for each input. It takes what `Client.encrypt` does."""
-        outputs = list(map(self._ask, batch_of(inputs, self._interface)))
+        outputs = list(map(self._ask, batch_of(inputs, self._interface, self._backbone)))
         return all_answered(np.array(outputs), self._interface)
 
     def classify(self, inputs: ArrayLike | File | Sequence[File]) -> list[dict[str, Any]]:
         """As `Client.classify` answers."""
-        outputs = map(self._ask, batch_of(inputs, self._interface))
+        outputs = map(self._ask, batch_of(inputs, self._interface, self._backbone))
         return [answer_for(each, self._interface) for each in outputs]
+
+    @functools.cached_property
+    def _backbone(self) -> ClientBackbone | None:
+        """It is fetched once, and then kept with the keys."""
+        if self._client is not None:
+            return self._client._backbone
+        if (digest := self._interface.backbone_sha256) is None:
+            return None
+        data = self._request("GET", BACKBONE_FILE).content
+        return ClientBackbone.from_bytes(data, digest, self._url(BACKBONE_FILE))
 
     def _keyed_client(self) -> Client:
         if self._client is None:
             try:
-                self._client = Client._with_new_keys(self._interface, self._folder)
+                self._client = Client._with_new_keys(self._interface, self._backbone, self._folder)
             except (InputError, OSError):
                 if not (self._folder / SECRET_FILE).exists():
                     raise

@@ -7,6 +7,7 @@ from typer import Option
 
 from polynas.errors import InputError
 from polynas.files import claimed, make_folder
+from polynas.he.backbone import BACKBONE_FILE
 from polynas.he.interface import CLIENT_FILE, Interface
 from polynas_cli.compiling import compile_bundle, open_with_data
 from polynas_cli.options import BundleData, BundleFolder, TrustBuilder
@@ -37,5 +38,6 @@ def main(
         f"bits, 128-bit security. About {compact(program.estimated_seconds)} s an input."
     )
     terminal.say(f"It has room for logits up to ±{compact(program.largest_output)}.")
-    terminal.say(f"Keep {short_path(out)} on the server. Clients need only its {CLIENT_FILE}:")
+    needs = f"{CLIENT_FILE} and {BACKBONE_FILE}" if bundle.backbone else CLIENT_FILE
+    terminal.say(f"Keep {short_path(out)} on the server. Clients need only its {needs}:")
     terminal.say("  " + command("polynas", "he", "serve", out))

@@ -17,7 +17,7 @@ def main(
     """Client: encrypt inputs."""
     client = Client(keys)
     require_replaceable(out, "encrypted input")
-    inputs = batch_of(files, client._interface)
+    inputs = batch_of(files, client._interface, client._backbone)
     write_bytes(out, encrypted := client.encrypt(inputs))
     size = size_in_bytes(len(encrypted))
     Terminal().say(f"Encrypted {counted(len(inputs), 'input')} to {short_path(out)} ({size}).")

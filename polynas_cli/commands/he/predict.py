@@ -25,7 +25,8 @@ def main(
     """Client: encrypt, ask a server, and decrypt."""
     terminal, remote = Terminal(sys.stderr), Remote(server, keys, token=token)
     # All are read first, so that a bad one costs no keys.
-    inputs = [(file, each) for file in files for each in batch_of(file, remote._interface)]
+    reading = (remote._interface, remote._backbone)
+    inputs = [(file, each) for file in files for each in batch_of(file, *reading)]
     with terminal.status("Making keys"):
         remote._keyed_client()
     found = []

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
+from polynas.backbones import head_of
 from polynas.errors import InputError, RunError
 from polynas.he.runtime.seal import require_seal
 from polynas.he.verification import verify
@@ -46,7 +47,9 @@ def main(
     terminal.say(f"Making keys, then running {counted(images, 'image')} at about {each} s each")
     with progress_bar(terminal, "Running encrypted") as show:
         inputs = inputs_from(dataset, rows, images)
-        found = verify(program, network, inputs, workers=workers, progress=show, memory_limit=limit)
+        found = verify(
+            program, head_of(network), inputs, workers=workers, progress=show, memory_limit=limit
+        )
     if as_json:
         print(json.dumps(dataclasses.asdict(found), indent=2))
     else:

@@ -1,0 +1,218 @@
+"""Backbones, heads, vectors and teachers. The backbone is the real one, from the Hub."""
+
+import base64
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from fastapi.testclient import TestClient
+from PIL import Image
+
+import polynas
+from polynas import backbones, serving
+from polynas.api import open_bundle, open_model
+from polynas.data.batches import Batches
+from polynas.data.dataset import load
+from search.report.data import ReportData
+from tests.helpers import POLYNAS, TINY, running, wait_for, write
+from tests.search.harness import answers, free_port, table
+from workers.teaching import taught
+
+BACKBONE = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
+HEAD = {"family": "head", "rank": 8}
+TRAIN = {"recipe": "fast", "optimizer": "adamw", "epochs": 8, "batch_size": 16, "precision": "fp32"}
+
+
+def stripes(folder, count, seed=0):
+    """Two classes, by the direction of their stripes."""
+    rng = np.random.default_rng(seed)
+    for name, axes in (("across", (0, 1, 2)), ("down", (1, 0, 2))):
+        Path(folder, name).mkdir(parents=True)
+        for number in range(count):
+            lines = np.sin(np.arange(64) * rng.uniform(0.4, 0.8) + rng.uniform(0, 6))[:, None, None]
+            pixels = (128 + 90 * lines + rng.normal(0, 8, (64, 64, 3))).transpose(axes)
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(
+                f"{folder}/{name}/{number}.png"
+            )
+
+
+def config(model=HEAD, train=(), **data):
+    tree = {"data": {"path": "photos", **data}, "model": model, "train": TRAIN | dict(train)}
+    return write("net.yaml", json.dumps(tree))
+
+
+def predicted(cli, bundle, file):
+    [row] = json.loads(cli("predict", bundle, file, "--json").out)
+    return row["class"], row["probability"]
+
+
+@pytest.fixture(autouse=True)
+def photos():
+    stripes("photos", 30)
+
+
+@pytest.fixture
+def own_copy():
+    """Of the backbone, in a folder."""
+    return shutil.copytree(backbones._folder_of(BACKBONE), Path("folder").resolve())
+
+
+@pytest.mark.slow
+def test_a_head_takes_pictures_in_every_format_and_needs_its_backbone_nowhere_else(cli, own_copy):
+    said = cli("train", config(backbone="folder", image_size=64), "--out", "head").out
+    assert "pretrained and frozen" in said
+    assert cli("export", "head", "--out", "whole").code == 0
+    name, probability = predicted(cli, "head", picture := "photos/down/0.png")
+    assert name == "down"
+
+    (own_copy / "config.json").write_text((own_copy / "config.json").read_text() + " ")
+    assert "is not the" in cli("predict", "head", picture).err
+    shutil.rmtree(own_copy)
+    assert predicted(cli, "whole", picture) == (name, probability)
+    assert json.loads(cli("evaluate", "whole", "--json").out)["accuracy"] == 1
+    described = json.loads(cli("describe", "whole", "--json").out)
+    assert described["params"] < 30_000 < 2_000_000 < described["backbone"]["params"]
+    assert "no map to explain" in cli("explain", "whole", picture).err
+
+    bundle, network = open_bundle(Path("whole"))
+    content = Path(picture).read_bytes()
+    served = TestClient(serving.make_app(bundle, network, None)).post("/predict", content=content)
+    assert served.json()["probabilities"][name] == pytest.approx(probability, abs=1e-4)
+    assert cli("export", "whole", "--out", "whole.onnx").code == 0
+    inputs = bundle.preprocessing.read(picture)[None].astype(np.float32)
+    [logits] = onnxruntime.InferenceSession("whole.onnx").run(None, {"images": inputs})
+    assert torch.tensor(logits).softmax(1).max() == pytest.approx(probability, abs=1e-4)
+    assert cli("export", "whole", "--format", "mlflow", "--out", "flow").code == 0
+    import mlflow
+
+    [answer] = mlflow.pyfunc.load_model("flow").predict([base64.b64encode(content).decode()])
+    assert answer["probabilities"][name] == pytest.approx(probability, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_fit_gives_a_model_whose_client_runs_the_backbone_without_torch(cli, in_process):
+    keys = ("--set=data.image_size=64", "--set=search.trials=1", "--set=train.epochs=6")
+    done = cli("fit", "photos", "--he", "--backbone", BACKBONE, "--json", *keys)
+    found = json.loads(done.out)
+    assert (found["test_accuracy"], Path(found["bundle"]).name) == (1, "photos-model")
+    assert "Chosen: a polynomial head" in done.err
+    assert "behind the pretrained" in Path(found["run"], "report.html").read_text()
+    assert "already exists" in cli("fit", "photos").err
+
+    assert cli("he", "verify", "photos-model").code == 0
+    assert cli("he", "compile", "photos-model", "--out", "server").code == 0
+    picture, port = "photos/across/1.png", free_port()
+    client = f"""
+        import sys
+        from polynas import he
+        for _ in range(2):  # the second has the backbone with its keys
+            print(he.Remote("127.0.0.1:{port}", "keys").classify("{picture}")[0]["probability"])
+        assert "torch" not in sys.modules
+    """
+    with running([POLYNAS, "he", "serve", "server", "--port", str(port)]):
+        wait_for(lambda: answers("127.0.0.1", port))
+        said = subprocess.check_output([sys.executable, write("client.py", client)], text=True)
+    expected = predicted(cli, "photos-model", picture)[1]
+    assert list(map(float, said.split())) == pytest.approx([expected] * 2, abs=1e-3)
+
+    shutil.copy("server/client.json", ".")
+    assert "needs its backbone.safetensors" in cli("he", "keygen", "client.json", "--out", "k").err
+    assert cli("he", "keygen", "server/client.json", "--out", "k").code == 0
+    assert cli("he", "encrypt", picture, "--keys", "k", "--out", "in.ct").code == 0
+
+
+@pytest.mark.slow
+def test_fit_without_a_backbone_shares_weights(cli, in_process):
+    keys = ("--set=search.trials=2", "--set=search.shared_epochs=20", "--set=data.folds=2")
+    done = cli("fit", "photos", "--he", "--backbone", "none", "--out", "model", "--json", *keys)
+    assert json.loads(done.out)["test_accuracy"] > 0.8, done.err
+    described = json.loads(cli("describe", "model", "--json").out)
+    assert (described["backbone"], described["he_runnable"]) == (None, True)
+
+
+def test_vectors_keep_their_values_and_are_trained_predicted_and_encrypted(cli):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 6))
+    # Only a product tells the classes apart, and eight bits would lose the small column.
+    np.savez("vectors.npz", x=x * [1e-3, 1, 1, 1, 1, 1e3], y=x[:, 0] * x[:, 1] > 0)
+    np.save("one.npy", [2e-3, 2, 0, 0, 0, 0])
+    scores = []
+    for degree in (1, 2):
+        net = config(HEAD | {"degree": degree, "dropout": 0}, path="vectors.npz")
+        assert cli("train", net, "--out", degree).code == 0
+        scores.append(json.loads(cli("evaluate", degree, "--json").out)["accuracy"])
+    assert scores[0] < 0.7 < 0.8 < scores[1]
+    assert polynas.load_model("2")(torch.tensor([[1e-3, 1, 0, 0, 0, 0]])).argmax() == 1
+    assert cli("predict", "2", "one.npy").code == 0
+    assert "not an .npy file of 6" in cli("predict", "2", "net.yaml").err
+    assert cli("he", "verify", "2").code == 0
+    assert cli("data", "vectors.npz").code == 0
+    assert (
+        "takes pictures, and these are vectors"
+        in cli("train", config(TINY, path="vectors.npz")).err
+    )
+
+
+def test_a_backbone_that_is_not_there_says_what_to_fetch(cli, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    done = cli("train", config(backbone="timm/absent"))
+    assert (done.code, done.err.count("\n")) == (2, 1)
+    assert "config.json and model.safetensors from huggingface.co/timm/absent" in done.err
+
+
+@pytest.mark.parametrize("key", ["data.backbone", "train.teacher", "train.start_from"])
+def test_nothing_pretrained_is_set_beside_the_papers(key):
+    def published(value):
+        space = {"data": {"name": "cifar10"}, "train": {}}
+        space[key.split(".")[0]][key.split(".")[1]] = value
+        return ReportData(space, 10, []).published
+
+    assert published(None)
+    assert not published("timm/any")
+
+
+class TestATeacher:
+    def lesson(self, teacher, **data):
+        opened = open_model(config(TINY, {"teacher": teacher}, image_size=16, **data))
+        dataset = load(opened.task)
+        batches, unlabelled = taught(
+            opened.config.train.teacher, Batches(dataset, torch.device("cpu")), dataset.splits
+        )
+        return dataset, batches._labels, unlabelled
+
+    def test_it_labels_what_is_new_and_never_reads_held_out_labels(self):
+        stripes("more", 5, seed=1)
+        shutil.copy("photos/down/0.png", "more/copy.png")
+        dataset, targets, unlabelled = self.lesson(BACKBONE, unlabelled="more")
+        assert targets[unlabelled].argmax(1).tolist() == [0] * 5 + [1] * 5
+        held_out = np.r_[dataset.splits.val, dataset.splits.test]
+        dataset.decoded.labels[held_out] = 0
+        again, _ = taught(BACKBONE, Batches(dataset, torch.device("cpu")), dataset.splits)
+        torch.testing.assert_close(again._labels, targets)
+
+    def test_a_bundle_teaches_unless_it_learned_the_validation_samples(self, cli):
+        assert cli("train", config(TINY, image_size=24), "--out", "teacher").code == 0
+        dataset, targets, _ = self.lesson("teacher")
+        assert (targets.argmax(1).numpy() == dataset.decoded.labels).mean() > 0.9
+        for data in ({"val_fraction": 0.3}, {"folds": 2}):
+            done = cli("train", config(TINY, {"teacher": "teacher"}, **data), "--out", "pupil")
+            assert (done.code, "has learned from samples that are" in done.err) == (2, True)
+
+    @pytest.mark.slow
+    def test_it_works_in_a_search_with_mixes_and_shared_weights(self, cli, in_process):
+        stripes("more", 20, seed=1)
+        train = {"teacher": BACKBONE, "augment": ["mixup"], "balance": True}
+        model = {"blocks": 1, "widths": [{"values": [4, 8]}], "alpha": 1}
+        space = config(model, train, image_size=16, unlabelled="more", folds=2)
+        done = cli("run", "--space", space, "--out", "run", "--set=search.weights=shared")
+        assert "with 40 unlabelled samples" in done.out, done.err
+        assert min(float(row["val_accuracy"]) for row in table()) > 0.9
+
+    def test_unlabelled_samples_need_one(self, cli):
+        assert "needs a train.teacher" in cli("train", config(TINY, unlabelled="photos")).err

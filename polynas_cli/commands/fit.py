@@ -34,6 +34,7 @@ _QUICK_BACKBONE = {"backbone": "timm/mobilenetv4_conv_small.e2400_r224_in1k", "i
 _PICTURES_A_SECOND = 6  # of the whole time and each core, that the usual backbone has time for
 _SHARE_TO_SEARCH = {"head": 0.5, "whole": 0.85}  # of the time that is left
 _LEAST_SECONDS = 60
+_LEVELS_OF_A_HEAD = 5  # more need a larger ring, and ten times as long
 
 
 def main(
@@ -65,6 +66,7 @@ def main(
         terminal.say(f"Chosen: {why}", "bold")
         keys |= {"name": run.path.name}
         keys |= {"model.he": True, "constraints.he_runnable": True} if he else {}
+        keys |= {"constraints.he_depth.max": _LEVELS_OF_A_HEAD} if he and route == "head" else {}
         changes = [*(f"{k}={json.dumps(x)}" for k, x in keys.items()), *(assignments or ())]
         file = SHIPPED / "spaces" / f"{route}.yaml"
         space = Space(read_space(file, place, changes))

@@ -33,7 +33,7 @@ from search.study.folder import RunFolder
 from search.study.records import Record
 from search.study.settings import trial_numbers
 from search.study.stored import Sizes, read_description, read_run
-from search.views.outcome import show_answer, show_next_steps, show_outcome
+from search.views.outcome import show_answer, show_next_steps, show_outcome, show_verdicts
 from search.views.table import tabulate
 from workers.speed import kernels
 
@@ -130,6 +130,7 @@ def run_search(
         show_outcome(terminal, store.records, views.front, folder)
         if views.front:
             show_answer(terminal, views.report)
+            show_verdicts(terminal, views.report)
         more = _explain_ending(loaded, scheduler, terminal)
         show_next_steps(terminal, views.front, folder, views.tracker.browsing(folder), more)
     numbers = trial_numbers(views.front)

@@ -76,7 +76,7 @@ def training(model=TINY, data=None, checkpoint=None, device="cpu", is_final=Fals
 
 
 def save_bundle(run, folder):
-    run.bundle().save(Path(folder), run.network)
+    run.bundle().save(Path(folder), run.scorer.network)
 
 
 def checkpoint_after_an_epoch(run, file):

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import cast
 
@@ -91,6 +91,8 @@ class Training:
         self.origin, self.history = saved.origin, list(saved.history)
         self.validation: Answers | None = None
         """Of the latest epoch."""
+        self.on_step: Callable[[float], None] = lambda _: None
+        """It is told the share of the epoch that is done."""
 
         self._stepper, self._epochs_here = Stepper(self.network, bf16=scorer.bf16), 0
         engine = engine_class(config.train.engine, device)
@@ -220,6 +222,7 @@ class Training:
                 raise DivergedError(f"the loss stopped being finite in epoch {number}, step {step}")
             self._engine.step(loss)
             self._average.update(taken)
+            self.on_step(step / steps)
         distributed.average_statistics(self.network)
         state = self.network.state_dict().values()
         if not torch.stack([tensor.isfinite().all() for tensor in state]).all():

@@ -1,11 +1,13 @@
 """`polynas ablate`: one trial again with each of its keys changed in turn, over fresh seeds."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
 from typer import Option
 
+from polynas.config.document import Document
 from polynas.errors import ConfigError, InputError, suggest
 from polynas.files import write_text
 from polynas_cli.options import Address, Gpus, GpusPerTrial, Mlflow, MovedData, RunPath, StudyDb
@@ -18,7 +20,7 @@ from search.report import latex
 from search.report.noise import lead_of
 from search.session.run import Run
 from search.space.candidate import SEED, Candidate
-from search.space.dimensions import dimensions
+from search.space.dimensions import Point, dimensions
 from search.space.goals import Goals
 from search.space.space import Space
 from search.study.database import Database
@@ -29,6 +31,9 @@ from search.study.store import data_change, require_same_code
 from search.study.stored import read_run
 
 _CHANGE, _UNCHANGED = "change", "none"
+_ANY_KEY = "To try any key, give its values, as in --key model.block_degree=2,3."
+
+_Change = tuple[str, Candidate]
 
 
 def main(
@@ -36,7 +41,11 @@ def main(
     trial: Annotated[int | None, Option(help="Default: the best searched one.")] = None,
     keys: Annotated[
         list[str] | None,
-        Option("--key", metavar="KEY", help="A key to change. Repeatable. Default: all searched."),
+        Option(
+            "--key",
+            metavar="KEY[=A,B]",
+            help="A searched key, or any key with values. Repeatable. Default: all searched.",
+        ),
     ] = None,
     seeds: Annotated[int, Option(min=1, help="Trainings of each.")] = 3,
     data: MovedData = None,
@@ -80,54 +89,59 @@ def main(
 
 def _chosen(records: Sequence[Record], goals: Goals, trial: int | None) -> Record:
     if trial is not None:
-        if not (record := numbered(records, trial)).candidate.point:
-            raise InputError(f"trial {trial} has no searched keys to change.")
-        return record
-    if not (
-        front := pareto_front(
-            settings_of(x for x in records if x.candidate.point and not x.is_baseline), goals
-        )
-    ):
-        raise InputError("this search has no complete trial with searched keys. Choose a --trial.")
+        return numbered(records, trial)
+    if not (front := pareto_front(settings_of(x for x in records if not x.is_baseline), goals)):
+        raise InputError("this search has no complete trial yet. Choose a --trial.")
     return front[0].first
 
 
 def _variants(source: Record, space: Space, keys: Sequence[str]) -> list[Candidate]:
-    """The trial itself, and then each other option or end of a range that changes its training."""
-    own = space.candidate_at(space.lowest_point(source.candidate.point))
-    names = {name.partition("#")[0] for name in own.point} - {SEED}
+    """The trial itself, and then each change that makes it another training."""
+    point, tree = source.candidate.point, source.candidate.config.to_tree()
+    if point or not source.is_baseline:
+        tree = space.tree_at(point := space.lowest_point(point))
+    searched = [each for each in keys if "=" not in each]
+    changes = [(_UNCHANGED, space.candidate_of(tree))]
+    changes += _other_options(point, space, searched) if searched or not keys else []
+    changes += (x for key in keys if "=" in key for x in _given_values(tree, space, key))
+    found: dict[str, Candidate] = {}
+    for change, each in changes:
+        variant = replace(space.completed(each), point={}, searched={_CHANGE: change})
+        found.setdefault(each.key, variant)
+    if len(found) == 1:
+        raise InputError(f"no other value of those keys changes trial {source.number}. {_ANY_KEY}")
+    return list(found.values())
+
+
+def _other_options(point: Point, space: Space, keys: Sequence[str]) -> Iterator[_Change]:
+    """Or ends of a range, of those keys or of all that were searched."""
+    names = {name.partition("#")[0] for name in point} - {SEED}
     for key in keys:
         if not any(_is_under(name, key) for name in names):
             raise InputError(
-                f"--key {key}: trial {source.number} did not search that. {suggest(key, names)}"
+                f"--key {key}: that trial did not search it. {suggest(key, names)} {_ANY_KEY}"
             )
+    for dimension, given in dimensions(space.template):
+        name = dimension.name.partition("#")[0]
+        is_asked = name in names and any(_is_under(name, key) for key in keys or [name])
+        for value in dimension.ends() if is_asked and given.items() <= point.items() else ():
+            with suppress(ConfigError):  # the keys do not fit together
+                other = space.candidate_at(space.lowest_point(point | {dimension.name: value}))
+                yield f"{name}: {as_written(point[dimension.name])} → {as_written(value)}", other
 
-    def others() -> Iterator[tuple[str, Candidate]]:
-        for dimension, given in dimensions(space.template):
-            name = dimension.name.partition("#")[0]
-            is_asked = name in names and any(_is_under(name, key) for key in keys or [name])
-            for value in (
-                dimension.ends() if is_asked and given.items() <= own.point.items() else ()
-            ):
-                try:
-                    other = space.candidate_at(
-                        space.lowest_point(own.point | {dimension.name: value})
-                    )
-                except ConfigError:
-                    continue  # the keys do not fit together
-                yield (
-                    f"{name}: {as_written(own.point[dimension.name])} → {as_written(value)}",
-                    other,
-                )
 
-    found: dict[str, Candidate] = {}
-    for change, each in [(_UNCHANGED, own), *others()]:
-        found.setdefault(
-            each.key, replace(space.completed(each), point={}, searched={_CHANGE: change})
-        )
-    if len(found) == 1:
-        raise InputError(f"no other value of those keys changes trial {source.number}.")
-    return list(found.values())
+def _given_values(tree: dict[str, Any], space: Space, written: str) -> Iterator[_Change]:
+    key, _, listed = written.partition("=")
+    if key == SEED or not key.startswith(("model.", "train.", "data.train_per_class")):
+        problem = "only keys of model and train, but for the seed, and data.train_per_class"
+        raise InputError(f"--key {key}: {problem} can be changed.")
+    (values := Document({}, "--key")).assign_all([f"values=[{listed}]"])
+    for value in values.tree["values"]:
+        (document := Document.of(tree, "--key")).assign_all({key: value})
+        try:
+            yield f"{key}: → {as_written(value)}", space.candidate_of(document.tree)
+        except ConfigError as error:
+            raise InputError(f"--key {written}: {error}") from None
 
 
 def _is_under(name: str, key: str) -> bool:

@@ -31,6 +31,9 @@ def main(
     found = Comparison.of({str(each.path.relative_to(above)): read_run(each) for each in folders})
     make_folder(out.parent)
     write_text(out, found.page())
+    headline, *sizes = found.verdict()
+    terminal.say(headline, "bold")
+    terminal.say("\n".join([*sizes, ""]))
     terminal.print(make_table(found.headers, found.rows(), text=("search",)))
     if differences := found.differences():
         terminal.say("\nWhat differs in their spaces", "bold")

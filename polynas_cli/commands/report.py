@@ -12,7 +12,7 @@ from search.report.data import ReportData
 from search.report.writer import write_report
 from search.study.folder import RunFolder
 from search.study.stored import read_run
-from search.views.outcome import show_answer
+from search.views.outcome import show_answer, show_verdicts
 
 
 def main(
@@ -25,6 +25,7 @@ def main(
     data = replace(ReportData.of(read_run(folder, study_db)), shows_published=published)
     write_report(data, folder)
     show_answer(terminal, data)
+    show_verdicts(terminal, data)
     terminal.say(
         f"Wrote {short_path(folder.report)}, and the front, summary and effects beside it."
     )

@@ -18,18 +18,18 @@ from polynas.errors import InputError, RunError
 from polynas.files import claimed, make_folder, set_aside
 from polynas.sharing.start import read_start, require_fit
 from polynas.sharing.weights import SharedWeights
+from polynas_cli.epochs import run_epochs
 from polynas_cli.options import Assignments, Data, Model, TrustBuilder
 from search.output.guessing import say_what_guessing_scores
 from search.output.loading import consult_teacher, decode_showing_progress, introduce
 from search.output.terminal import Terminal, noise_to
-from search.output.text import command, compact, duration, percent
+from search.output.text import command, compact, percent
 from workers.checkpoint import UnreadableCheckpointError, defaults_in
 from workers.engines import require_engine
 from workers.hardware import gpu_objection, is_out_of_memory, training_device
 from workers.loop import DivergedError
 from workers.notices import notices_to
-from workers.results import repeated_seconds
-from workers.starting import AnyTraining, start_training
+from workers.starting import start_training
 
 _CHECKPOINT = "checkpoint.safetensors"
 
@@ -120,7 +120,7 @@ def _train(
         try:
             batches = Batches(dataset, device)
             with closing(start_training(config, batches, checkpoint, starts=starts)) as training:
-                _run_epochs(training, checkpoint, terminal)
+                run_epochs(training, checkpoint, terminal)
                 bundle = replace(training.bundle(test=True), started_from=start)
                 bundle.save(out, training.scorer.network)
         except DivergedError as error:
@@ -152,21 +152,3 @@ def _show_scores(bundle: Bundle, dataset: Dataset, out: Path, terminal: Terminal
     terminal.say(f"{', '.join(scores)}. The bundle is {command(out)}.", "bold")
     guess = dataset.guess(dataset.validated, quality)
     say_what_guessing_scores(terminal, guess, f"val_{quality}", bundle.metrics[f"val_{quality}"])
-
-
-def _run_epochs(training: AnyTraining, checkpoint: Path, terminal: Terminal) -> None:
-    epochs, work = training.config.train.epochs, training.config.train.work
-    if training.history:
-        terminal.say(f"Continuing after epoch {len(training.history)}.")
-    while not training.is_finished:
-        epoch = training.run_epoch()
-        training.checkpoint().save(checkpoint)
-        done = work(epoch["epoch"])
-        left = repeated_seconds(epoch) * (work(epochs) - done) / (done - work(epoch["epoch"] - 1))
-        parts = (
-            f"epoch {epoch['epoch']:>{len(str(epochs))}}/{epochs}",
-            f"loss {epoch['train_loss']:.3f}",
-            "" if epoch["val_accuracy"] is None else f"val {percent(epoch['val_accuracy'])}",
-            f"about {duration(left)} left" if left else "",
-        )
-        terminal.say("  ".join(filter(None, parts)))

@@ -34,6 +34,7 @@ _MARKERS: dict[str, dict[str, Any]] = {
 }
 ACCURACY_AXIS = {"tickformat": ".1~%"}
 _LOG_AXIS = {"type": "log", "exponentformat": "SI", "minorloglabels": "complete"}
+_COVERED_SIZE = 12
 _GREY_CURVES = 100
 _PLOT_PIXELS, _LETTER = (500, 310), 11
 _UNITS = (("hours", 3600), ("minutes", 60), ("seconds", 1))
@@ -71,7 +72,7 @@ def hypervolume(steps: Sequence[tuple[float, float]], data: ReportData) -> Chart
 
 def learning_curves(data: ReportData) -> Chart:
     listed = trial_numbers(data.listed)
-    others = [each for each in data.records if each.history and each.number not in listed]
+    others = [each for each in data.records if each.epochs and each.number not in listed]
     groups = {
         words.BEATEN: others[:: 1 + len(others) // _GREY_CURVES],
         words.FRONT: [x for each in data.front if not each.is_baseline for x in each.runs],
@@ -93,25 +94,29 @@ def _against(
     across = log_axis([x.cost for x in everything]) if is_logarithmic(cost) else {}
     traces = [line, *(_dots(colour, each) for colour, each in kinds.items())]
     chart = chart_of(traces, words.COST_NAMES[cost], title, x=across, y=ACCURACY_AXIS | limits)
-    chart["layout"]["annotations"] = _names(kinds.get(words.PUBLISHED, []), everything)
+    chart["layout"]["annotations"] = [
+        label
+        for colour in (words.PUBLISHED, words.FINALIZED)
+        for label in _names(kinds.get(colour, []), everything, colour, is_logarithmic(cost))
+    ]
     return chart
 
 
-def _names(published: list[Dot], everything: list[Dot]) -> list[dict[str, Any]]:
-    """Only parameters and FLOPs are published, and their axes are logarithmic."""
-    if not published:
+def _names(named: list[Dot], everything: list[Dot], colour: str, is_log: bool) -> list[Chart]:
+    if not named:
         return []
-    places = np.array([(math.log10(x.cost), x.accuracy) for x in (*published, *everything)])
+    across = math.log10 if is_log else float
+    places = np.array([(across(x.cost), x.accuracy) for x in (*named, *everything)])
     shares = 0.1 + 0.8 * (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
     points, names = (
-        (shares * _PLOT_PIXELS)[: len(published)].tolist(),
-        [x.lines[0] for x in published],
+        (shares * _PLOT_PIXELS)[: len(named)].tolist(),
+        [x.lines[0].removesuffix(", finalized") for x in named],
     )
-    style = {"arrowhead": 0, "arrowwidth": 0.5, "arrowcolor": words.PUBLISHED, "standoff": 4}
+    style = {"arrowhead": 0, "arrowwidth": 0.5, "arrowcolor": colour, "standoff": 4}
     style |= {"font": {"size": _LETTER}, "borderpad": 0}
     return [
-        {"x": x, "y": y, "ax": across, "ay": -up, "text": as_text(name), **style}
-        for name, (x, y), (across, up) in zip(
+        {"x": x, "y": y, "ax": right, "ay": -up, "text": as_text(name), **style}
+        for name, (x, y), (right, up) in zip(
             names, places.tolist(), offsets_for(points, names, _PLOT_PIXELS, _LETTER), strict=False
         )
     ]
@@ -124,7 +129,7 @@ def log_axis(costs: Sequence[float]) -> dict[str, Any]:
 
 
 def _dots(colour: str, dots: Sequence[Dot]) -> dict[str, Any]:
-    trace = {
+    trace: dict[str, Any] = {
         "mode": "markers",
         "meta": colour,
         "name": words.LEGEND[colour],
@@ -135,6 +140,9 @@ def _dots(colour: str, dots: Sequence[Dot]) -> dict[str, Any]:
         "hoverinfo": "text",
         "marker": {"color": colour, **_MARKERS[colour]},
     }
+    if any(each.covered_by for each in dots):  # so that its rim shows
+        sizes = (_COVERED_SIZE + 5 * min(x.covered_by, 3) if x.covered_by else 0 for x in dots)
+        trace["marker"]["size"] = [each or _MARKERS[colour]["size"] for each in sizes]
     if colour != words.PUBLISHED and any(each.spread for each in dots):
         spreads = [each.spread or 0 for each in dots]
         trace["error_y"] = {"array": spreads, "color": colour, "thickness": 1.5, "width": 4}

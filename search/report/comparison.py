@@ -2,27 +2,30 @@
 
 import itertools
 import json
-from collections.abc import Mapping
+import statistics
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from polynas.config.document import leaves
+from polynas.config.document import is_range
 from search.output.text import compact, duration, percent
 from search.report import charts, words
 from search.report.data import ReportData
 from search.report.page import render
 from search.report.points import is_logarithmic, staircase
 from search.report.progress import hypervolume_by_compute
+from search.report.verdict import verdict_on
 from search.space.goals import ACCURACY
 from search.study.stored import StoredRun
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_LEAST_HEIGHT = 0.05  # of the box, in score
 
 
 @dataclass(frozen=True)
 class Comparison:
     runs: Mapping[str, StoredRun]
-    searches: Mapping[str, ReportData]  # all with the objectives that they share
+    searches: Mapping[str, ReportData]  # all with the objectives that they share, and no baselines
     volumes: Mapping[str, list[tuple[float, float]]]
 
     @classmethod
@@ -36,14 +39,21 @@ class Comparison:
             name: replace(
                 each,
                 space=each.space | objectives,
-                records=[replace(record, lead=lead) for record in each.records],
+                records=[
+                    replace(record, lead=lead) for record in each.records if not record.is_baseline
+                ],
             )
             for name, each in zip(runs, own, strict=True)
         }
         rivals = list(searches.values())
-        return cls(
-            runs, searches, {k: hypervolume_by_compute(x, rivals) for k, x in searches.items()}
-        )
+        # Or one cheap model that has learned nothing would outweigh the rest.
+        scores = [x.score or 0 for each in rivals for x in each.eligible]
+        floor = min(statistics.median_low(scores or [0]), max(scores, default=0) - _LEAST_HEIGHT)
+        volumes = {k: hypervolume_by_compute(x, rivals, floor) for k, x in searches.items()}
+        return cls(runs, searches, volumes)
+
+    def verdict(self) -> list[str]:
+        return verdict_on(self.searches)
 
     @property
     def _first(self) -> ReportData:
@@ -88,7 +98,7 @@ class Comparison:
 
     def differences(self) -> list[list[str]]:
         """A row for each key whose value is not the same in all spaces."""
-        spaces = [leaves(each.document.tree) for each in self.runs.values()]
+        spaces = [dict(_keys_of(each.document.tree)) for each in self.runs.values()]
         rows = [
             [key, *(_written(each[key]) if key in each else "not set" for each in spaces)]
             for key in sorted({key for each in spaces for key in each} - {"name"})
@@ -121,6 +131,7 @@ class Comparison:
             "Their objectives differ, so all are judged by those that they share.": differ(
                 frozenset(each.document.tree["objectives"]) for each in runs
             ),
+            "Baselines are left out.": any(x.is_baseline for each in runs for x in each.records),
             "Before trusting a small lead, repeat each with another search.seed.": True,
         }
         return [text for text, applies in found.items() if applies]
@@ -160,6 +171,15 @@ class Comparison:
             for name, steps in self.volumes.items()
         ]
         return charts.chart_of(traces, f"{unit} of training, over all workers", "hypervolume")
+
+
+def _keys_of(node: Any, at: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """A range is one value."""
+    if isinstance(node, dict) and not is_range(node, at):
+        for key, child in node.items():
+            yield from _keys_of(child, (*at, key))
+    else:
+        yield ".".join(at), node
 
 
 def _written(value: Any) -> str:

@@ -14,6 +14,7 @@ from search.study.settings import Setting, by_trial, eligible_among, pareto_fron
 from search.study.stored import Sizes, StoredRun
 
 _COSTS_OF_ANY_SEARCH = ("params", "flops")
+_FEW, _MOST_OF_A_GRID = 20, 300  # settings
 _OUTSIDE_HELP = ("backbone", "unlabelled", "start_from", "teacher")
 
 
@@ -95,6 +96,15 @@ class ReportData:
         """The front, and then the baselines that are off it."""
         on_front = {each.number for each in self.front}
         return [*self.front, *(x for x in self.baselines if x.number not in on_front)]
+
+    @property
+    def tabulated(self) -> list[Setting]:
+        """Those, the finalized ones, and all of a grid or of a small search."""
+        complete = sorted((x for x in self.settings if x.runs), key=lambda x: -(x.score or 0))
+        is_a_grid = self.space.get("search", {}).get("sampler") == "grid"
+        others = complete[:_MOST_OF_A_GRID] if is_a_grid or len(complete) <= _FEW else []
+        finalized = (each for each in self.settings if each.number in self.finalized)
+        return list(dict.fromkeys([*self.listed, *finalized, *others]))
 
     @functools.cached_property
     def finalized(self) -> dict[int, Finalized]:

@@ -1,7 +1,11 @@
-"""What each choice is worth at equal cost: a regression on the keys and the log costs."""
+"""What each choice is worth: least squares on the keys.
+
+Costs are no regressors, since they follow from the keys. What a choice is worth at equal cost is
+another contrast of the same fit: the choice, with the sizes cut back until it costs no more.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +13,7 @@ from numpy.typing import NDArray
 
 from search.output.text import as_written
 from search.space.goals import Goals
+from search.space.kinds import is_size
 from search.study.records import Record, log_costs
 
 Floats = NDArray[np.float64]
@@ -16,8 +21,7 @@ Floats = NDArray[np.float64]
 NOT_ENOUGH = "not enough trials"
 _FEWEST_OF_A_VALUE, _FEWEST_SPARE = 3, 4  # trials, the latter beyond one for each unknown
 _MOST_LEVELS = 4  # of a number, before it counts as a range
-_WORTH_ADJUSTING = 0.1  # a range of log costs
-_ENTANGLED = 50  # how many times the costs may inflate an effect's variance
+_WORTH_ADJUSTING = 0.1  # a change in the log of the cost
 
 
 class Effect(NamedTuple):
@@ -28,8 +32,14 @@ class Effect(NamedTuple):
     size: float | None = None  # of going from `start` to `end`
     low: float | None = None  # and `high`: its 95% interval
     high: float | None = None
-    at_equal_cost: bool | None = None  # false where the key and the cost go together
     verdict: str = NOT_ENOUGH
+    cost: float | None = None  # the factor by which it changes
+    at_equal_cost: float | None = None  # where that differs, and sizes were searched too
+    at_equal_cost_margin: float | None = None
+
+    @property
+    def is_clear(self) -> bool:
+        return self.verdict in ("better", "worse")
 
 
 class _Contrast(NamedTuple):
@@ -39,7 +49,7 @@ class _Contrast(NamedTuple):
 
 
 class _Fit:
-    """Least squares. A variance is the larger of the usual one and HC2's, for uneven noise."""
+    """Least squares. Off a balanced grid, a variance is at least HC2's, for uneven noise."""
 
     def __init__(self, x: Floats, y: Floats) -> None:
         self._x, self._inverse = x, np.linalg.pinv(x, rcond=1e-9)
@@ -48,7 +58,7 @@ class _Fit:
         squares, self.spare = (y - x @ self.coefficients) ** 2, len(y) - round(leverages.sum())
         self._even, self._uneven = (
             squares.sum() / max(self.spare, 1),
-            squares / np.maximum(1 - leverages, 1e-6),
+            squares / np.maximum(1 - leverages, 1e-6) * (np.ptp(leverages) > 1e-6),
         )
 
     def reach(self, weights: Floats) -> float:
@@ -74,18 +84,14 @@ class _Model:
         readings = np.array([each.readings[0][1] for each in trials])
         self._early = None if done.all() else _Fit(x, readings)
         self._late = _Fit(np.c_[x, readings * (not done.all())][done], scores)
-        self.spare, self._columns = self._late.spare, x.shape[1]
+        self.spare = self._late.spare
 
     def reach(self, weights: Floats) -> float:
-        return self._late.reach(np.pad(weights, (0, self._columns + 1 - len(weights))))
+        return self._late.reach(np.r_[weights, 0])
 
     def estimate(self, weights: Floats) -> tuple[float, float]:
         """With its standard error."""
-        weights, early, late = (
-            np.pad(weights, (0, self._columns - len(weights))),
-            self._early,
-            self._late,
-        )
+        early, late = self._early, self._late
         whole = np.r_[weights, 0 if early is None else weights @ early.coefficients]
         variance = late.variance(whole)
         variance += 0 if early is None else late.coefficients[-1] ** 2 * early.variance(weights)
@@ -101,33 +107,36 @@ def effects_of(records: Sequence[Record], goals: Goals) -> list[Effect]:
         for x in records
         if x.status in ("complete", "stopped") and x.readings and not x.is_baseline
     ]
-    x, contrasts = _design(trials)
+    x, contrasts, is_a_size = _design(trials)
     if not contrasts or not any(each.status == "complete" for each in trials):
         return [each.effect for each in contrasts]
-    plain, adjusted = _Model(x, trials), _Model(np.c_[x, _cost_columns(trials, goals)], trials)
+    model, costs = _Model(x, trials), _log_costs(trials, goals)
+    dearer = np.linalg.lstsq(x, costs)[0]
+    growth = _growth(x, dearer, np.array(is_a_size))
     found = []
-    for effect, weights, is_supported in contrasts:
-        at_equal_cost = adjusted.reach(weights) <= _ENTANGLED * plain.reach(weights)
-        model = adjusted if at_equal_cost else plain
+    for effect, own, is_supported in contrasts:
+        weights = np.pad(own, (0, x.shape[1] - len(own)))
         if is_supported and model.spare >= _FEWEST_SPARE and np.isfinite(model.reach(weights)):
-            size, error = model.estimate(weights)
-            margin, strict = error * stdtrit(model.spare, [0.975, 1 - 0.025 / len(contrasts)])
-            clear = "better" if size > 0 else "worse"
-            verdict = clear if abs(size) > max(strict, 1e-9) else "within the noise"
-            effect = Effect(*effect[:4], size, size - margin, size + margin, at_equal_cost, verdict)
+            usual, strict = stdtrit(model.spare, [0.975, 1 - 0.025 / len(contrasts)])
+            (size, error), rise = model.estimate(weights), float(weights @ dearer)
+            verdict, margin = _verdict(size, usual * error, strict * error), usual * error
+            effect = Effect(*effect[:4], size, size - margin, size + margin, verdict, np.exp(rise))
+            is_tradable = not is_size(effect.key) and abs(rise) > _WORTH_ADJUSTING
+            if is_tradable and growth.any() and np.isfinite(model.reach(growth)):
+                size, error = model.estimate(weights - rise * growth)
+                effect = effect._replace(at_equal_cost=size, at_equal_cost_margin=usual * error)
         found.append(effect)
     order: dict[str, float] = {}
     for each in found:
-        clarity = (
-            -1 if each.size is None else abs(each.size) + (each.verdict in ("better", "worse"))
-        )
+        clarity = -1 if each.size is None else abs(each.size) + each.is_clear
         order[each.key] = max(order.get(each.key, -1), clarity)
     return sorted(found, key=lambda each: (-order[each.key], each.key))
 
 
-def _design(trials: Sequence[Record]) -> tuple[Floats, list[_Contrast]]:
+def _design(trials: Sequence[Record]) -> tuple[Floats, list[_Contrast], list[bool]]:
     """A key that only some trials have, such as one family's, is centred among those."""
     blocks, contrasts, width = [np.ones((len(trials), 1))], [], 1
+    is_a_size = [False]
     choices = [each.candidate.choices for each in trials]
     done = np.array([each.status == "complete" for each in trials], bool)
     for key in dict.fromkeys(key for each in choices for key in each):
@@ -143,11 +152,12 @@ def _design(trials: Sequence[Record]) -> tuple[Floats, list[_Contrast]]:
             effect = Effect(key, start, end, int(done[has].sum()))
             contrasts.append(_Contrast(effect, np.r_[np.zeros(width), weights], is_supported))
         blocks.append(block)
+        is_a_size += [is_size(key)] * block.shape[1]
         width += block.shape[1]
     # With shared weights, trials are trained in several ways, and each way has its own level.
     parts = np.array([str(each.candidate.part) for each in trials])
     blocks.append(parts[:, None] == np.unique(parts)[1:])
-    return np.hstack(blocks), contrasts
+    return np.hstack(blocks), contrasts, is_a_size + [False] * blocks[-1].shape[1]
 
 
 _Steps = list[tuple[str, str, Floats, bool]]
@@ -195,12 +205,22 @@ def _curve(values: list[Any], done: NDArray[np.bool_]) -> tuple[Floats, _Steps]:
     ]
 
 
-def _cost_columns(trials: Sequence[Record], goals: Goals) -> Floats:
-    def columns() -> Iterator[Floats]:
-        sized = goals if goals.costs else Goals(("params", "flops"), {})
-        for costs in np.array([log_costs(each.metrics, sized) for each in trials]).T:
-            if np.ptp(costs) > _WORTH_ADJUSTING:
-                centred = costs - costs.mean()
-                yield from (centred, centred**2) if np.ptp(costs) > 1 else (centred,)
+def _verdict(size: float, margin: float, strict_margin: float) -> str:
+    """Among many rows, some pass the usual margin by chance."""
+    if abs(size) <= max(margin, 1e-9):
+        return "within the noise"
+    return ("probably " if abs(size) <= strict_margin else "") + ("better" if size > 0 else "worse")
 
-    return np.array(list(columns())).reshape(-1, len(trials)).T
+
+def _log_costs(trials: Sequence[Record], goals: Goals) -> Floats:
+    """The mean over the costs that the search has."""
+    sized = goals if goals.costs else Goals(("params", "flops"), {})
+    return np.array([np.mean(log_costs(each.metrics, sized)) for each in trials])
+
+
+def _growth(x: Floats, dearer: Floats, is_a_size: NDArray[np.bool_]) -> Floats:
+    """The usual change of the sizes that raises the log of the cost by 1, or none."""
+    bought = x @ (dearer * is_a_size)
+    if bought.std() < _WORTH_ADJUSTING:
+        return np.zeros_like(dearer)
+    return np.asarray(is_a_size * (x.T @ bought) / (bought @ bought))

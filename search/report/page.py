@@ -22,6 +22,7 @@ from search.report import charts, words
 from search.report.data import ReportData, outside_help
 from search.report.divergence import where_trials_diverge
 from search.report.effects import Effect
+from search.report.exporting import export_command
 from search.report.progress import hypervolume_by_compute
 from search.report.summary import summarise
 from search.report.tables import choices_in_words
@@ -56,8 +57,9 @@ def render_page(data: ReportData, effects: list[Effect], folder: RunFolder) -> s
     if 0 < len((encryptable := data.encryptable()).records) < len(data.records):
         views["he"] = _view(encryptable, (*data.costs, "he_depth", "he_seconds"))
     steps = hypervolume_by_compute(data)
-    has_curves = any(each.history for each in data.records)
+    has_curves = any(each.epochs for each in data.records)
     faults = [x for x in data.records if x.status in ("diverged", "out_of_memory", "failed")]
+    can_ablate = any(x.candidate.point and not x.is_baseline for x in data.eligible)
     return render(
         "report.html.jinja",
         name=data.name,
@@ -71,12 +73,12 @@ def render_page(data: ReportData, effects: list[Effect], folder: RunFolder) -> s
         widest=max((abs(x or 0) for each in effects for x in (each.low, each.high)), default=0)
         or 1,
         label=data.goals.label,
-        ablate=command("polynas", "ablate", folder.path),
+        ablate=can_ablate and command("polynas", "ablate", folder.path),
         diverged=sum(each.status == "diverged" for each in faults),
         conditions=where_trials_diverge(data.records),
         faults=faults[-_FAULTS_SHOWN:],
         space=to_yaml(data.space),
-        trials={each.number: _details(each, folder) for each in data.records},
+        trials={each.number: _details(each, data, folder) for each in data.records},
     )
 
 
@@ -126,7 +128,7 @@ def _view(data: ReportData, tabulated: tuple[str, ...]) -> dict[str, Any]:
                 "cells": _cells(x, costs, data),
                 "keys": choices_in_words(x),
             }
-            for x in data.listed
+            for x in data.tabulated
         ],
     }
 
@@ -143,13 +145,10 @@ def _cells(record: Setting, costs: list[str], data: ReportData) -> list[_Cell]:
     return cells + [_Cell(compact(value), value) for value in map(record.metrics.get, costs)]
 
 
-def _details(record: Record, folder: RunFolder) -> dict[str, str]:
-    model, number = record.candidate.config.model, str(record.number)
-    trust = record.candidate.trust_flags
-    flags = ["--trial", number, "--format", "onnx", "--out", f"trial-{number}.onnx", *trust]
-    searched = record.candidate.searched.items()
+def _details(record: Record, data: ReportData, folder: RunFolder) -> dict[str, str]:
+    searched, final = record.candidate.searched.items(), data.finalized.get(record.number)
     return {
-        "title": f"{words.name_of(record)}: {model.summary()}",
+        "title": f"{words.name_of(record)}: {record.candidate.config.model.summary()}",
         "settings": "   ".join(f"{key}={as_written(value)}" for key, value in searched),
-        "command": command("polynas", "export", folder.path, *flags),
+        "command": export_command(record, folder, is_finalized=bool(final and final.tested)),
     }

@@ -1,8 +1,11 @@
 """The points of a plot of accuracy against one cost, for the page and for the picture alike."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from polynas.text import first_few
 from search.output.text import compact, counted, percent
 from search.report import words
 from search.report.data import ReportData
@@ -18,6 +21,7 @@ class Dot(NamedTuple):
     spread: float | None
     lines: list[str]  # that describe it; the first is its name
     trial: int | None
+    covered_by: int = 0  # how many are drawn over it, in the very same place
 
 
 def dots_by_colour(data: ReportData, cost: str) -> dict[str, list[Dot]]:
@@ -33,7 +37,17 @@ def dots_by_colour(data: ReportData, cost: str) -> dict[str, list[Dot]]:
         words.BASELINE: _trials(data.baselines, cost),
         words.FINALIZED: _finalized(data, cost),
     }
-    return {colour: each for colour, each in dots.items() if each}
+    places = defaultdict[tuple[float, float], list[Dot]](list)
+    for dot in itertools.chain(*dots.values()):
+        places[dot[:2]].append(dot)
+
+    def with_its_twins(dot: Dot) -> Dot:
+        twins = places[dot[:2]]
+        names = [each.lines[0] for each in twins if each is not dot]
+        lines = [*dot.lines, f"In the same place: {first_few(names, 4)}"] if names else dot.lines
+        return dot._replace(lines=lines, covered_by=len(twins) - 1 - twins.index(dot))
+
+    return {colour: list(map(with_its_twins, each)) for colour, each in dots.items() if each}
 
 
 def set_apart(kinds: dict[str, dict[str, list[Dot]]]) -> dict[str, list[Dot]]:

@@ -13,12 +13,12 @@ _MARGIN = 0.1  # of the range of costs, so that the dearest trial counts for som
 
 
 def hypervolume_by_compute(
-    data: ReportData, rivals: Sequence[ReportData] = ()
+    data: ReportData, rivals: Sequence[ReportData] = (), floor: float = 0
 ) -> list[tuple[float, float]]:
     """Workers' seconds, and the share of the box of log costs and accuracy that the front covers.
 
     With accuracy as the only objective, that share is the best accuracy. The box holds the
-    trials of `rivals` too.
+    trials of `rivals` too, and its accuracies begin at `floor`.
     """
     goals = data.goals
     if not (eligible := sorted(data.eligible, key=_ended)):
@@ -34,7 +34,11 @@ def hypervolume_by_compute(
     )
     costs = (costs - box.min(axis=0)) / np.maximum(np.ptp(box, axis=0), 1e-9) / (1 + _MARGIN)
     # moocore wants two objectives or more, and a column of zeros changes no volume.
-    points = np.c_[costs, [1 - (x.score or 0) for x in eligible], np.zeros(len(eligible))]
+    points = np.c_[
+        costs,
+        [min((1 - (x.score or 0)) / (1 - floor), 1) for x in eligible],
+        np.zeros(len(eligible)),
+    ]
     front, steps = points[:0], []
     for point, moment in zip(points, spent, strict=True):
         if not (front <= point).all(axis=1).any():

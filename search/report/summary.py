@@ -42,14 +42,19 @@ def summarise(data: ReportData) -> list[Claim]:
     guessing = against_guessing(data)
     if guessing and data.guess and not data.guess.is_beaten_by(data.front[0].score or 0):
         return [guessing, *filter(None, tested)]  # which of them is the cheapest no longer matters
-    return [*filter(None, (*tested, *validated, _best(data), of_inheritance(data), guessing))]
+    return [
+        *filter(
+            None,
+            (*tested, *validated, _best(data), _best_tested(data), of_inheritance(data), guessing),
+        )
+    ]
 
 
 def of_inheritance(data: ReportData) -> Claim | None:
     heirs = [x.first for x in data.eligible if isinstance(x.candidate.part, Inherits)]
     if not heirs:
         return None
-    evidence = "`polynas finalize` gives the figures of training from scratch."
+    evidence = "Finalizing gives the figures of training from scratch."
     if (luck := luck_of_the_best([x.history[-1].get("val_parts", []) for x in heirs])) is not None:
         evidence = (
             f"As the best of {counted(len(heirs), 'trial')} on the same samples, the winner is "
@@ -77,7 +82,7 @@ def against_guessing(data: ReportData) -> Claim | None:
 
 def _is_noise(first: Setting, second: Setting, data: ReportData) -> bool:
     ours, theirs = ([each.score or 0 for each in setting.runs] for setting in (first, second))
-    return first.score != second.score and lead_of(ours, theirs, data.validation_samples).is_noise
+    return first.score == second.score or lead_of(ours, theirs, data.validation_samples).is_noise
 
 
 def _nothing_yet(data: ReportData) -> Claim:
@@ -100,7 +105,8 @@ def _best(data: ReportData) -> Claim:
     if (rival := _cheapest(near, best, data)) and (saved := _savings(rival, best, data)):
         evidence += f" Within a point of it is {name_of(rival)}, with {saved}."
     if (second := next(iter(data.eligible[1:]), None)) and _is_noise(best, second, data):
-        evidence += f" Its lead over {name_of(second)} is within the noise."
+        how = "Its tie with" if best.score == second.score else "Its lead over"
+        evidence += f" {how} {name_of(second)} is within the noise."
     among = " within the constraints" if data.goals.constraints else ""
     is_best = (
         "is the most accurate"
@@ -108,6 +114,19 @@ def _best(data: ReportData) -> Claim:
         else f"has the best {data.goals.label}"
     )
     return Claim(f"{name} {is_best}{among}, at {percent(best.score, best.spread)}.", evidence)
+
+
+def _best_tested(data: ReportData) -> Claim | None:
+    tested = {number: x for number, x in data.finalized.items() if x.score[0] is not None}
+    if len(tested) < 2:
+        return None
+    number, best = max(tested.items(), key=lambda each: each[1].score[0] or 0)
+    place = "" if number in {each.number for each in data.front} else "It is off the front. "
+    return Claim(
+        f"Of the finalized models, {best.candidate.baseline or f'trial {number}'} tests best, "
+        f"at {percent(*best.score)}.",
+        f"{place}To choose it for that would flatter its test figure.",
+    )
 
 
 def _against(baseline: Setting, data: ReportData) -> Claim | None:

@@ -41,9 +41,10 @@ class Views:
         tree, classes, others = space.to_tree(), space.task.facts.classes, store.read_other_half()
         self.report = ReportData(tree, classes, others, others, store.sizes)
         published_on = None if outside_help(tree) else (space.task.data.name, classes)
-        subject = Subject(store.search_id, space.name, tree, published_on)
+        subject = Subject(store.search_id, space.name, tree, published_on, folder)
         if store.is_final:
-            subject, folder = Subject(store.search_id, f"{space.name}-final", tree), folder.final
+            folder, searched = folder.final, store.search_id.removesuffix("-final")
+            subject = Subject(store.search_id, f"{space.name}-final", tree, None, folder, searched)
         self.retention = Retention(folder, store.artifacts, store.search_id)
         self._table, self._progress = TrialTable(folder.table), Progress(scheduler.deadline)
         self.tracker = Tracker(mlflow or DEFAULT_URI, subject)

@@ -121,12 +121,16 @@ class Space:
         return dimensions.lowest_point(self.template, given or {})
 
     def config_at(self, point: Point) -> Config:
-        return resolve(self._tree_at(point), self.task)
+        return resolve(self.tree_at(point), self.task)
 
     def candidate_at(self, point: Point) -> Candidate:
         """With encrypted costs only if the goals need them. `completed` adds them."""
-        searched = dimensions.searched_values(self.template, self._tree_at(point))
+        searched = dimensions.searched_values(self.template, self.tree_at(point))
         return replace(self._candidate(self.config_at(point)), point=point, searched=searched)
+
+    def candidate_of(self, tree: dict[str, Any]) -> Candidate:
+        """Of a config that need not be a point of this space."""
+        return self._candidate(resolve(tree, self.task))
 
     def completed(self, candidate: Candidate) -> Candidate:
         if not candidate.costs.he_compatible or candidate.costs.he_depth is not None:
@@ -178,7 +182,7 @@ class Space:
         costs, latency = self._costs[key]
         return Candidate(config, costs, latency_ms=latency)
 
-    def _tree_at(self, point: Point) -> Any:
+    def tree_at(self, point: Point) -> Any:
         return dimensions.draw(self.template, lambda dimension: point[dimension.name])[0]
 
     def _check_sampler(self) -> None:

@@ -10,6 +10,7 @@ from filelock import FileLock
 from polynas.errors import InputError, cause_of
 from polynas.files import atomically, cache_root, make_folder
 from search.output.text import without_password
+from search.study.folder import RunFolder
 from search.study.sqlite import sqlite_fault
 
 # MLflow reads these on import. The first two stop it calling out.
@@ -36,6 +37,8 @@ class Subject(NamedTuple):
     name: str
     space: dict[str, Any]
     published_on: tuple[str | None, int] | None = None  # a data set's name and its classes
+    folder: RunFolder | None = None  # which has its models
+    searched: str | None = None  # for final trainings, the id of their search
 
 
 def anchored(uri: str) -> str:

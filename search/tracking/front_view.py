@@ -12,6 +12,9 @@ PAGE = "/front/"  # and a search's id, on `polynas ui`
 # MLflow loads a hundred runs, so they are sorted by these names.
 ROLES = {"baseline": BASELINE, "front": FRONT, "other": BEATEN}
 
+# The best trials lie at the top right of a chart, and none at the bottom right.
+STYLE = "<style>.modebar-container { top: auto !important; bottom: 80px }</style>"
+
 _SECTION = "polynas-front"
 _LOGARITHMIC = ("params", "flops")  # MLflow has no log axis
 
@@ -78,5 +81,7 @@ const {{ compareRunCharts, compareRunSections }} = before;
 const kept = isOurs ? {{ compareRunCharts, compareRunSections }} : {{}};
 if (!isTheirs) localStorage.setItem(key, JSON.stringify({{ ...before, ...state, ...kept }}));
 localStorage.setItem("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", "true");
+// Or a run's page would lead back to "Evaluation runs", which is empty.
+localStorage.setItem("mlflow.workflowType_v1", '"machine_learning"');
 location.replace(isTheirs ? shared : own);
 </script>"""

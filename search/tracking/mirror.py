@@ -8,17 +8,22 @@ import itertools
 import json
 import math
 import re
+import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from polynas.bundle import is_bundle
 from polynas.config.baselines import PaperResult, paper_results
 from polynas.config.document import leaves
 from polynas.cost.latency import latency_device
+from search.output.text import command
+from search.report.exporting import export_command
 from search.space.goals import SCORES
 from search.study.records import Record
 from search.study.settings import Setting, settings_of
-from search.tracking.client import SEARCH_TAG, Subject, connect
+from search.tracking.bundled import write_bundled
+from search.tracking.client import SEARCH_TAG, Subject, connect, latest_experiment
 from search.tracking.front_view import ROLES, VIEW_TAG, axis_of, view_of
 
 # isort: split
@@ -43,7 +48,9 @@ class _Shown(NamedTuple):
 class Mirror:
     def __init__(self, uri: str, subject: Subject) -> None:
         self._client = connect(uri)
-        self._search_id, self._name, self._space, published_on = subject
+        self._search_id, self._name, self._space, published_on, *_ = subject
+        self._folder, self._searched = subject.folder, subject.searched
+        self._with_models: set[int] = set()
         self._published = paper_results(*published_on) if published_on else []
         self._run_ids: dict[int, str] = {}
         self._shown: dict[int, _Shown] = {}
@@ -59,7 +66,25 @@ class Mirror:
         return str(self._parent.info.experiment_id)
 
     def attach(self, file: Path) -> None:
-        self._client.log_artifact(self._parent.info.run_id, str(file))
+        """A finalize changes its search's report, so that gets the file too."""
+        for run_id in (self._parent.info.run_id, *self._searchs_parent()):
+            self._client.log_artifact(run_id, str(file))
+
+    def add_models(self, numbers: Collection[int]) -> None:
+        """To the runs of those trials, as far as their bundles are at hand."""
+        for number in sorted(set(numbers) - self._with_models):
+            if self._folder and is_bundle(bundle := self._folder.bundle(number)):
+                with tempfile.TemporaryDirectory(prefix="polynas-") as scratch:
+                    write_bundled(bundle, model := Path(scratch, "model"))
+                    self._client.log_artifacts(run_id := self._run_ids[number], str(model), "model")
+                self._send(run_id, tags=[RunTag("model", f"runs:/{run_id}/model")])
+                self._with_models.add(number)
+
+    def _searchs_parent(self) -> list[str]:
+        if not self._searched or not (found := latest_experiment(self._client, self._searched)):
+            return []
+        runs = self._client.search_runs([found.experiment_id], "tags.name LIKE '%'")  # of a space
+        return [each.info.run_id for each in runs]
 
     def end(self, state: str) -> None:
         self._client.set_terminated(self._parent.info.run_id, state)
@@ -79,6 +104,7 @@ class Mirror:
                 continue
             number = int(tags["trial"])
             self._run_ids[number] = run.info.run_id
+            self._with_models |= {number} if "model" in tags else set()
             if "epochs" in tags:
                 epochs, is_on_front = int(tags["epochs"]), tags.get("on_front") == "true"
                 rest = tags.get("attempt", ""), tags.get("pooled", "never")
@@ -171,6 +197,18 @@ class Mirror:
             "role": role,
             "mlflow.runColor": ROLES[role],
         }
+        if self._folder and record.status != "running":
+            line = export_command(record, self._folder)
+            if self._searched:  # a final training, which always keeps its bundle
+                line = command(
+                    "polynas",
+                    "export",
+                    self._folder.bundle(record.number),
+                    "--out",
+                    "model.onnx",
+                    *record.candidate.trust_flags,
+                )
+            tags["command"] = line * (is_complete or not self._searched)
         self._send(run_id, tags=[RunTag(*each) for each in _as_text(tags)])
         self._shown[record.number] = wanted
 

@@ -9,6 +9,7 @@ import socket
 import sys
 import warnings
 from collections.abc import Callable
+from importlib import resources
 from pathlib import Path
 
 import uvicorn
@@ -22,7 +23,7 @@ from starlette.responses import (
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from search.tracking.client import anchored, connect, latest_experiment
-from search.tracking.front_view import PAGE, VIEW_TAG, address_of, landing_page
+from search.tracking.front_view import PAGE, STYLE, VIEW_TAG, address_of, landing_page
 
 _WHO_IS_LOGGED_IN = "/ajax-api/2.0/mlflow/users/current"  # its pages log an error for a 404
 
@@ -38,11 +39,14 @@ def serve(uri: str, listener: socket.socket, on_ready: Callable[[], None]) -> No
     sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
     with warnings.catch_warnings(action="ignore"):
         from mlflow.server.fastapi_app import app  # reads those variables
+    index = (resources.files("mlflow.server") / "js/build/index.html").read_text("utf-8")
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         responder: ASGIApp = app
         if (path := scope.get("path", "")) == _WHO_IS_LOGGED_IN:
             responder = JSONResponse({})
+        elif path == "/":
+            responder = HTMLResponse(index.replace("</head>", f"{STYLE}</head>"))
         elif path.startswith(PAGE):
             responder = await asyncio.to_thread(_front_of, uri, path.removeprefix(PAGE))
         await responder(scope, receive, send)

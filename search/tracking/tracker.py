@@ -108,6 +108,12 @@ class Tracker:
                 for file in files:
                     mirror.attach(file)
                 self._attached = files
+            if final_state == "FINISHED":  # only now, since the front changes all the time
+                records, front = self._latest
+                is_final = self._subject.searched is not None
+                mirror.add_models(
+                    [x.number for x in records if is_final or x.is_baseline or x.number in front]
+                )
             if final_state is not None:
                 mirror.end(final_state)
         except Exception as error:

@@ -15,16 +15,18 @@ from search.output.text import (
     counted,
     percent,
     short_path,
+    signed_points,
     with_spread,
 )
 from search.report.data import ReportData
+from search.report.effects import effects_of
 from search.report.summary import against_guessing, of_inheritance, summarise
 from search.space.goals import COSTS
 from search.study.folder import RunFolder
 from search.study.records import Record
 from search.study.settings import Setting, settings_of, trial_numbers
 
-_MOST_KEYS_SHOWN = 4
+_MOST_KEYS_SHOWN, _MOST_VERDICTS_SHOWN = 4, 12
 
 
 def front_table(settings: Sequence[Setting]) -> Table:
@@ -79,6 +81,20 @@ def show_answer(terminal: Terminal, data: ReportData) -> None:
     for claim in (of_inheritance(data), against_guessing(data)):
         if claim is not None and claim != first:
             terminal.say(" ".join(claim))
+
+
+def show_verdicts(terminal: Terminal, data: ReportData) -> None:
+    judged = [each for each in effects_of(data.records, data.goals) if each.size is not None]
+    rows = [
+        (x.key, f"{x.start} → {x.end}", signed_points(x.size or 0), f"×{x.cost:.2f}", x.verdict)
+        for x in judged[:_MOST_VERDICTS_SHOWN]
+    ]
+    if rows:
+        terminal.say(f"\nWhat each choice is worth, in points of {data.goals.label}", "bold")
+        headers = ("key", "change", "effect", "cost", "verdict")
+        terminal.print(make_table(headers, rows, text=("key", "change", "verdict")))
+    if more := len(judged) - len(rows):
+        terminal.say(f"The report has {more} more, which are less clear.")
 
 
 def show_outcome(

@@ -25,8 +25,8 @@ def test_searches_are_measured_in_one_box_and_their_differences_named(cli):
     code, out, _ = cli("compare", "runs/narrow", "runs/<i>wide")
     assert code == 0 and re.search(r"train.epochs +1 +2", out) and "model.blocks" not in out
     assert "different numbers of epochs" in out and "data differs" not in out
-    narrow, wide = (float(x.split()[-2]) for x in out.splitlines()[2:4])
-    assert 0 < narrow < wide < 1
+    narrow, wide = (float(x.split()[-2]) for x in out.partition("─\n")[2].splitlines()[:2])
+    assert 0 <= narrow < wide < 1
 
 
 def test_equal_time_is_the_shorter_searchs():

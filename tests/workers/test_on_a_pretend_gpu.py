@@ -93,7 +93,7 @@ def check(case, caplog, *, is_graphed=True, waits_a_step=0, **gpu_options):
             run.run_epoch()
             run.checkpoint().save(Path("checkpoint"))
             graphed = outcome(run)
-            run.bundle().save(Path("bundle"), run.network)
+            run.bundle().save(Path("bundle"), run.scorer.network)
         assert "could not be" not in caplog.text
         trainings = case.get("data", {}).get("folds", 1)
         assert gpu.replays == 2 * EPOCHS * STEPS * trainings * is_graphed

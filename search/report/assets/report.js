@@ -12,6 +12,7 @@ function drawVisibleCharts() {
   for (const chart of document.querySelectorAll(".chart")) {
     if (chart.data || chart.closest("[hidden]")) continue;
     const { data, layout } = JSON.parse(chart.firstElementChild.textContent);
+    if (chart.clientWidth < 400) layout.annotations = []; // they would run together
     Plotly.newPlot(chart, data, layout, { responsive: true, displayModeBar: false, doubleClick: "reset+autosize", showTips: false });
     chart.on("plotly_click", (event) => showTrial(event.points[0].customdata));
   }
@@ -38,9 +39,9 @@ function showKind(box) {
     const index = chart.data.findIndex((trace) => trace.meta === box.value);
     const refit = { "xaxis.autorange": true, "yaxis.autorange": true };
     if (index < 0) continue;
-    if (chart.data[index].marker.symbol === "star") {
-      chart.layout.annotations.forEach((_, n) => (refit[`annotations[${n}].visible`] = box.checked));
-    }
+    (chart.layout.annotations ?? []).forEach((label, n) => {
+      if (label.arrowcolor === box.value) refit[`annotations[${n}].visible`] = box.checked;
+    });
     Plotly.update(chart, { visible: box.checked }, refit, [index]);
   }
 }

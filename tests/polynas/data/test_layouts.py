@@ -254,7 +254,7 @@ def test_npz_with_splits_and_one_channel():
     [
         ({"pictures": IMAGES}, "and has pictures"),
         ({"x": IMAGES, "y": [0, 1]}, "4 images but 2 labels"),
-        ({"x": IMAGES.reshape(4, -1), "y": LABELS}, "must be N×H×W"),
+        ({"x": IMAGES[..., None], "y": LABELS}, "must be N×D, N×H×W"),
         ({"x": IMAGES * np.nan, "y": LABELS}, "not finite"),
         ({"x": IMAGES, "y": np.array([{}] * 4)}, "cannot be read as arrays"),
     ],

@@ -12,6 +12,7 @@ NARROW = {
     "monet": ({"family": "monet", "widths": [16, 24], "blocks": 1, "patch": 1}, 0.05),
     "rpolynext": ({"base": "rpolynext29", "width_scale": 0.0625, "blocks": 1, "groups": 2}, 0.2),
     "resnet": ({"base": "resnet18", "width_scale": 0.125, "blocks": 1}, 0.1),
+    "head": ({"family": "head", "rank": 32, "dropout": 0}, 0.1),
     "sckn": ({"family": "sckn", "width_scale": 0.0625}, 0.1),
     "alexnet": ({"family": "alexnet", "width_scale": 0.0625}, 0.03),
     "squeezenet": ({"family": "squeezenet", "width_scale": 0.375}, 0.05),
@@ -34,7 +35,7 @@ def test_a_narrowed_network_learns_digits(family):
     assert run.history[-1]["val_accuracy"] >= 0.9
 
 
-@pytest.mark.parametrize("family", [name for name in NARROW if name != "sckn"])
+@pytest.mark.parametrize("family", [name for name in NARROW if name not in ("sckn", "head")])
 def test_he_swaps_leave_only_additions_and_products(family):
     def costs(he):
         return polynas.measure(polynas.build_model({"model": NARROW[family][0] | he}), (3, 32, 32))

@@ -231,6 +231,7 @@ class TestInABrowser:
         ActionChains(browser).click().perform()
         wait_for(lambda: texts(browser, "#command") != [""], 20)
         assert texts(browser, "#command") == [
+            "polynas finalize 'my run' --trial 0 --seeds 1 --epochs 3 && "  # it has no weights
             "polynas export 'my run' --trial 0 --format onnx --out trial-0.onnx"
         ]
 

@@ -35,7 +35,10 @@ def test_draws_from_a_shipped_space_build_train_and_survive_saving(name, tmp_pat
     batches = Batches(load_data(folder), torch.device("cpu"))
     tree = Document.read(ROOT / "spaces" / name, name).tree
     for model in tree.setdefault("model", {}).get("values", [tree["model"]]):
-        model["width_scale"] = 0.2 if name.startswith("families") else 0.06
+        if model.get("family") == "head":
+            del tree["data"]  # the pixels will do for its vector
+        else:
+            model["width_scale"] = 0.2 if name.startswith("families") else 0.06
     space = Space.load(tree | {"baselines": []}, folder, ["train.epochs=1"])
     images = torch.randn(3, 3, 32, 32)
 

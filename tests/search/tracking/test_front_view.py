@@ -1,5 +1,6 @@
 import math
 import os
+import re
 
 import pytest
 
@@ -61,6 +62,13 @@ def test_the_printed_link_shows_the_whole_front_before_and_after_a_reload():
         if file := os.environ.get("POLYNAS_TEST_SCREENSHOT"):
             browser.save_screenshot(file)
         assert console_errors(browser) == []
+        chart = browser.find_element("css selector", ".js-plotly-plot")
+        toolbar = chart.find_element("css selector", ".modebar").rect
+        assert toolbar["y"] > chart.rect["y"] + chart.rect["height"] / 2
+        links = "return [...document.querySelectorAll('a')].map((each) => each.href)"
+        browser.get(next(x for x in browser.execute_script(links) if re.search(r"runs/\w{32}", x)))
+        wait_for(lambda: "About this run" in browser.page_source, 90)
+        assert not [each for each in browser.execute_script(links) if "evaluation-runs" in each]
         ui.terminate()
         assert ui.wait(30) == 130
         assert ui.output().endswith("Ctrl-C stops this.\n")

@@ -181,6 +181,8 @@ def _start_from_weights(document: Document, bundle: Bundle | None, model: Model)
     if bundle is None or not Path(str(model)).expanduser().is_dir():
         raise InputError(f"--fine-tune needs a bundle, and {model} has no weights.")
     document.assign(("data", "image_size"), bundle.input_shape.height, "--fine-tune")
+    for key in (("train", "teacher"), ("train", "start_from"), ("data", "unlabelled")):
+        document.assign(key, None, "--fine-tune")  # they were for its own data
     document.assign(("data", "backbone"), bundle.config.data.backbone, "--fine-tune")
     document.assign(("data", "standardize"), bundle.preprocessing.standardize, "--fine-tune")
 

@@ -200,6 +200,8 @@ class TestATeacher:
         assert cli("train", config(TINY, image_size=24), "--out", "teacher").code == 0
         dataset, targets, _ = self.lesson("teacher")
         assert (targets.argmax(1).numpy() == dataset.decoded.labels).mean() > 0.9
+        assert cli("train", config(TINY, {"teacher": "teacher"}), "--out", "taught").code == 0
+        assert open_model("taught", fine_tune=True).config.train.teacher is None
         for data in ({"val_fraction": 0.3}, {"folds": 2}):
             done = cli("train", config(TINY, {"teacher": "teacher"}, **data), "--out", "pupil")
             assert (done.code, "has learned from samples that are" in done.err) == (2, True)

@@ -13,7 +13,7 @@ from polynas.config.families import FAMILIES, ModelConfig, keys_of, parse_model
 from polynas.config.identity import identifying_keys
 from polynas.config.recipes import stacked, with_recipe
 from polynas.config.train import TrainConfig
-from polynas.config.values import Section, require_known_keys, require_mapping
+from polynas.config.values import Section, as_word, require_known_keys, require_mapping
 from polynas.errors import ConfigError
 
 CONFIG_KEYS = ("name", "base", "data", "model", "train")
@@ -67,6 +67,11 @@ def resolve(tree: dict[str, Any], task: Task, earlier: dict[str, Any] | None = N
         layers += find_baseline(tree["base"], ("base",)).layers(task.data.name)
     layers.append(Overrides(model=own_model, train=section(tree, "train")))
     written = stacked([layer.train for layer in layers])
+    if (
+        as_word(written.get("start_from") or "none") != "none"
+        and "lr" not in layers[0].train | layers[-1].train
+    ):
+        written.pop("lr", None)  # a base's rate is for starting from nothing
     # All are parsed before any is fitted to the data, so a misspelling is reported first.
     train = TrainConfig.parse(written, ("train",))
     own = DataConfig.parse(
@@ -150,12 +155,15 @@ def _anchor_path(document: Document, folder: Path) -> None:
         data["labels"] = str(table.resolve())
     for name, key in _MAY_BE_PATHS:
         if isinstance(keys := document.tree.get(name), dict) and key in keys:
-            keys[key] = _anchored(keys[key], folder)
+            keys[key] = _anchored(keys[key], folder, may_be_a_name=key in ("teacher", "backbone"))
 
 
-def _anchored(node: Any, folder: Path) -> Any:
+def _anchored(node: Any, folder: Path, *, may_be_a_name: bool) -> Any:
     """A path, or a choice among paths."""
     if isinstance(node, dict) and isinstance(node.get("values"), list):
-        return node | {"values": [_anchored(each, folder) for each in node["values"]]}
-    is_path = isinstance(node, str) and (path := folder / Path(node).expanduser()).exists()
-    return str(path.resolve()) if is_path else node
+        options = (_anchored(each, folder, may_be_a_name=may_be_a_name) for each in node["values"])
+        return node | {"values": list(options)}
+    if not isinstance(node, str) or as_word(node) == "none":
+        return node
+    path = folder / Path(node).expanduser()
+    return str(path.resolve()) if path.exists() or not may_be_a_name else node

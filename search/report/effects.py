@@ -111,7 +111,7 @@ def effects_of(records: Sequence[Record], goals: Goals) -> list[Effect]:
     if not contrasts or not any(each.status == "complete" for each in trials):
         return [each.effect for each in contrasts]
     model, costs = _Model(x, trials), _log_costs(trials, goals)
-    dearer = np.linalg.lstsq(x, costs)[0]
+    dearer = np.asarray(np.linalg.lstsq(x, costs)[0], float)
     growth = _growth(x, dearer, np.array(is_a_size))
     found = []
     for effect, own, is_supported in contrasts:

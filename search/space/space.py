@@ -255,6 +255,7 @@ class Space:
         if str(entry["name"]) in baseline_names():
             entry = {"base": entry["name"]} | entry
         data, train = (dimensions.fixed_values(self.template.get(key)) for key in ("data", "train"))
+        train.pop("start_from", None)  # it would seldom fit, and would still lower the rate
         try:
             shared = {"data": data, "train": train | section(entry, "train")}
             config = resolve(entry | shared, self.task)

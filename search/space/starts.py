@@ -12,7 +12,7 @@ from search.output.terminal import Terminal
 from search.space.space import Space
 from search.space.survey import points_to_try
 
-_DRAWS = 30
+_DRAWS, _MOSTLY = 30, 0.5
 
 
 def require_helpers(space: Space, dataset: Dataset, terminal: Terminal, *, is_new: bool) -> None:
@@ -33,3 +33,5 @@ def require_helpers(space: Space, dataset: Dataset, terminal: Terminal, *, is_ne
         terminal.say(
             f"Start: {source} gives {min(shares):.0%} to {max(shares):.0%} of the weights."
         )
+        if min(shares) < _MOSTLY:
+            terminal.warn("Networks that it does not fit still train at the rate for fine-tuning.")

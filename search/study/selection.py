@@ -53,7 +53,9 @@ def choose(
         elif setting.first.can_inherit:
             from search.study.inheriting import inherited_bundle  # which imports the training loop
 
-            found = [(setting.first, inherited_bundle(setting.first, folder, run, data))]
+            found = [(setting.first, place := inherited_bundle(setting.first, folder, run, data))]
+            score = Bundle.read(place, trust_builder=True).metrics.get(setting.first.lead)
+            remarks.append(f"Its weights were made again, and now validate at {percent(score)}.")
         for training, bundle in found:
             if setting is not ranked[0]:
                 first = ranked[0].number

@@ -6,6 +6,7 @@ It decides from the records alone, so a search that was killed goes on where it 
 import math
 import random
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -36,11 +37,12 @@ def shared_epochs(space: Space, epochs: int) -> int:
 
 class Planner:
     def __init__(
-        self, space: Space, samples: int, workers: int, deadline: float, seed: int
+        self, space: Space, samples: int, workers: int, deadline: float, earlier: int
     ) -> None:
+        """`earlier` is how many trials there were before this launch."""
         self._space, self._workers, self._deadline = space, workers, deadline
-        self._rng = random.Random(f"{space.settings.seed}/{seed}")
-        self._kinds = space.settings.kinds or workers
+        self._rng = random.Random(f"{space.settings.seed}/{earlier}")
+        self._earlier = earlier
         self._scouting = Scouting(space, require_feasible(space), samples, self._rng)
         self._scout_until = math.inf
         if space.settings.time is not None:
@@ -59,34 +61,46 @@ class Planner:
         if any(each.is_unfinished for each in shared):
             return []
         if sources := [each for each in shared if each.status == "complete"]:
+            if self._readings is None and (again := _worth_another_try(shared)):
+                return list(map(self._proposal, again))
             return list(filter(None, [self._next_heir(sources, records)]))
         if not shared and (scout := self._next_scout(scouts)):
             return [self._proposal(scout)]
         if any(each.is_unfinished for each in scouts):
             return []
-        return list(map(self._proposal, self._shared_trainings(scouts, shared)))
+        busy = sum(each.is_baseline and each.is_unfinished for each in records)
+        trainings = self._shared_trainings(scouts, shared, max(self._workers - busy, 1))
+        return list(map(self._proposal, trainings))
 
     def _next_scout(self, scouts: Sequence[Record]) -> Candidate | None:
         has_one = any(each.status == "complete" for each in scouts)
         is_late = has_one and time.monotonic() > self._scout_until
-        if is_late or self._scouting.kinds <= self._kinds:
+        if is_late or self._scouting.kinds <= (self._space.settings.kinds or self._workers):
             return None
         return self._scouting.next_scout(scouts)
 
     def _shared_trainings(
-        self, scouts: Sequence[Record], broken: Sequence[Record]
+        self, scouts: Sequence[Record], broken: Sequence[Record], workers: int
     ) -> list[Candidate]:
         """Where those before have all diverged, the next best kinds get their turn."""
-        lost = [kind_of(each.candidate.point) for each in broken if each.status != "failed"]
+        # A failure in an earlier launch may have been put right.
+        lately = [each for each in broken if each.number >= self._earlier]
+        ruined = [
+            x for x in broken if x.status == "diverged" or (x.status != "failed" and x in lately)
+        ]
+        lost, wanted = (
+            [kind_of(x.candidate.point) for x in ruined],
+            self._space.settings.kinds or workers,
+        )
         kinds = [x for x in self._scouting.best_kinds(scouts) if kind_of(x.point) not in lost]
-        if not kinds or len(broken) >= _ATTEMPTS * max(self._kinds, self._workers):
+        if not kinds or len(lately) >= _ATTEMPTS * max(wanted, workers):
             last = [*scouts, *broken][-1]
-            raise RunError(
-                f"no weights could be shared. Trial {last.number}: {str(last.error).rstrip('.')}."
-            )
-        pools = pools_of(self._space, kinds[: self._kinds], self._workers, self._rng)
-        seconds = TIME_TO_SHARE * (self._deadline - time.monotonic())
-        seconds /= math.ceil(len(pools) / self._workers)
+            cause = str(last.error).rstrip(".")
+            raise RunError(f"no weights could be shared. Trial {last.number}: {cause}.")
+        pools = pools_of(self._space, kinds[:wanted], workers, self._rng)
+        seconds = (
+            TIME_TO_SHARE * (self._deadline - time.monotonic()) / math.ceil(len(pools) / workers)
+        )
 
         def training(pool: list[Candidate]) -> Candidate:
             models = [each.config.model.model_dump(mode="json") for each in pool]
@@ -117,3 +131,9 @@ class Planner:
 
     def _proposal(self, candidate: Candidate) -> Proposal:
         return Proposal(self._space.completed(candidate), {})
+
+
+def _worth_another_try(shared: Sequence[Record]) -> list[Candidate]:
+    """Or the sizes that they were to serve would be cut from a smaller network's weights."""
+    tries = Counter(each.candidate.key for each in shared)
+    return [x.candidate for x in shared if x.status == "failed" and tries[x.candidate.key] == 1]

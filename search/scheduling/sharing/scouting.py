@@ -26,7 +26,7 @@ _KINDS_DRAWN, _SIZES_DRAWN, _SIZES_TRIED = 300, 5, 12
 class Scouting:
     def __init__(self, space: Space, example: Candidate, samples: int, rng: random.Random) -> None:
         self._space, self._rng, self._model = space, rng, KindModel(space.template)
-        train = example.config.train
+        self._example, train = example, example.config.train
         longest = max(_SHARE_OF_EPOCHS * train.epochs, 1)
         first = _FIRST_STEPS * train.batch_size / samples if space.settings.time else longest
         growing = (round(first * _GROWTH**power, 3) for power in itertools.count())
@@ -56,7 +56,8 @@ class Scouting:
         """A network of each that was tried and did not break, the best first. Or else of all."""
         if not scouts:
             every = map(self._sizes_of, all_points(at_one_size(self._space.template)))
-            return [first for sizes in every for first in itertools.islice(sizes, 1)]
+            found = [first for sizes in every for first in itertools.islice(sizes, 1)]
+            return found or [self._example]  # few sizes may be feasible
         self._learn(scouts)
         sound = [each for each in scouts if each.status == "complete"]
         merits = self._model.merits([each.candidate.point for each in sound])

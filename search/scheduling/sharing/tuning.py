@@ -22,6 +22,7 @@ def first_length(epochs: int) -> int:
 
 def next_tuning(heirs: Sequence[Record], goals: Goals, *, may_lengthen: bool) -> Candidate | None:
     """A spread of the front trains briefly. Then the front of those trains twice as long."""
+    heirs = [each for each in heirs if not goals.objection(each.candidate.cost_metrics)]
     before = [each for each in heirs if each.candidate.weights != "tuned"]
     while front := [each.first for each in pareto_front(settings_of(before), goals)]:
         full, done = front[0].candidate.config.train.epochs, _own_epochs(front[0])

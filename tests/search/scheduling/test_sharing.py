@@ -4,6 +4,7 @@ import json
 import random
 import signal
 import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -12,9 +13,14 @@ import psutil
 import pytest
 from ruamel.yaml import YAML
 
+from polynas.api import open_model
+from polynas.config.recipes import FINE_TUNING_RATES
+from polynas.errors import RunError
 from search.report.noise import luck_of_the_best
+from search.scheduling.sharing.planner import Planner
 from search.space.space import Space
 from search.strategy.kind_model import KindModel, Scouted
+from search.study.records import Record
 from tests.helpers import ROOT, finish, running, save_bundle, training, wait_for, write
 from tests.search.harness import RUN, mlflow_runs, table
 
@@ -116,7 +122,7 @@ class TestASearch:
         space(train={"start_from": "parent"}, data={"folds": 2, "train_per_class": 20})
         assert "gives 100% to 100%" in searched(cli, "--trials", 1)
         Path("parent").rename("moved")
-        searched(cli, "--trials", 2, f"--set=train.start_from={Path('parent').resolve()}")
+        searched(cli, "--trials", 2)
         assert {row["status"] for row in table()} == {"complete"}
         names = sorted(each.name[:3] for each in Path("run/shared").iterdir())
         assert names == ["0-0", "0-1", "sta"]
@@ -207,3 +213,32 @@ def test_the_winners_luck_is_what_selection_really_adds():
         found.append(luck_of_the_best(parts.tolist()))
         real.append(parts.mean(axis=1).max() - truth[parts.mean(axis=1).argmax()])
     assert np.mean(found) == pytest.approx(np.mean(real), abs=0.002)
+
+
+def test_a_start_lowers_the_rate_of_a_base_but_leaves_baselines_alone():
+    base = {"base": "polynas-small", "data": "digits", "train": {"start_from": "parent"}}
+    assert open_model(base).config.train.lr == FINE_TUNING_RATES["adamw"]
+    loaded = Space.load(space(train={"start_from": "parent"}, baselines=["resnet18"]))
+    assert (loaded.baselines[0].config.train.start_from, loaded.baselines[0].config.train.lr) == (
+        None,
+        0.07,
+    )
+
+
+class TestThePlanner:
+    def planned(self, records, workers=1, earlier=0, **tree):
+        loaded = Space.load(space(**tree))
+        return Planner(loaded, 1000, workers, time.monotonic() + 1000, earlier).plan(records)
+
+    def test_a_worker_that_trains_a_baseline_is_not_counted_on(self):
+        [shared], baseline = self.planned([]), Space.load(space(baselines=["resnet18"])).baselines
+        [alone] = self.planned([Record(0, baseline[0], 0, {})], 2, search={"kinds": 1})
+        assert alone.candidate.part.seconds == pytest.approx(shared.candidate.part.seconds, rel=0.1)
+
+    @pytest.mark.parametrize("status", ["failed", "out_of_memory"])
+    def test_a_later_launch_tries_again(self, status):
+        [shared] = self.planned([])
+        broken = [Record(n, shared.candidate, 0, {}, status, error="no room") for n in range(3)]
+        with pytest.raises(RunError, match="no room"):
+            self.planned(broken)
+        assert self.planned(broken, earlier=3)

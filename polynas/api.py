@@ -37,6 +37,7 @@ from polynas.errors import ConfigError, InputError, KeyPath, suggest
 from polynas.models.imported import look_for_users_code_in
 from polynas.models.users_block import BlockSpec
 from polynas.shipped import find_file
+from polynas.upgrades import EARLIER_FINE_TUNING_RATES
 
 __all__ = ["BlockSpec", "Costs", "build_model", "load_model", "measure"]
 
@@ -137,7 +138,8 @@ def open_model(
         earlier = chosen_keys(bundle.config.train, bundle.config.model, task) if bundle else None
         config = resolve(document.tree, task, earlier)
         if fine_tune and "lr" not in section(document.tree, "train"):
-            rate = min(config.train.lr, FINE_TUNING_RATES[config.train.optimizer])
+            rates = EARLIER_FINE_TUNING_RATES if defaults else FINE_TUNING_RATES
+            rate = min(config.train.lr, rates[config.train.optimizer])
             config = dataclasses.replace(config, train=config.train.changed(lr=rate))
         costs = costs_of(config.model, task.input_shape, task.facts.classes)
     return OpenedModel(config, task, costs, baseline, bundle, document)

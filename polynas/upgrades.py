@@ -20,6 +20,7 @@ EARLIER_DEFAULTS: dict[str, Any] = {
 }
 # The same as dotted keys, for a training or a search that must go on as it began.
 EARLIER_CHOICES = {f"data.{key}": value for key, value in EARLIER_DEFAULTS.items()}
+EARLIER_FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.0003, "muon": 0.005}
 
 
 def upgraded_config(tree: Tree) -> Tree:

@@ -20,7 +20,7 @@ _OPTIMIZERS: dict[str, dict[str, Any]] = {
 }
 _FAST_RATES = {"sgd": 0.1, "adamw": 0.015, "muon": 0.07}
 # From trained weights, the usual rates would undo what the network has learned.
-FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.0003, "muon": 0.005}
+FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.0003, "muon": 0.015}
 _SMALLEST_SIDE_TO_SHRINK = 32
 _SHORT_EPOCHS, _LONG_EPOCHS = 5, 40
 _WIDE_CHANNELS = 128

@@ -34,6 +34,7 @@ _QUICK_BACKBONE = {"backbone": "timm/mobilenetv4_conv_small.e2400_r224_in1k", "i
 _PICTURES_A_SECOND = 6  # of the whole time and each core, that the usual backbone has time for
 _SHARE_TO_SEARCH = {"head": 0.5, "whole": 0.85}  # of the time that is left
 _LEAST_SECONDS = 60
+_FEW = 5000  # samples
 _LEVELS_OF_A_HEAD = 5  # more need a larger ring, and ten times as long
 
 
@@ -106,15 +107,18 @@ def _task_at(place: str, assignments: Any) -> Task:
 
 def _route_for(task: Task, backbone: str | None, seconds: float) -> tuple[str, dict[str, Any], str]:
     """The shipped space, the keys to change in it, and why."""
+    samples, keys = len(open_manifest(task.data).samples()), dict[str, Any]()
     if task.facts.medium == "vector":
         return "head", {"data.backbone": None, "data.image_size": None}, "a head on these vectors."
     if (backbone or ("none" if task.facts.medium == "audio" else "")).lower() == "none":
         size = min(task.sample_shape.height, 32)
-        return "whole", {"data.image_size": size}, f"a wholly polynomial network, at {size} pixels."
+        # Only one fold's network would be kept, so folds would cost it most of its training.
+        keys = {"data.image_size": size, "data.val_fraction": 0.2 if samples < _FEW else 0.1}
+        return "whole", keys, f"a wholly polynomial network, at {size} pixels."
     why = "a polynomial head on a pretrained backbone, which learns the most from few pictures."
     if backbone is not None:
         return "head", {"data.backbone": backbone, "data.image_size": None}, why
-    if len(open_manifest(task.data).samples()) <= _PICTURES_A_SECOND * seconds * usable_cores():
+    if samples <= _PICTURES_A_SECOND * seconds * usable_cores():
         return "head", {}, why
     keys = {f"data.{key}": value for key, value in _QUICK_BACKBONE.items()}
     return "head", keys, f"{why} It is a small one, since a larger would need a longer --time."

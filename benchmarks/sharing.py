@@ -28,6 +28,7 @@ Front = NDArray[np.float64]  # a row for each model: its test accuracy, and its 
 
 _METHODS = (("own", 1), ("own", 3), ("shared", 1))  # with the multiple of the time
 _MARGIN = 1.1
+_BUDGETS = (50_000, 150_000)
 
 
 def searched(weights: str, seed: int, minutes: int, flags: argparse.Namespace) -> Path:
@@ -78,6 +79,9 @@ def show(fronts: dict[str, list[Front]], floor: float) -> None:
     for method, some in fronts.items():
         best = [100 * each[:, 0].max() if len(each) else 0 for each in some]
         sizes = [len(each) for each in some]
+        for limit in _BUDGETS:
+            within = [100 * x[x[:, 1] <= np.log(limit), 0].max(initial=0) for x in some]
+            print(f"{method}: {summary(within)} within {limit:,} of the first cost")
         print(f"{method}: score {summary(list(map(score, some)))}, best {summary(best)}, {sizes}")
 
 

@@ -63,7 +63,7 @@ def test_the_commands_move_no_file_that_they_have_open(cli, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("workers.loop.Training._settle", interrupt)
+        patch.setattr("workers.scoring.Scorer.settle", interrupt)
         assert cli("train", "net.yaml", "--out", "net").code == 130
     for command in (
         "train net.yaml --out net",

@@ -100,6 +100,16 @@ class _Model:
 
 def effects_of(records: Sequence[Record], goals: Goals) -> list[Effect]:
     """The clearest keys first. A verdict allows for the number of comparisons."""
+    if not (heirs := [each for each in records if each.can_inherit]):
+        return _effects_among(records, goals)
+    # All readings of a kind share the luck of one training, so only scouts can compare kinds.
+    of_kinds = _effects_among([x for x in records if x.candidate.weights == "scout"], goals)
+    found = [x for x in _effects_among(heirs, goals) if is_size(x.key)]
+    found += (each for each in of_kinds if not is_size(each.key))
+    return sorted(found, key=lambda each: each.size is None)
+
+
+def _effects_among(records: Sequence[Record], goals: Goals) -> list[Effect]:
     from scipy.special import stdtrit
 
     trials = [

@@ -45,9 +45,11 @@ def test_only_a_comparison_is_replaced(cli):
 
 @pytest.mark.slow
 def test_the_page(cli):
-    cli("compare", "runs/narrow", "runs/<i>wide")
+    said = cli("compare", "runs/narrow", "runs/<i>wide").out
     with chromium() as browser:
         browser.get(Path("compare.html").resolve().as_uri())
         assert len(texts(browser, ".js-plotly-plot")) == 3
+        assert texts(browser, "h1") == said.splitlines()[:1]
+        assert texts(browser, ".claims li")[0].startswith("With a budget of")
         assert "● <i>wide" in texts(browser, "td")
         assert console_errors(browser) == []

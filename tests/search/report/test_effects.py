@@ -14,6 +14,7 @@ from search.report.noise import lead_of
 from search.space.space import Space
 from search.study.records import Record
 from tests.helpers import TINY
+from workers.sharing.plans import Inherits
 
 WORTH = {"plain": 0, "better": 0.03, "worse": -0.02}
 WIDTHS = (8, 32, 128)
@@ -150,3 +151,12 @@ def test_a_lead_over_seeds_is_judged_by_welch():
     low, high = ttest_ind(ours, theirs, equal_var=False).confidence_interval()
     assert lead_of(ours, theirs, 10**6) == pytest.approx(((low + high) / 2, (high - low) / 2))
     assert lead_of([0.81], [0.8], 500).is_noise and not lead_of([0.81], [0.8], 50_000).is_noise
+
+
+def test_readings_of_one_shared_training_are_no_evidence_on_its_kind(space):
+    def inherited(record):
+        candidate = dataclasses.replace(record.candidate, part=Inherits(0, epochs=0))
+        return dataclasses.replace(record, candidate=candidate)
+
+    found = effects_of(list(map(inherited, grid(space, 0, 0.15))), space.goals)
+    assert {each.key for each in found} == {"model.block_degree"}

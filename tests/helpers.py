@@ -23,6 +23,7 @@ from workers.starting import start_training
 
 ROOT = Path(__file__).parents[1]
 POLYNAS = Path(sys.executable).with_name("polynas")
+BACKBONE = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 TINY = {"blocks": 1, "widths": [4, 8]}
 
 

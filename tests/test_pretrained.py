@@ -20,11 +20,10 @@ from polynas.api import open_bundle, open_model
 from polynas.data.batches import Batches
 from polynas.data.dataset import load
 from search.report.data import ReportData
-from tests.helpers import POLYNAS, TINY, running, wait_for, write
+from tests.helpers import BACKBONE, POLYNAS, TINY, running, wait_for, write
 from tests.search.harness import answers, free_port, table
 from workers.teaching import taught
 
-BACKBONE = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 HEAD = {"family": "head", "rank": 8}
 TRAIN = {"recipe": "fast", "optimizer": "adamw", "epochs": 8, "batch_size": 16, "precision": "fp32"}
 

@@ -17,8 +17,8 @@ def test_the_heat_lies_on_the_evidence_for_the_class():
     torch.testing.assert_close(explain(network, image, label=0).heat, image[0])
 
 
-@pytest.mark.parametrize("family", NARROW)
-def test_every_family_has_a_map(family):
+@pytest.mark.parametrize("family", [name for name in NARROW if name != "head"])
+def test_every_family_on_pictures_has_a_map(family):
     network = polynas.build_model({"model": NARROW[family][0]}).eval()
     found = explain(network, torch.randn(3, 32, 32))
     assert found.heat.shape == (32, 32)

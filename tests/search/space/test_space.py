@@ -15,7 +15,7 @@ from polynas.errors import CombinationError
 from search.space.dimensions import all_points, dimensions, parse_section
 from search.space.space import Space
 from search.space.survey import require_feasible, survey
-from tests.helpers import ROOT, TINY, image_folder, load_data, save_bundle, write
+from tests.helpers import BACKBONE, ROOT, TINY, image_folder, load_data, save_bundle, write
 from workers.loop import Training
 
 SHIPPED = sorted(file.name for file in (ROOT / "spaces").glob("*.yaml"))
@@ -174,7 +174,9 @@ def test_keys_that_only_some_families_take_make_other_draws_infeasible():
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_the_resolved_space_reads_back_the_same(name):
-    tree = Space.load(f"spaces/{name}", "cifar100", ["train.epochs=2"]).to_tree()
+    # Only the smallest backbone is downloaded for the tests.
+    changes = ["train.epochs=2", *[f"data.backbone={BACKBONE}"] * (name == "head.yaml")]
+    tree = Space.load(f"spaces/{name}", "cifar100", changes).to_tree()
     assert Space.load(write("space.yaml", to_yaml(tree))).to_tree() == tree
 
 

@@ -104,8 +104,9 @@ def _folder_of(name: str) -> Path:
         return Path(snapshot_download(name, allow_patterns=list(_FILES), **options))
 
     with suppress(Exception):  # a copy needs no network, and does not change under a search
-        if all((fetched(local_files_only=True) / each).exists() for each in _FILES):
-            return fetched(local_files_only=True)
+        copy = fetched(local_files_only=True)
+        if all((copy / each).exists() for each in _FILES):
+            return copy
     try:
         return fetched()
     except Exception as error:  # the Hub's client raises those of whichever HTTP library it has

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from polynas.bundle import CONFIG_FILE, Bundle
-from polynas.cores import usable_cores
 from polynas.errors import RunError, cause_of
 from polynas.files import atomically
 from polynas.models.sckn import KernelLayer
+from polynas.onnx_runtime import session_for
 
 TOLERANCE = 1e-4  # of a logit; relative to the input's largest, where that is above 1
 INPUT_NAME, OUTPUT_NAME = "images", "logits"
@@ -85,13 +85,8 @@ def as_onnx(bundle: Bundle, network: nn.Module, metadata: dict[str, Any]) -> byt
 
 
 def write_onnx(bundle: Bundle, network: nn.Module, file: Path) -> Loaded:
-    import onnxruntime
-
     file.write_bytes(as_onnx(bundle, network, bundle.to_tree()))
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = usable_cores()  # by itself it pins a thread to every core
-    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    session = session_for(file)
     return lambda images: session.run(None, {INPUT_NAME: images.numpy()})[0]
 
 

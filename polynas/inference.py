@@ -86,6 +86,11 @@ def logits_of(network: nn.Module, inputs: Sequence[NDArray[np.float64]]) -> Tens
     return logits
 
 
+def on_arrays(network: nn.Module) -> Callable[[NDArray[np.float32]], Any]:
+    """As a `Classifier` calls it."""
+    return torch.no_grad()(lambda inputs: network(torch.from_numpy(inputs)).numpy())
+
+
 @torch.no_grad()
 def answers_from(
     logits: Iterable[Tensor],

@@ -3,11 +3,8 @@
 import asyncio
 from typing import Any
 
-import numpy as np
-import torch
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse
-from numpy.typing import NDArray
 from starlette.datastructures import UploadFile
 from starlette.types import Message
 from torch import nn
@@ -16,6 +13,7 @@ from polynas.bundle import Bundle
 from polynas.classifier import Classifier
 from polynas.data.source import InMemory
 from polynas.errors import InputError
+from polynas.inference import on_arrays
 from polynas.web import RequestQueue, has_token, require_token
 
 LARGEST_UPLOAD = 32 * 2**20
@@ -23,11 +21,7 @@ _WAITING = 32
 
 
 def make_app(bundle: Bundle, network: nn.Module, token: str | None) -> FastAPI:
-    @torch.no_grad()
-    def logits(inputs: NDArray[np.float32]) -> Any:
-        return network(torch.from_numpy(inputs)).numpy()
-
-    model = Classifier(logits, bundle.preprocessing, bundle.classes, bundle.logit_limit)
+    model = Classifier(on_arrays(network), bundle.preprocessing, bundle.classes, bundle.logit_limit)
     app, uploads = FastAPI(openapi_url=None), RequestQueue("upload", _WAITING, LARGEST_UPLOAD)
 
     @app.get("/health")

@@ -172,7 +172,7 @@ def _time_one(candidate: Candidate, batches: Batches, found: _Timings) -> None:
 
 def _seconds_in_full(candidate: Candidate, pace: Pace, dataset: Dataset, space: Space) -> float:
     train, limit = candidate.config.train, candidate.config.data.train_per_class
-    samples = int(np.minimum(dataset.counts(dataset.splits.train), limit or math.inf).sum())
+    samples = dataset.training_samples(limit)
     samples = min(steps_per_epoch(samples, train.batch_size) * train.batch_size, samples)
     validated, rungs = len(dataset.splits.val), space.settings.rungs(train.epochs)
     validations = (

@@ -95,6 +95,10 @@ class Dataset:
         """Of each class."""
         return np.bincount(self.decoded.labels[rows], minlength=len(self.manifest.classes))
 
+    def training_samples(self, per_class: int | None) -> int:
+        """How many of the first fold's are used, with at most that many of each class."""
+        return int(np.minimum(self.counts(self.splits.train), per_class or np.inf).sum())
+
     def guess(self, rows: Indices, quality: str) -> Guess:
         return Guess.on(self.counts(rows).tolist(), quality)
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from polynas.container import Container
-from polynas.cores import usable_cores
 from polynas.errors import InputError
 from polynas.files import write_bytes
 from polynas.he.compiler.maps import Floats
 from polynas.he.runtime.seal import required
+from polynas.onnx_runtime import session_for
 
 BACKBONE_FILE = "backbone.safetensors"
 
@@ -50,9 +50,5 @@ class ClientBackbone:
 
     @functools.cached_property
     def _session(self) -> Any:
-        onnxruntime = required("onnxruntime")
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = usable_cores()  # by itself it pins a thread to every core
-        [model] = self.container.blobs
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        required("onnxruntime")
+        return session_for(*self.container.blobs)

@@ -1,10 +1,7 @@
 """How much work a search with shared weights is, for `check --estimate`."""
 
-import math
 import random
 from typing import NamedTuple
-
-import numpy as np
 
 from polynas.data.dataset import Dataset
 from search.scheduling.sharing.planner import (
@@ -38,7 +35,7 @@ def sharing_work(
     space: Space, example: Candidate, pace: Pace, dataset: Dataset, workers: int
 ) -> SharingWork:
     train, limit, folds = example.config.train, example.config.data.train_per_class, dataset.folds
-    samples = int(np.minimum(dataset.counts(dataset.splits.train), limit or math.inf).sum())
+    samples = dataset.training_samples(limit)
     epoch = len(folds) * samples * pace.trained_sample * train.work(train.epochs) / train.epochs
     judged = len(dataset.splits.val) + min(_SAMPLES_BESIDE_VALIDATION, 4 * samples)
     reading = len(folds) * (pace.start + judged * pace.judged_sample) + _SECONDS_TO_CHOOSE

@@ -35,7 +35,7 @@ _SOURCE = (
 _SINGLE_FILES = ("pyproject.toml", "tests/conftest.py", "tests/helpers.py")
 _NEEDED = (
     *("pydantic", "ruamel.yaml", "platformdirs", "safetensors", "psutil", "typer", "rich"),
-    *("webencodings", "deepspeed", "pytest", "pytest-timeout", "hypothesis"),
+    *("webencodings", "pytimeparse2", "deepspeed", "pytest", "pytest-timeout", "hypothesis"),
 )
 _PYTHONS = ("3.11", "3.12", "3.13")
 _PLATFORMS = ("manylinux2014_x86_64", "manylinux_2_28_x86_64")

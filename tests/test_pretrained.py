@@ -22,7 +22,7 @@ from polynas.data.dataset import load
 from search.report.data import ReportData
 from tests.helpers import BACKBONE, POLYNAS, TINY, running, wait_for, write
 from tests.search.harness import answers, free_port, table
-from workers.teaching import taught
+from workers.teaching import lessons_for
 
 HEAD = {"family": "head", "rank": 8}
 TRAIN = {"recipe": "fast", "optimizer": "adamw", "epochs": 8, "batch_size": 16, "precision": "fp32"}
@@ -180,10 +180,11 @@ class TestATeacher:
     def lesson(self, teacher, **data):
         opened = open_model(config(TINY, {"teacher": teacher}, image_size=16, **data))
         dataset = load(opened.task)
-        batches, unlabelled = taught(
-            opened.config.train.teacher, Batches(dataset, torch.device("cpu")), dataset.splits
+        self.ask = lambda: lessons_for(
+            opened.config.train, Batches(dataset, torch.device("cpu")), dataset.splits
         )
-        return dataset, batches._labels, unlabelled
+        lessons = self.ask()
+        return dataset, lessons.batches._labels, lessons.unlabelled
 
     def test_it_labels_what_is_new_and_never_reads_held_out_labels(self):
         stripes("more", 5, seed=1)
@@ -192,8 +193,19 @@ class TestATeacher:
         assert targets[unlabelled].argmax(1).tolist() == [0] * 5 + [1] * 5
         held_out = np.r_[dataset.splits.val, dataset.splits.test]
         dataset.decoded.labels[held_out] = 0
-        again, _ = taught(BACKBONE, Batches(dataset, torch.device("cpu")), dataset.splits)
-        torch.testing.assert_close(again._labels, targets)
+        torch.testing.assert_close(self.ask().batches._labels, targets)
+
+    def test_a_bundle_of_the_same_pictures_answers_each_augmented_batch(self, cli):
+        assert cli("train", config(TINY, image_size=16), "--out", "teacher").code == 0
+        stripes("more", 5, seed=1)
+        dataset, _, unlabelled = self.lesson("teacher", unlabelled="more")
+        lessons, teacher = self.ask(), polynas.load_model("teacher")
+        for rows, share in ((unlabelled, 1), (dataset.splits.train[:10], 0.8)):
+            [batch] = lessons.batches.shuffled(rows, 10, ["shift", "cutmix"])
+            images, targets = lessons.completed(batch)
+            answers = share * teacher(images).softmax(1)
+            torch.testing.assert_close(targets, batch[1] + answers, atol=0.03, rtol=0)
+            torch.testing.assert_close(targets.sum(1), torch.ones(10))
 
     def test_a_bundle_teaches_unless_it_learned_the_validation_samples(self, cli):
         assert cli("train", config(TINY, image_size=24), "--out", "teacher").code == 0

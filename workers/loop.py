@@ -32,7 +32,7 @@ from workers.speed.fusion import fused
 from workers.speed.layout import use_channels_last
 from workers.speed.stepper import Stepper, compiling_pays
 from workers.tasks import Classification
-from workers.teaching import taught
+from workers.teaching import lessons_for
 
 # Looking at the loss makes the host wait for a GPU, so there it is done only now and then.
 _GPU_STEPS_BETWEEN_CHECKS = 32
@@ -66,14 +66,13 @@ class Training:
     ) -> None:
         keep_freed_memory()
         dataset, device = batches.dataset, batches.device
-        self.config, self._batches, self._rungs = config, batches, rungs
+        self.config, self._rungs = config, rungs
         self._task, saved = task or Classification(config, batches), saved or Checkpoint()
         self.rows, self._val, self._test = limited(splits or dataset.splits, config, dataset)
         labelled = self.rows
-        if config.train.teacher is not None:
-            own = Splits(labelled, self._val, self._test)
-            self._batches, unlabelled = taught(config.train.teacher, batches, own)
-            self.rows = np.concatenate([labelled, unlabelled])
+        lessons = lessons_for(config.train, batches, Splits(labelled, self._val, self._test))
+        self._batches, self._completed = lessons.batches, lessons.completed
+        self.rows = np.concatenate([labelled, lessons.unlabelled])
         batch_size, ranks = config.train.batch_size, distributed.size()
         if ranks > max(min(batch_size, len(self.rows)) // 2, 1):
             raise InputError(f"a batch is too small to give {ranks} ranks two samples each.")
@@ -194,6 +193,7 @@ class Training:
             turn=turn,
             balance=train.balance,
         )
+        batches = map(self._completed, batches)
         return map(shrunk, batches) if len(self.history) < train.small_epochs else batches
 
     def _kernels(self) -> AbstractContextManager[None]:

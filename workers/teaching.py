@@ -1,18 +1,22 @@
 """`train.teacher`: the probabilities that a network learns in place of bare labels."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from polynas.api import open_bundle, task_for
 from polynas.backbones import is_timm_model
 from polynas.bundle import Bundle
 from polynas.config.datasets import Task
-from polynas.data.batches import Batches
+from polynas.config.train import TrainConfig
+from polynas.data.batches import Batch, Batches
 from polynas.data.cache import Progress
 from polynas.data.dataset import Dataset, load
 from polynas.data.identification import identify
@@ -21,27 +25,82 @@ from polynas.data.source import Indices
 from polynas.data.splits import Splits
 from polynas.errors import InputError
 from polynas.inference import label_of
+from workers.hardware import uses_bf16
+from workers.speed.fusion import fused
+from workers.speed.layout import use_channels_last
 
-_SHARE_TAUGHT = 0.5  # of a labelled sample's target
-_TEMPERATURE = 2
+# Of a labelled sample's target. One who sees the augmented picture knows it better than its label.
+_SHARE_TAUGHT, _SHARE_TAUGHT_LIVE = 0.5, 0.8
+_TEMPERATURE = 2  # of answers that are given once
 
 
-def taught(teacher: str, batches: Batches, splits: Splits) -> tuple[Batches, Indices]:
-    """Batches with its targets, and the unlabelled rows that may be learned from."""
+class Lessons(NamedTuple):
+    batches: Batches  # with targets in place of labels
+    unlabelled: Indices  # the further rows that may be learned from
+    completed: Callable[[Batch], Batch] = lambda batch: batch  # which each batch must go through
+
+
+def lessons_for(train: TrainConfig, batches: Batches, splits: Splits) -> Lessons:
+    """A bundle that takes the same pictures answers each batch. Other teachers answer once."""
+    if (teacher := train.teacher) is None:
+        return Lessons(batches, splits.train[:0])
     dataset = batches.dataset
     labels, classes = dataset.decoded.labels, len(dataset.classes)
     outputs = teachers_outputs(teacher, dataset, batches.device, validates=len(splits.val) > 0)
     if is_timm_model(teacher):
         outputs = _probe_logits(outputs, splits.train, labels, classes)
     targets = (torch.from_numpy(outputs).float().nan_to_num() / _TEMPERATURE).softmax(dim=1)
-    targets[splits.train] = torch.eye(classes)[labels[splits.train]].lerp(
-        targets[splits.train], _SHARE_TAUGHT
-    )
-    if dataset.unlabelled is None:
-        return batches.with_targets(targets), splits.train[:0]
-    # A copy of a validation or test sample would flatter the network.
-    is_new = ~np.isin(dataset.unlabelled.checksums, dataset.decoded.checksums)
-    return batches.with_targets(targets), len(labels) + np.flatnonzero(is_new)
+    truth = torch.eye(classes)[labels[splits.train]]
+    targets[splits.train] = truth.lerp(targets[splits.train], _SHARE_TAUGHT)
+    likeliest, unlabelled = targets.argmax(dim=1).numpy(), splits.train[:0]
+    if dataset.unlabelled is not None:
+        # A copy of a validation or test sample would flatter the network.
+        is_new = ~np.isin(dataset.unlabelled.checksums, dataset.decoded.checksums)
+        unlabelled = len(labels) + np.flatnonzero(is_new)
+    if is_timm_model(teacher) or not _takes_the_same_pictures(Path(teacher), dataset):
+        return Lessons(batches.with_targets(targets, likeliest), unlabelled)
+    targets.zero_()[splits.train] = (1 - _SHARE_TAUGHT_LIVE) * truth
+    live = _LiveTeacher(Path(teacher), batches, train)
+    return Lessons(batches.with_targets(targets, likeliest), unlabelled, live.completed)
+
+
+class _LiveTeacher:
+    def __init__(self, folder: Path, batches: Batches, train: TrainConfig) -> None:
+        (bundle, network), dataset, device = open_bundle(folder), batches.dataset, batches.device
+        use_channels_last(network.to(device).requires_grad_(False))
+        self._network, self._bf16 = network, uses_bf16(train.precision, device)
+        self._order = torch.tensor([label_of(x, bundle) for x in dataset.classes], device=device)
+        ours, theirs = dataset.preprocessing, bundle.preprocessing
+        scale = np.divide(ours.std, theirs.std), np.subtract(ours.mean, theirs.mean) / theirs.std
+        if ours.standardize == "image":
+            scale = np.ones(1), np.zeros(1)
+        self._scale, self._shift = torch.tensor(
+            np.array(scale, np.float32)[..., None, None], device=device
+        )
+        self._answer = torch.compile(self._logits) if train.compile is True else self._fused_logits
+
+    @torch.no_grad()
+    def completed(self, batch: Batch) -> Batch:
+        """Its answer takes whatever probability a target has left."""
+        images, targets = batch
+        answers = self._answer(images).float().nan_to_num()[:, self._order].softmax(dim=1)
+        return images, targets + (1 - targets.sum(dim=1, keepdim=True)) * answers
+
+    def _fused_logits(self, images: Tensor) -> Tensor:
+        with fused(self._network):
+            return self._logits(images)
+
+    def _logits(self, images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, torch.bfloat16, self._bf16):
+            logits: Tensor = self._network(images * self._scale + self._shift)
+        return logits
+
+
+def _takes_the_same_pictures(folder: Path, dataset: Dataset) -> bool:
+    bundle, keys = Bundle.read(folder), {"mean", "std", "usual"}
+    ours, theirs = (x.preprocessing.model_dump(exclude=keys) for x in (dataset, bundle))
+    has_a_backbone = bundle.backbone or dataset.task.facts.backbone
+    return ours == theirs and bundle.input_shape == dataset.input_shape and not has_a_backbone
 
 
 def teachers_outputs(

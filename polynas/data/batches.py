@@ -45,13 +45,10 @@ class Batches:
         else:
             self._resident = self._upload() if self._fits_on_gpu() else None
 
-    def with_targets(self, probabilities: Tensor) -> "Batches":
+    def with_targets(self, probabilities: Tensor, classes: Indices) -> "Batches":
         """These stand in for the labels. They go on past them, for the unlabelled samples."""
         taught = copy.copy(self)
-        taught._labels, taught._classes = (
-            probabilities.to(self.device),
-            probabilities.argmax(1).numpy(),
-        )
+        taught._labels, taught._classes = probabilities.to(self.device), classes
         return taught
 
     def shuffled(

@@ -21,7 +21,7 @@ from polynas.data.preprocessing import Preprocessing
 from polynas.errors import InputError
 from polynas.files import write_bytes
 
-_BATCH_SIZE = 16
+_BATCH_SIZES = {"cpu": 16, "cuda": 128}
 _CPU = torch.device("cpu")
 
 
@@ -69,8 +69,9 @@ def _computed(
     progress: Progress | None,
 ) -> NDArray[np.float32]:
     parts, count = [], len(decoded.labels)
-    for start in range(0, count, _BATCH_SIZE):
-        squares = decoded.read(np.arange(start, min(start + _BATCH_SIZE, count)))
+    size = _BATCH_SIZES[device.type]
+    for start in range(0, count, size):
+        squares = decoded.read(np.arange(start, min(start + size, count)))
         inputs = np.array([steps.normalised(steps.cropped(each)) for each in squares], np.float32)
         parts.append(network(torch.from_numpy(inputs).to(device)).cpu().numpy())
         if progress is not None:

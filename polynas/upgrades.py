@@ -29,9 +29,12 @@ def upgraded_config(tree: Tree) -> Tree:
 
 def upgraded_bundle(tree: Tree) -> Tree:
     added = dict.fromkeys(("data_digest", "weights_sha256", "logit_limit"))
+    config = upgraded_config(tree["config"])
+    if tree["format_version"] < 3 and ":" in config["model"]["family"] and "he" in config["model"]:
+        config["model"] = config["model"] | {"he_activations": None}  # `he` was the builder's
     return (
         added
         | {"behaviour": (), "backbone": None, "started_from": None}
         | tree
-        | {"config": upgraded_config(tree["config"])}
+        | {"config": config}
     )

@@ -43,6 +43,9 @@ class Classification:
         self._config.model.start_from(network, first_images)
         self._inherit(network, self._config.model)
 
+    def advance(self, network: nn.Module, share: float) -> None:
+        """Before each step, with the share of the training that is done."""
+
     def loss(self, logits: Tensor, images: Tensor, labels: Tensor) -> Tensor:
         """The mean over a batch. Mixed images have a row of probabilities for a label."""
         smoothing = self._config.train.label_smoothing

@@ -1,5 +1,6 @@
 """Builds a network without the memory or the time that its weights would take."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,8 @@ from polynas.errors import ConfigError
 def build_weightless(config: ModelConfig, shape: InputShape, classes: int) -> nn.Module:
     """Build on the meta device, where tensors have shapes and no memory."""
     try:
-        with torch.device("meta"), _SkipInitialisers():
+        with torch.device("meta"), _SkipInitialisers(), warnings.catch_warnings(action="ignore"):
+            # A builder that loads weights would be warned, for each, that they go nowhere.
             return config.build(shape, classes)
     except (NotImplementedError, RuntimeError, ConfigError):
         # A user's code may compute with real values as it builds.

@@ -3,14 +3,19 @@
 import importlib
 import inspect
 import sys
+import threading
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from pydantic import AfterValidator
 
 from polynas.errors import ConfigError, KeyPath, cause_of, suggest
+
+_PATCHING = threading.RLock()  # or one thread could restore another's stand-in
 
 
 def import_path(kind: str) -> AfterValidator:
@@ -30,10 +35,22 @@ def look_for_users_code_in(folders: Iterable[str | Path]) -> None:
             sys.path.append(folder)
 
 
+@contextmanager
+def as_plain_python() -> Iterator[None]:
+    """Inside, `torch.compile` and `torch.jit.script` change nothing, so code can be traced."""
+
+    def unchanged(code: Any = None, *_: Any, **__: Any) -> Any:
+        return unchanged if code is None else code
+
+    with _PATCHING, patch("torch.compile", unchanged), patch("torch.jit.script", unchanged):
+        yield
+
+
 def imported(path: str, kind: str, at: KeyPath) -> Callable[..., Any]:
     module_name, _, name = path.partition(":")
     try:
-        module = importlib.import_module(module_name)
+        with as_plain_python():
+            module = importlib.import_module(module_name)
     except (ImportError, SyntaxError) as error:
         raise ConfigError(
             at,

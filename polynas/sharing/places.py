@@ -17,6 +17,7 @@ from polynas.models.monet import MuLayer, Shift
 from polynas.models.norms import IBN
 from polynas.models.polynext import PolyAttention, PolyConv, PolyMLP, PolyNeXt
 from polynas.models.stages import StagedConfig
+from polynas.models.swapped import Swapped
 from polynas.models.users_block import UsersBlock
 
 Order = tuple[int, ...]  # for each channel of a layer, its place among the shared ones
@@ -43,6 +44,7 @@ class Place(NamedTuple):
 def places_of(network: nn.Module, config: ModelConfig) -> dict[str, Place]:
     """By the names that `state_dict` gives."""
     renamed = dict(_by_stage(network, config)) if isinstance(config, StagedConfig) else {}
+    renamed |= {"original.": ""} if isinstance(network, Swapped) else {}
     orders = {layer: axes for each in network.modules() for layer, axes in _orders_within(each)}
     places = {}
     for name, tensor in network.state_dict().items():

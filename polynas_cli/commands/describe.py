@@ -11,6 +11,7 @@ from polynas.config.recipes import RECIPE_KEYS
 from polynas.cost.layers import costs_by_layer
 from polynas.cost.trace import trace
 from polynas.cost.weightless import build_weightless
+from polynas.depth_advice import require_swaps_suffice
 from polynas.he.compiler.lowering import UnencryptableError, lower
 from polynas.he.compiler.parameters import MAX_DEPTH
 from polynas.he.timing import operation_costs
@@ -95,6 +96,10 @@ def main(
     }
     if costs.he_depth is not None:
         too_deep = f"no: too deep, since SEAL has {MAX_DEPTH} levels. he_seconds is extrapolated."
+        try:
+            require_swaps_suffice(config.model, task.input_shape, task.facts.classes)
+        except UnencryptableError as error:
+            too_deep = f"no: {error}"
         totals |= {
             "he_depth": f"{costs.he_depth} ({unmerged} without merging)",
             "he_seconds": f"{compact(costs.he_seconds)}, estimated for {operation_costs().machine}",

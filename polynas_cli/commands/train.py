@@ -14,6 +14,7 @@ from polynas.bundle import CONFIG_FILE, WEIGHTS_FILE, Bundle
 from polynas.data.batches import Batches
 from polynas.data.dataset import Dataset
 from polynas.data.suiting import imbalance
+from polynas.depth_advice import require_swaps_suffice
 from polynas.errors import InputError, RunError
 from polynas.files import claimed, make_folder, set_aside
 from polynas.sharing.start import read_start, require_fit
@@ -61,6 +62,7 @@ def main(
         defaults=defaults,
     )
     start = str(source) if fine_tune else opened.config.train.start_from
+    require_swaps_suffice(opened.config.model, opened.task.input_shape, opened.task.facts.classes)
     require_engine(opened.config.train.engine)
     _require_free(out)
     dataset = decode_showing_progress(opened.task, terminal := Terminal())

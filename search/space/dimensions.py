@@ -79,6 +79,8 @@ class FamilyChoice(Choice):
 
 
 Dimension = Range | Choice
+LONGEST_LIST = 64
+
 Picker = Callable[[Dimension], Value]
 
 
@@ -90,7 +92,7 @@ class _Written(Section):
     max: Amount | None = None
     step: Annotated[Amount, Field(gt=0)] | None = None
     log: bool = False
-    length: Annotated[Count, Field(le=64)] | None = None
+    length: Annotated[Count, Field(le=LONGEST_LIST)] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -4,6 +4,7 @@ import copy
 import math
 import random
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from polynas.cost.figures import Costs
 from polynas.cost.latency import latency_ms
 from polynas.costing import costs_of
 from polynas.data.identification import identify
+from polynas.depth_advice import count_activations
 from polynas.errors import CombinationError, ConfigError, InputError, KeyPath, suggest
 from polynas.he.timing import OperationCosts, operation_costs
 from polynas.models.imported import look_for_users_code_in
@@ -62,13 +64,11 @@ class Space:
             require_top_level_keys(tree, _SPACE_KEYS)
             self.name = name_of(document)
             self.settings = SearchSettings.parse(section(tree, "search"), ("search",))
-            self.goals = Goals.parse(tree, self.chosen.get(LEAD, ACCURACY))
-            self.template = {
-                k: dimensions.parse_section(k, tree[k]) for k in _DRAWN_KEYS if k in tree
-            }
-            self.size = dimensions.count_points(self.template)
-            self._check_sampler()
+            self._read_goals_and_template()
             self.task = identify(requested_data(tree))
+            if searched := self._swaps_to_search():
+                document.fill_in(searched)
+                self._read_goals_and_template()
         self._check_every_value()
         with document.locating():
             self.baselines = self._read_baselines()
@@ -184,6 +184,33 @@ class Space:
 
     def tree_at(self, point: Point) -> Any:
         return dimensions.draw(self.template, lambda dimension: point[dimension.name])[0]
+
+    def _read_goals_and_template(self) -> None:
+        tree = self.document.tree
+        self.goals = Goals.parse(tree, self.chosen.get(LEAD, ACCURACY))
+        self.template = {k: dimensions.parse_section(k, tree[k]) for k in _DRAWN_KEYS if k in tree}
+        self.size = dimensions.count_points(self.template)
+        self._check_sampler()
+
+    def _swaps_to_search(self) -> dict[str, Any]:
+        """With `he: true` on a user's network, whether each of its activations stays."""
+        fixed, counts = dimensions.fixed_values(self.template.get("model")), [0]
+        if ":" not in str(fixed.get("family")) or self.document.has("model.he_activations"):
+            return {}
+        for point in (self.lowest_point(), self.pick(lambda each: each.ends()[-1])):
+            with suppress(ConfigError):  # which `_check_every_value` reports
+                model = self.config_at(point).model
+                counts.append(
+                    count_activations(model, self.task.input_shape, self.task.facts.classes)
+                )
+        if not (fixed.get("he") and max(counts)):
+            return {}
+        length = min(max(counts), dimensions.LONGEST_LIST)  # which then repeats
+        return {
+            "model.he_activations": {"values": ["poly", "none"], "length": length},
+            "objectives": ["auto", "he_depth", "he_seconds"],
+            "constraints.he_runnable": True,
+        }
 
     def _check_sampler(self) -> None:
         searched = {each.name for each in dimensions.distinct_dimensions(self.template)}

@@ -7,8 +7,9 @@ from typing import Any
 
 from polynas.he.compiler.circuit import Product, Step
 
-# The most modulus bits for each ring, from the Homomorphic Encryption Standard. SEAL checks too.
-MODULUS_BITS = {2**13: 218, 2**14: 438, 2**15: 881}
+# The most modulus bits for each ring, by HomomorphicEncryption.org's guidelines (Bossuat et al.,
+# 2024). SEAL checks only the looser limits of 2018, which earlier programs keep.
+MODULUS_BITS = {2**13: 214, 2**14: 430, 2**15: 868}
 WORD_BITS = 30  # of the largest prime that the vector kernels take
 
 _RESULT_PRIMES = 2
@@ -60,8 +61,8 @@ class Parameters:
 class Planning:
     """What a plan assumes of the parameters and the engine. It is stored with what it made."""
 
-    # The most levels in each ring, the smallest first. Only the middle one gives up much precision.
-    deepest: tuple[int, ...] = (5, 15, 26)
+    # The most levels in each ring, the smallest first. Beyond them, small primes run out.
+    deepest: tuple[int, ...] = (5, 15, 32)
     result_primes: int = _RESULT_PRIMES
     hoists: bool = True  # several rotations of one ciphertext share most of their work
     tolerated_detour: float = 0.008  # the share of time that is given up to save a rotation key
@@ -86,16 +87,18 @@ def parameters_for(steps: Sequence[Step]) -> Parameters:
 
 
 def most_precise(ring_degree: int, depth: int, product_depths: tuple[int, ...]) -> Parameters:
-    def with_levels_of(bits: int) -> Parameters:
+    for bits in range(WORD_BITS, 0, -1):
         # A scale above the primes costs the weights bits, and takes as many off the noise of
         # rotating, which is the larger. That noise grows as the primes near the last one in size.
         scale = bits + max(3, bits - 24)
         result_bits = scale + _RESULT_BITS
-        first = (result_bits // 2, result_bits - result_bits // 2)
-        return Parameters(ring_degree, (*first, *[bits] * depth, WORD_BITS), scale, product_depths)
-
-    options = map(with_levels_of, range(WORD_BITS, 0, -1))
-    return next(each for each in options if sum(each.prime_bits) <= MODULUS_BITS[ring_degree])
+        # Some levels may be a bit short. They come last, where an error has the least time to grow.
+        short = max(result_bits + bits * depth + WORD_BITS - MODULUS_BITS[ring_degree], 0)
+        if short <= max(depth - 1, 0):
+            break
+    first = (result_bits // 2, result_bits - result_bits // 2)
+    levels = [bits - 1] * short + [bits] * (depth - short)
+    return Parameters(ring_degree, (*first, *levels, WORD_BITS), scale, product_depths)
 
 
 def _with_tuples(tree: dict[str, Any]) -> dict[str, Any]:

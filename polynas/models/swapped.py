@@ -1,0 +1,178 @@
+"""A user's own network with the swaps for encryption, made as it runs.
+
+Calls are swapped and not layers, since one ReLU layer often serves several places, and many
+networks call a function instead.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
+
+from polynas.errors import RunError
+from polynas.models.layers import PolyActivation
+
+_ACTIVATIONS = """
+    relu relu6 leaky_relu prelu rrelu elu celu selu gelu silu mish hardswish hardtanh hardsigmoid
+    sigmoid tanh softplus softsign threshold clamp clamp_min clip abs
+""".split()  # noqa: SIM905
+_SHARE_CHANGING = 0.25  # of the places, at any time
+_WIDENING = 1.5  # of the inputs that a polynomial is fitted to. A flatter one explodes less.
+
+
+def _averaging(pool: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def average(
+        input: Tensor,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        dilation: Any = 1,
+        ceil_mode: bool = False,
+        **_: Any,
+    ) -> Tensor:
+        return pool(input, kernel_size, stride or kernel_size, padding, ceil_mode, False)
+
+    return average
+
+
+_AVERAGES: dict[str, Callable[..., Tensor]] = {
+    "max_pool1d": _averaging(functional.avg_pool1d),
+    "max_pool2d": _averaging(functional.avg_pool2d),
+    "adaptive_max_pool1d": lambda x, size, **_: functional.adaptive_avg_pool1d(x, size),
+    "adaptive_max_pool2d": lambda x, size, **_: functional.adaptive_avg_pool2d(x, size),
+    "amax": torch.mean,
+}
+
+
+class Call(NamedTuple):
+    """Of an activation or a max pool."""
+
+    name: str
+    is_on_the_input: bool  # and not on weights alone
+
+    @property
+    def is_an_activation(self) -> bool:
+        return self.is_on_the_input and self.name in _ACTIVATIONS
+
+
+Swap = Callable[[Call, Callable[..., Tensor], tuple[Any, ...], dict[str, Any]], Tensor]
+
+
+class _FromTheInput(Tensor):
+    """Whatever is computed from one is one too."""
+
+
+class _Swapping(TorchFunctionMode):
+    def __init__(self, swap: Swap) -> None:
+        super().__init__()
+        self._swap = swap
+        self._overwritten: dict[int, tuple[Tensor, Tensor]] = {}  # by id, it and its new value
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, written = dict(kwargs or {}), getattr(func, "__name__", "")
+        if self._overwritten:
+            args, kwargs = tree_map_only(Tensor, self._latest, (args, kwargs))
+        if (name := written.strip("_")) not in _ACTIVATIONS and name not in _AVERAGES:
+            return func(*args, **kwargs)
+        x, *rest = args or [kwargs.pop("input")]
+        call = Call(name, isinstance(x, _FromTheInput))
+        if not (written.endswith("_") or kwargs.get("inplace")):
+            return self._swap(call, func, (x, *rest), kwargs)
+        # A square needs its input for the backward pass, so that cannot really be overwritten.
+        result = self._swap(call, lambda x, *y, **z: func(x.clone(), *y, **z), (x, *rest), kwargs)
+        self._overwritten[id(x)] = x, result
+        return result
+
+    def _latest(self, x: Tensor) -> Tensor:
+        return self._latest(self._overwritten[id(x)][1]) if id(x) in self._overwritten else x
+
+
+def calls_in(network: nn.Module, shape: Sequence[int]) -> tuple[Call, ...]:
+    """In the order of one inference."""
+    calls = []
+
+    def note(call: Call, original: Callable[..., Tensor], args: Any, kwargs: Any) -> Tensor:
+        calls.append(call)
+        return original(*args, **kwargs)
+
+    like = next(network.parameters(), torch.empty(0))
+    inputs = torch.zeros(2, *shape, device=like.device).as_subclass(_FromTheInput)
+    with torch.no_grad(), _Swapping(note):
+        network.eval()(inputs)
+    network.train()
+    return tuple(calls)
+
+
+class Swapped(nn.Module):
+    """Its max pools average, and each activation is a polynomial or nothing, as `kinds` says.
+
+    While `progress` is under 1, the later places still do what they did.
+    """
+
+    def __init__(self, original: nn.Module, calls: Sequence[Call], kinds: Sequence[str]) -> None:
+        super().__init__()
+        self.original, self._calls, self.progress = original, calls, 1.0
+        places = (place for place, call in enumerate(calls) if call.is_an_activation)
+        kept = (x for x, kind in zip(places, itertools.cycle(kinds)) if kind == "poly")
+        self.polynomials = nn.ModuleDict({str(place): PolyActivation() for place in kept})
+
+    @property
+    def activations(self) -> int:
+        """How many the original has."""
+        return sum(each.is_an_activation for each in self._calls)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self._run(x, self._blended)
+
+    @torch.no_grad()
+    def fit_polynomials(self, images: Tensor) -> None:
+        """Each to the activation that it replaces, by least squares over that one's inputs."""
+
+        def fit(place: int, original: Callable[..., Tensor], args: Any, kwargs: Any) -> Tensor:
+            if str(place) in self.polynomials:
+                polynomial, x = self.polynomials[str(place)], _WIDENING * args[0]
+                y = original(x, *args[1:], **kwargs).double().flatten()
+                powers = torch.vander(x.double().flatten(), 3)
+                best = torch.linalg.pinv(powers.T @ powers) @ (powers.T @ y)
+                for weight, value in zip(polynomial.parameters(), best, strict=True):
+                    weight.fill_(value)
+            return original(*args, **kwargs)
+
+        self.eval()._run(images, fit)
+
+    def _run(self, x: Tensor, at_place: Callable[..., Tensor]) -> Tensor:
+        expected = enumerate(self._calls)
+
+        def swap(call: Call, original: Callable[..., Tensor], args: Any, kwargs: Any) -> Tensor:
+            place, known = next(expected, (0, None))
+            if known is None or known.name != call.name:
+                raise RunError(
+                    "with he: true, a network must call the same activations in every pass. "
+                    "Leave out what it runs only in training, such as an auxiliary head."
+                )
+            if not known.is_on_the_input:
+                return original(*args, **kwargs)
+            return at_place(place, original, args, kwargs)
+
+        with _Swapping(swap):
+            logits: Tensor = self.original(x)
+        return logits
+
+    def _blended(
+        self, place: int, original: Callable[..., Tensor], args: Any, kwargs: Any
+    ) -> Tensor:
+        start = place / len(self._calls) * (1 - _SHARE_CHANGING)
+        if (share := (self.progress - start) / _SHARE_CHANGING) <= 0:
+            return original(*args, **kwargs)
+        if average := _AVERAGES.get(self._calls[place].name):
+            new = average(*args, **kwargs)
+        elif str(place) in self.polynomials:
+            new = self.polynomials[str(place)](args[0])
+        else:
+            new = args[0].clone()
+        return new if share >= 1 else original(*args, **kwargs).lerp(new, share)

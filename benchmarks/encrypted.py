@@ -2,19 +2,26 @@
 
 `speed` times CIFAR-10 networks on one core and on two. `estimates` calibrates, and then runs five
 unlike networks. `merging` compares HEMET's networks with and without coefficient merging.
+`batches` compares 64 inputs at once with one at a time, and `busy` times one beside ten processes.
 """
 
 import argparse
 import functools
 import json
+import subprocess
+import sys
 import tempfile
+import time
 import timeit
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import nn
 
 from polynas import build_model, he
+from polynas.config.families import InputShape, parse_model
+from polynas.cores import usable_cores
 from polynas.cost.trace import trace
 from polynas.costing import plan_of
 from polynas.he.calibration import measure_operations
@@ -25,6 +32,7 @@ from polynas.he.compiler.parameters import parameters_for
 from polynas.he.timing import operation_costs
 
 SHAPES = {"digits": (1, 8, 8), "cifar10": (3, 32, 32)}
+_FEATURES, _MANY, _BUSY = InputShape(768, 1, 1), 64, 10
 _POLYNET = {"he": True, "init": "torch", "alpha": 0.1, "pool": "none"}
 _CCP = _POLYNET | {"decomposition": "ccp"}
 _SMALL_CCP = _CCP | {"blocks": [1, 1, 2], "widths": [16, 32, 64]}
@@ -58,13 +66,58 @@ def network_and_inputs(data: str, model: dict[str, Any]) -> tuple[nn.Module, tor
     return network.eval(), inputs
 
 
+def parties(network: nn.Module, inputs: torch.Tensor) -> tuple[he.Client, he.Server]:
+    with tempfile.TemporaryDirectory() as folder:
+        he.compile(network, inputs).save(folder)
+        return he.Client.keygen(folder, f"{folder}/keys"), he.Server(
+            folder, f"{folder}/keys/public"
+        )
+
+
+def _served() -> Iterator[tuple[str, he.Client, he.Server, torch.Tensor]]:
+    torch.manual_seed(0)
+    for degree in (1, 2):
+        head = parse_model({"family": "head", "degree": degree}).canonical(_FEATURES)
+        inputs = torch.randn(_MANY, *_FEATURES)
+        yield f"A head of degree {degree}", *parties(head.build(_FEATURES, 5), inputs), inputs
+    network, inputs = network_and_inputs("cifar10", {"base": "polynas-he"})
+    yield "polynas-he", *parties(network, inputs), inputs.repeat(_MANY // len(inputs), 1, 1, 1)
+
+
+def batches() -> None:
+    for name, client, server, inputs in _served():
+        one, many = (functools.partial(server.run, client.encrypt(x)) for x in (inputs[:1], inputs))
+        turns = [
+            (timeit.timeit(one, number=6) / 6, timeit.timeit(many, number=1)) for _ in range(2)
+        ]
+        single, each = min(x for x, _ in turns), min(x for _, x in turns) / _MANY
+        print(f"{name}: {single:.3g} s alone, {each:.3g} s among {_MANY} ({single / each:.1f}×)")
+
+
+def busy() -> None:
+    for name, client, server, inputs in _served():
+        run = functools.partial(server.run, client.encrypt(inputs[:1]))
+        quiet = min(timeit.repeat(functools.partial(run, workers=1), number=1, repeat=3))
+        others = [
+            subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(_BUSY)
+        ]
+        try:
+            time.sleep(1)
+            loaded = timeit.timeit(run, number=(count := max(int(1 / quiet), 2))) / count
+        finally:
+            for each in others:
+                each.kill()
+                each.wait()
+        fair = quiet * (_BUSY + 1) / usable_cores()
+        print(
+            f"{name}: {loaded:.3g} s beside {_BUSY} processes, where its share gives {fair:.3g} s"
+        )
+
+
 def speed(names: list[str]) -> None:
     for name in (each for each in _TIMED if not names or each.split()[0] in names):
         network, inputs = network_and_inputs("cifar10", _TIMED[name])
-        with tempfile.TemporaryDirectory() as folder:
-            he.compile(network, inputs).save(folder)
-            client = he.Client.keygen(folder, f"{folder}/keys")
-            server = he.Server(folder, f"{folder}/keys/public")
+        client, server = parties(network, inputs)
         run = functools.partial(server.run, client.encrypt(inputs[:1]))
         turns = [timeit.timeit(functools.partial(run, workers=x), number=1) for x in [1, 2] * 4]
         one, two = min(turns[::2]), min(turns[1::2])
@@ -102,17 +155,17 @@ def merging(width_scale: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("which", choices=["speed", "estimates", "merging"])
+    parser.add_argument("which", choices=["speed", "estimates", "merging", "batches", "busy"])
     parser.add_argument("--only", nargs="+", default=[], help="such as CCP or AlexNet")
     parser.add_argument("--width-scale", type=float, default=0.125)
     flags = parser.parse_args()
     torch.set_num_threads(1)
     if flags.which == "speed":
         speed(flags.only)
-    elif flags.which == "estimates":
-        estimates()
-    else:
+    elif flags.which == "merging":
         merging(flags.width_scale)
+    else:
+        {"estimates": estimates, "batches": batches, "busy": busy}[flags.which]()
 
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ def _as_mosaics(dataset: Dataset, quality: int) -> dict[str, Any]:
 
 def _gather_wheels(folder: Path) -> None:
     """At the versions installed here."""
-    names = _with_dependencies(_NEEDED) - _with_dependencies(["torch", "torchvision"])
+    names = with_dependencies(_NEEDED) - with_dependencies(["torch", "torchvision"])
     # pydantic wants a newer one than torch does.
     pins = {x: f"{x}=={metadata.version(x)}" for x in sorted(names | {"typing-extensions"})}
     folder.mkdir()
@@ -103,7 +103,7 @@ def _gather_wheels(folder: Path) -> None:
         subprocess.run([*command, "--dest", str(folder)], check=True)
 
 
-def _with_dependencies(names: Iterable[str]) -> set[str]:
+def with_dependencies(names: Iterable[str]) -> set[str]:
     found, waiting = set[str](), list(names)
     while waiting:
         if (name := canonicalize_name(waiting.pop())) not in found:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from polynas.data.batches import Batches
 from polynas.data.dataset import load
+from polynas.output.terminal import Terminal
 from polynas_cli.epochs import run_epochs
-from search.output.terminal import Terminal
 from search.space.dimensions import all_points
 from search.space.space import Space
 from workers.hardware import training_device

@@ -16,7 +16,7 @@ from polynas.api import open_model
 from polynas.data.batches import Batches
 from polynas.data.dataset import load
 from polynas.errors import CombinationError
-from search.output.text import mean_and_spread
+from polynas.output.text import mean_and_spread
 from search.space.space import Space
 from workers.hardware import training_device
 from workers.loop import DivergedError, Training

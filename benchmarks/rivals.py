@@ -15,7 +15,7 @@ import torch
 from polynas.api import open_model
 from polynas.data.batches import Batches
 from polynas.data.dataset import load
-from search.output.text import compact, mean_and_spread, percent
+from polynas.output.text import compact, mean_and_spread, percent
 from workers.hardware import training_device
 from workers.loop import Training
 from workers.pace import pace_of

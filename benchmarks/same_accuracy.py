@@ -10,7 +10,7 @@ from benchmarks.throughput import CASES
 from polynas.api import open_model
 from polynas.data.batches import Batches
 from polynas.data.dataset import load
-from search.output.text import mean_and_spread
+from polynas.output.text import mean_and_spread
 from workers.hardware import training_device
 from workers.loop import Training
 

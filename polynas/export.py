@@ -4,15 +4,18 @@ import copy
 import io
 import json
 import logging
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.export import ExportedProgram
 from torch.nn import functional
 
 from polynas.bundle import CONFIG_FILE, Bundle
@@ -24,6 +27,7 @@ from polynas.onnx_runtime import session_for
 TOLERANCE = 1e-4  # of a logit; relative to the input's largest, where that is above 1
 INPUT_NAME, OUTPUT_NAME = "images", "logits"
 
+_SWAPS = {"adaptive_max": "Use MaxPool2d or AdaptiveAvgPool2d in its place"}
 _BATCH_SIZES = (1, 7)
 _ANY_BATCH = ({0: torch.export.Dim("batch")},)
 
@@ -68,9 +72,9 @@ def write_pt2(bundle: Bundle, network: nn.Module, file: Path) -> Loaded:
 
 
 def as_onnx(bundle: Bundle, network: nn.Module, metadata: dict[str, Any]) -> bytes:
-    with _quietly(), _explaining_failure("ONNX"):
+    with _quietly(), _explaining_failure("ONNX", exported := _program(bundle, network)):
         program = torch.onnx.export(
-            _program(bundle, network),
+            exported,
             input_names=[INPUT_NAME],
             output_names=[OUTPUT_NAME],
             dynamic_shapes=({0: "batch"},),
@@ -97,14 +101,15 @@ def example_inputs(bundle: Bundle, count: int) -> Tensor:
     return functional.interpolate(coarse, size, mode="bilinear") / 2
 
 
-def _program(bundle: Bundle, network: nn.Module) -> torch.export.ExportedProgram:
+def _program(bundle: Bundle, network: nn.Module) -> ExportedProgram:
     with _explaining_failure("torch.export"):
         # With one example, torch would fix the batch size.
         return torch.export.export(network, (example_inputs(bundle, 2),), dynamic_shapes=_ANY_BATCH)
 
 
 def _frozen(network: nn.Module) -> nn.Module:
-    network = copy.deepcopy(network).eval()
+    if any(isinstance(each, KernelLayer) for each in network.eval().modules()):
+        network = copy.deepcopy(network)  # only then, since not every user's network can be copied
     for layer in network.modules():
         if isinstance(layer, KernelLayer):
             layer.freeze()
@@ -112,15 +117,26 @@ def _frozen(network: nn.Module) -> nn.Module:
 
 
 @contextmanager
-def _explaining_failure(exporter: str) -> Iterator[None]:
+def _explaining_failure(exporter: str, program: ExportedProgram | None = None) -> Iterator[None]:
     """A user's own network may do what no exporter can follow."""
     try:
         yield
     except RunError:
         raise
     except Exception as error:
-        cause = cause_of(error.__cause__ or error)
-        raise RunError(f"{exporter} cannot express this network: {cause}.") from error
+        raise RunError(f"{exporter} cannot express {_culprit(error, program)}") from error
+
+
+def _culprit(error: Exception, program: ExportedProgram | None) -> str:
+    """The rest of a sentence. The exporter names the operation only in a dump of its node."""
+    dumped = re.search(r"target=torch\.ops\.(\w+\.(\w+))", str(error.__cause__))
+    if not (dumped and program):
+        return f"this network: {cause_of(error.__cause__ or error)}."
+    nodes = (x for x in program.graph.nodes if str(x.target).startswith(f"{dumped[1]}."))
+    layers = [name for x in islice(nodes, 1) for name, _ in x.meta["nn_module_stack"].values()]
+    place = f" in layer '{layers[-1]}'" if any(layers) else ""
+    swap = next((text for name, text in _SWAPS.items() if name in dumped[2]), "Do without it")
+    return f"{dumped[2]}{place}. {swap}, or export the model as pt2."
 
 
 @contextmanager

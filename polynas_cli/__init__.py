@@ -6,11 +6,11 @@ import gc
 import signal
 import sys
 
+from polynas.background import abandon_at_exit
 from polynas.cores import share_the_machine
 from polynas.errors import InputError, RunError
+from polynas.output.text import printable, without_password
 from polynas_cli.tree import app
-from search.background import abandon_at_exit
-from search.output.text import printable, without_password
 
 _INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Python's 700 makes importing torch a fifth slower

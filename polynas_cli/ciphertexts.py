@@ -1,33 +1,28 @@
 """What the commands share in writing ciphertexts and in showing decrypted answers."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from polynas.container import Container
 from polynas.errors import InputError, RunError
 from polynas.files import make_folder
+from polynas.he.answers import answer_for
+from polynas.he.compiler.maps import Floats
 from polynas.he.interface import Interface
-from search.output.terminal import Terminal, make_table
-from search.output.text import counted, percent
+from polynas.output.text import counted
+from polynas_cli.predictions import Predictions
 
 
-def show_answers(found: list[dict[str, Any]], interface: Interface, as_json: bool) -> None:
-    lost = sum(each["class"] is None for each in found)
-    if as_json:
-        print(json.dumps(found, indent=2))
-    else:
-        columns = ("input", "class", "probability", "reason")[: 4 if lost else 3]
-        rows = [
-            (
-                str(x.get("file", x["input"])),
-                x["class"] or "(none)",
-                percent(x["probability"]),
-                x["reason"] or "",
-            )[: len(columns)]
-            for x in found
-        ]
-        Terminal().print(make_table(columns, rows, text=("input", "class", "reason")))
+def add_answer(
+    found: Predictions, which: object, outputs: Floats, interface: Interface, **more: Any
+) -> None:
+    answer, classes = answer_for(outputs, interface), interface.class_names
+    classes = classes or tuple(map(str, range(outputs.size)))
+    found.add(which, outputs, classes, answer["reason"], **more, logits=answer["logits"])
+
+
+def require_within_range(found: Predictions, interface: Interface) -> None:
+    lost = sum(each["class"] is None for each in found.rows)
     # With a limit, the plain model would have given these no class either.
     if lost and interface.logit_limit is None:
         raise RunError(

@@ -17,8 +17,8 @@ from polynas.export import as_onnx
 from polynas.he.backbone import ClientBackbone
 from polynas.he.compilation import compile_with, require_encryptable
 from polynas.he.program import Program
+from polynas.output.terminal import Terminal
 from search.output.loading import load_showing_progress
-from search.output.terminal import Terminal
 
 _VALUES_FOR_RANGES = 2**24  # about 5,000 CIFAR-10 images
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rich.progress import BarColumn, Progress
 
-from search.output.terminal import Terminal
-from search.output.text import duration, percent
+from polynas.output.terminal import Terminal
+from polynas.output.text import duration, percent
 from workers.folds import CrossValidation
 from workers.loop import Training
 from workers.results import repeated_seconds

@@ -1,30 +1,32 @@
-"""The files that `predict` and `explain` are given."""
+"""The files that `predict`, `he predict` and `explain` are given."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
+from polynas.config.datasets import Medium
 from polynas.data.audio import AUDIO_SUFFIXES
 from polynas.data.images import IMAGE_SUFFIXES
-from polynas.data.preprocessing import Preprocessing
-from polynas.data.source import Pixels
 from polynas.data.tree import files_in
 from polynas.errors import InputError, all_of
+
+T = TypeVar("T")
 
 
 class Inputs:
     """One damaged file among thousands should not cost the answers for the rest."""
 
-    def __init__(self, paths: Sequence[Path], preprocessing: Preprocessing) -> None:
-        self._preprocessing = preprocessing
+    def __init__(self, paths: Sequence[Path], medium: Medium) -> None:
+        self._medium = medium
         self.files = [file for path in paths for file in self._files_in(path)]
         self._faults: list[str] = []
 
-    def __iter__(self) -> Iterator[tuple[str, Pixels]]:
+    def read_by(self, read: Callable[[str], T]) -> Iterator[tuple[str, T]]:
         """Each file that can be read, under a name that can be printed."""
         for file in self.files:
             try:
-                yield os.fsencode(file).decode(errors="replace"), self._preprocessing.pixels(file)
+                yield os.fsencode(file).decode(errors="replace"), read(file)
             except InputError as error:
                 self._faults.append(str(error))
 
@@ -33,7 +35,7 @@ class Inputs:
             raise all_of(self._faults, "files had to be left out")
 
     def _files_in(self, path: Path) -> list[str]:
-        medium = self._preprocessing.medium
+        medium = self._medium
         others = AUDIO_SUFFIXES if medium == "image" else IMAGE_SUFFIXES
         if not path.exists():
             raise InputError(f"{path} does not exist.")

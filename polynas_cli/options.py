@@ -53,6 +53,12 @@ Mlflow = Annotated[
 ]
 ListenAddress = Annotated[str, Option(help="The address to listen on.")]
 ListenPort = Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")]
+Certificate = Annotated[
+    Path | None, Option(metavar="PEM", help="Serve over TLS, with this certificate.")
+]
+PrivateKey = Annotated[Path | None, Option(metavar="PEM", help="The certificate's key.")]
+Top = Annotated[int, Option(min=1, help="Classes to show for each file.")]
+AsCsv = Annotated[bool, Option("--csv", help="Print CSV instead of a table.")]
 Token = Annotated[
     str | None,
     Option(
@@ -79,7 +85,9 @@ CiphertextsOut = Annotated[Path, Option(metavar="CT", help="The file to write.")
 Keys = Annotated[Path, Option(metavar="KEYS", help="The folder that keygen made.")]
 Workers = Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")]
 Compiled = Annotated[Path, Argument(metavar="DIR", help="A compiled model.")]
-FilesToEncrypt = Annotated[list[Path], Argument(metavar="FILE...", help="Images, audio or .npy.")]
+FilesToEncrypt = Annotated[
+    list[Path], Argument(metavar="FILE...", help="Images, audio, .npy, or folders.")
+]
 Memory = Annotated[
     str | None,
     Option(

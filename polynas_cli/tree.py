@@ -16,15 +16,18 @@ _COMMANDS = (
     "fit run finalize ablate compare data check doctor report ui "
     "baselines init describe train export predict serve evaluate explain"
 )
-_HE_COMMANDS = "compile serve predict keygen encrypt run decrypt verify calibrate"
+_HE_COMMANDS = "compile serve token predict keygen encrypt run decrypt verify calibrate"
 _SIGNATURE_AND_HELP = re.compile(r'^def main\(.*?""".*?"""', re.DOTALL | re.MULTILINE)
+
+
+def _file_of(module: str) -> Path:
+    return Path(__file__).parent / "commands" / f"{module.replace('.', '/')}.py"
 
 
 def _command(module: str) -> Callable[..., None]:
     """It has the signature of the module's `main`, which is read without importing torch."""
-    file = Path(__file__).parent / "commands" / f"{module.replace('.', '/')}.py"
     names = dict(vars(options))
-    exec(_SIGNATURE_AND_HELP.findall(file.read_text("utf-8"))[0], names)
+    exec(_SIGNATURE_AND_HELP.findall(_file_of(module).read_text("utf-8"))[0], names)
 
     @functools.wraps(names["main"])
     def run(**given: Any) -> None:
@@ -59,7 +62,7 @@ app.callback()(_root)
 app.add_typer(
     he := typer.Typer(no_args_is_help=True), name="he", help="Run a model on encrypted inputs."
 )
-for name in _COMMANDS.split():
-    app.command(name)(_command(name))
-for name in _HE_COMMANDS.split():
-    he.command(name)(_command(f"he.{name}"))
+for group, prefix, names in ((app, "", _COMMANDS), (he, "he.", _HE_COMMANDS)):
+    for name in names.split():
+        if _file_of(prefix + name).exists():  # the client's wheel has only a few
+            group.command(name)(_command(prefix + name))

@@ -16,10 +16,10 @@ from polynas.errors import InputError
 from polynas.files import write_text
 from polynas.he.timing import OperationCosts
 from polynas.metrics import MOST_SCORES
+from polynas.output.terminal import Terminal
+from polynas.output.text import counted, duration, short_path, with_baselines
 from search.cluster.connection import Cluster
 from search.output.loading import decode_showing_progress, introduce
-from search.output.terminal import Terminal
-from search.output.text import counted, duration, short_path, with_baselines
 from search.scheduling.searching import SearchScheduler
 from search.scheduling.sharing.scheduler import SharingScheduler
 from search.space.candidate import Candidate

@@ -27,6 +27,7 @@ _DEGREE_PRESERVING = _names("""
     instance_norm group_norm layer_norm max_pool1d max_pool2d max_pool3d
     adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d
 """)
+WITHOUT_MATRICES = _AFFINE | _DIVISIONS | _DEGREE_PRESERVING | _names("mul multiply pow")
 
 
 def degree_of(graph: Graph) -> int | None:

@@ -5,8 +5,9 @@ and branches on shapes all work; branches on values cannot.
 """
 
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+from polynas.cost.spelling import SPELLINGS
 from polynas.errors import ConfigError, InputError, cause_of
 from polynas.models.norms import IterNorm
 
@@ -78,6 +80,12 @@ class _Placeholder(Tensor):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
+        if spelling := SPELLINGS.get(
+            getattr(func, "__name__", "").removeprefix("__").removesuffix("__")
+        ):
+            with suppress(TypeError):  # arguments that it does not know
+                if (result := spelling(*args, **kwargs or {})) is not None:
+                    return result
         with torch._C.DisableTorchFunctionSubclass():
             return _record(func, args, kwargs or {})
 
@@ -90,8 +98,9 @@ def trace(
     graph = Graph(like.device, layer_names={x: name for name, x in (layers or {}).items()})
     norms = (each for each in module.modules() if isinstance(each, IterNorm))
     source = Node("input", (), {}, [], (1, *input_shape), None)
+    _refuse_scripts(module)
     try:
-        with inference(module), _watching({*graph.layer_names, *norms}, graph):
+        with inference(module), _uncompiled(), _watching({*graph.layer_names, *norms}, graph):
             result = module(_placeholder(graph, source, like.dtype))
     except ConfigError:
         raise
@@ -102,6 +111,20 @@ def trace(
         ) from error
     graph.outputs = [each.node for each in tree_leaves(result) if isinstance(each, _Placeholder)]
     return graph
+
+
+def _refuse_scripts(module: nn.Module) -> None:
+    for name, layer in module.named_modules():
+        parts = (layer, *vars(layer).values())
+        if any(isinstance(x, torch.jit.ScriptModule | torch.jit.ScriptFunction) for x in parts):
+            what = f"layer '{name}'" if name else "the network"
+            raise InputError(f"{what} is TorchScript, which cannot be traced. Leave out torch.jit.")
+
+
+def _uncompiled() -> AbstractContextManager[Any]:
+    # Nothing is compiled unless the compiler is imported, which takes seconds.
+    is_needed = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if is_needed else nullcontext()
 
 
 def input_like(module: nn.Module) -> Tensor:

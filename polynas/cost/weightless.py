@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -9,7 +10,11 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from polynas.config.families import InputShape, ModelConfig
-from polynas.errors import ConfigError
+from polynas.cost.spelling import NeedsValuesError
+from polynas.cost.trace import trace
+from polynas.errors import ConfigError, InputError
+
+_STATISTICS = ("running_", "num_batches")
 
 
 def build_weightless(config: ModelConfig, shape: InputShape, classes: int) -> nn.Module:
@@ -17,10 +22,19 @@ def build_weightless(config: ModelConfig, shape: InputShape, classes: int) -> nn
     try:
         with torch.device("meta"), _SkipInitialisers(), warnings.catch_warnings(action="ignore"):
             # A builder that loads weights would be warned, for each, that they go nowhere.
-            return config.build(shape, classes)
-    except (NotImplementedError, RuntimeError, ConfigError):
-        # A user's code may compute with real values as it builds.
+            network = config.build(shape, classes)
+        if config.users_code and any(map(_has_constants, network.modules())):
+            with suppress(InputError):  # whoever traces it next reports that
+                trace(network, shape)
+        return network
+    except (NotImplementedError, RuntimeError, ConfigError, NeedsValuesError):
+        # A user's code may compute with real values.
         return config.build(shape, classes)
+
+
+def _has_constants(layer: nn.Module) -> bool:
+    own = [x for name, x in layer.named_buffers(recurse=False) if not name.startswith(_STATISTICS)]
+    return any(isinstance(each, torch.Tensor) for each in (*own, *vars(layer).values()))
 
 
 class _SkipInitialisers(TorchFunctionMode):

@@ -1,4 +1,4 @@
-"""What decrypted outputs say. They are NaN for an input that outgrew the compiled range."""
+"""What decrypted outputs say. They are not finite where the compiled range was outgrown."""
 
 from typing import Any
 
@@ -9,10 +9,13 @@ from polynas.he.compiler.maps import Floats
 from polynas.he.interface import Interface
 from polynas.refusal import reason_to_refuse
 
+_SHARED = "it, or an input that shared its ciphertexts, overflowed: ask for it alone"
+
 
 def answer_for(outputs: Floats, interface: Interface) -> dict[str, Any]:
     logits, names = outputs.ravel(), interface.class_names
-    if reason := reason_to_refuse(logits, interface.logit_limit):
+    reason = _SHARED if np.isinf(logits).any() else reason_to_refuse(logits, interface.logit_limit)
+    if reason:
         return {"class": None, "probability": None, "logits": None, "reason": reason}
     best = int(logits.argmax())
     return {
@@ -24,7 +27,7 @@ def answer_for(outputs: Floats, interface: Interface) -> dict[str, Any]:
 
 
 def all_answered(outputs: Floats, interface: Interface) -> Floats:
-    if lost := [number for number, each in enumerate(outputs) if np.isnan(each).any()]:
+    if lost := [number for number, each in enumerate(outputs) if not np.isfinite(each).all()]:
         raise RunError(f"the outputs for inputs {lost} outgrew the compiled range.")
     for number, each in enumerate(outputs):
         if reason := reason_to_refuse(each, interface.logit_limit):

@@ -4,7 +4,7 @@ import itertools
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.optimize import nnls
@@ -118,7 +118,7 @@ class _Bench:
         stencil = Stencil.separable(weights, window, window, weightless=False)
         step = Linear(source.shape, 1, [Term(source, stencil)], NO_BIAS)
         plan = Plan.of([source, step], 2 * self.scheme.slots, Planning(result_primes=primes - 1))
-        return Plaintexts(plan, step, self.scheme)
+        return Plaintexts(plan, cast(Linear, plan.steps[-1]), self.scheme)
 
 
 def _seconds(operation: Callable[[], int]) -> float:

@@ -17,6 +17,7 @@ from polynas.he.answers import all_answered, answer_for
 from polynas.he.backbone import ClientBackbone
 from polynas.he.compiler.maps import Floats
 from polynas.he.compiler.rotations import CONJUGATE
+from polynas.he.groups import Group, groups_in, joined, layouts_for, sizes_for
 from polynas.he.inputs import File, batch_of
 from polynas.he.interface import Interface
 from polynas.he.runtime.seal import Scheme, Secret
@@ -78,7 +79,7 @@ class Client:
             if backbone is not None:
                 backbone.save(scratch)
             (shared / key_file(None)).write_bytes(public(secret.relinearisation_key()))
-            for step in interface.rotations:
+            for step in interface.key_steps:
                 (shared / key_file(step)).write_bytes(public(secret.galois_key(step)))
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
             with os.fdopen(os.open(scratch / SECRET_FILE, flags, 0o600), "wb") as file:
@@ -87,13 +88,20 @@ class Client:
 
     def encrypt(self, inputs: ArrayLike | File | Sequence[File]) -> bytes:
         """Encrypt a batch of the network's inputs, or a file or several: images, audio or .npy."""
-        return self._encrypt(batch_of(inputs, self._interface, self._backbone))
+        batch = batch_of(inputs, self._interface, self._backbone)
+        return self._encrypt(batch, sizes_for(len(batch), self._interface))
 
-    def _encrypt(self, batch: Floats) -> bytes:
-        port = self._interface.input
-        packed = (port.layout.pack(each.reshape(port.layout.shape) / port.unit) for each in batch)
-        blobs = [self._secret.encrypt(row) for rows in packed for row in rows]
-        return Container.of_blobs("encrypted input", self._header, blobs).to_bytes()
+    def _encrypt(self, batch: Floats, sizes: Sequence[int]) -> bytes:
+        def encrypted(inputs: Floats) -> Group:
+            layout = layouts_for(len(inputs), self._interface)[0]
+            lanes = self._interface.parameters.ring_degree // 2 // layout.slots
+            # Spare lanes repeat the inputs, since a blank picture might overflow.
+            filled = np.resize(inputs / self._interface.input.unit, (lanes, *layout.shape))
+            rows = np.stack(list(map(layout.pack, filled)), axis=2)
+            return Group(len(inputs), [self._secret.encrypt(each.ravel()) for each in rows])
+
+        groups = np.split(batch, np.cumsum(sizes)[:-1])
+        return joined("encrypted input", self._header, list(map(encrypted, groups)))
 
     def decrypt(self, result: bytes) -> Floats:
         """The network's outputs, a row for each input. It raises if any would get no class."""
@@ -104,11 +112,15 @@ class Client:
         return [answer_for(x, self._interface) for x in self._outputs(result, "the result")]
 
     def _outputs(self, result: bytes, name: str) -> Floats:
-        """With NaN for an input whose values overflowed."""
+        """With NaN for an input that overflowed, and infinity for a group in which one did."""
         container = Container.from_bytes(result, "encrypted result", name)
         self._interface.require_own(container, self._header["key_id"], name)
-        port = self._interface.output
-        slots = np.array([self._secret.decrypt(blob) for blob in container.blobs])
-        slots = slots.reshape(-1, port.layout.ciphertexts, port.layout.slots)
-        slots[np.abs(slots).max(axis=(1, 2)) > self._interface.parameters.largest_result] = np.nan
-        return np.array([port.layout.unpack(x).reshape(port.shape) * port.unit for x in slots])
+        port, outputs = self._interface.output, []
+        for inputs, blobs in groups_in(container, self._interface, name):
+            layout = layouts_for(inputs, self._interface)[1]
+            slots = np.array(list(map(self._secret.decrypt, blobs)))
+            if np.abs(slots).max() > self._interface.parameters.largest_result:
+                slots[:] = np.nan if inputs == 1 else np.inf
+            lanes = np.moveaxis(slots.reshape(len(blobs), layout.slots, -1), 2, 0)
+            outputs += [layout.unpack(x).reshape(port.shape) * port.unit for x in lanes[:inputs]]
+        return np.array(outputs)

@@ -12,12 +12,15 @@ from torch.utils._pytree import tree_leaves
 from polynas.cost.trace import inference, input_like, trace
 from polynas.errors import InputError
 from polynas.he.backbone import ClientBackbone
+from polynas.he.batching import batch_plan
 from polynas.he.compiler.circuit import Step, evaluate, steps_to
 from polynas.he.compiler.lowering import UnencryptableError, lower
+from polynas.he.compiler.maps import Floats
+from polynas.he.compiler.noise import noisy_outputs
 from polynas.he.compiler.parameters import MAX_DEPTH, Parameters, parameters_for
 from polynas.he.compiler.plan import Plan
 from polynas.he.compiler.ranges import normalise
-from polynas.he.interface import Interface, Port
+from polynas.he.interface import Batching, Interface, Port
 from polynas.he.program import Program, container_of
 
 # Room over the examples' largest output. Polynomials have outliers a hundred times the rest.
@@ -26,6 +29,8 @@ _LEAST_HEADROOM = 4
 # Over the usual output. Room costs every input precision, so a wild example must not set it.
 _MOST_HEADROOM, _USUAL_SHARE = 1e5, 0.9
 _EXAMPLES_FOR_INNER_RANGES = 16  # these set only the precision, and are slow to compute
+_EXAMPLES_FOR_NOISE = 8
+_LARGEST_ERROR = 0.01  # of an input's largest output. It would change about one answer in 200.
 _BATCH = 128
 
 
@@ -69,20 +74,29 @@ def compile_with(
         )
 
     plan = Plan.of(steps, parameters.ring_degree)
-    first, last = plan.steps[0], plan.steps[-1]
+    units_in, units_out = units[steps[0]], units[steps[-1]]
+    tried = batch[:_EXAMPLES_FOR_NOISE]
+    noisy = units_out * noisy_outputs(plan, parameters, tried.double().numpy() / units_in)
+    _require_precise(noisy, plain_outputs(module, tried).double().numpy(), plan.depth)
+    plans, batching = [(plan, container_of(plan))], None
+    if found := batch_plan(steps, plan):
+        wide, fewest = found
+        plans.append((wide, stored := container_of(wide)))
+        batching = Batching(stored.digest(), wide.lanes, fewest, wide.keys, *wide.ends)
     output_shape = graph.outputs[0].shape
     interface = Interface.of(
-        program_sha256=(stored := container_of(plan)).digest(),
+        program_sha256=plans[0][1].digest(),
         parameters=parameters,
         rotations=plan.keys,
-        input=Port(tuple(batch.shape[1:]), plan.layouts[first], units[first]),
-        output=Port(output_shape[output_shape[:1] == (1,) :], plan.layouts[last], units[last]),
+        input=Port(tuple(batch.shape[1:]), plan.ends[0], units_in),
+        output=Port(output_shape[output_shape[:1] == (1,) :], plan.ends[1], units_out),
         preprocessing=preprocessing,
         class_names=class_names,
         logit_limit=logit_limit,
         backbone_sha256=backbone and backbone.container.digest(),
+        batching=batching,
     )
-    return Program(plan, stored, interface, backbone)
+    return Program(plans, interface, backbone)
 
 
 def require_encryptable(module: nn.Module, input_shape: Sequence[int]) -> None:
@@ -95,6 +109,17 @@ def _require_shallow(depth: int) -> None:
         raise UnencryptableError(
             f"the network is too deep to run: it needs {depth} levels, and SEAL has "
             f"{MAX_DEPTH} at 128-bit security. Use fewer blocks, or blocks of lower degree."
+        )
+
+
+def _require_precise(noisy: Floats, exact: Floats, depth: int) -> None:
+    errors = np.sqrt(np.mean((noisy - exact) ** 2, axis=1))
+    error, size = np.median(np.nan_to_num(errors, nan=np.inf)), np.median(np.abs(exact).max(axis=1))
+    if size and error > _LARGEST_ERROR * size:
+        raise UnencryptableError(
+            f"the network would be too imprecise: with the noise of encryption at {depth} levels, "
+            f"its outputs of about {size:.2g} are off by {error:.2g}. Use fewer levels, and "
+            "BatchNorm between its products."
         )
 
 

@@ -33,6 +33,24 @@ class Port:
 
 
 @dataclass(frozen=True)
+class Batching:
+    """The second program, for several inputs in the same ciphertexts."""
+
+    program_sha256: str
+    lanes: int  # inputs
+    fewest: int  # with which it is quicker than one at a time
+    rotations: tuple[int, ...]  # of one input's slots
+    input: Layout
+    output: Layout
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> "Batching":
+        parsed: dict[str, Any] = {key: layout_from(tree[key]) for key in ("input", "output")}
+        parsed["rotations"] = tuple(tree["rotations"])
+        return cls(**tree | parsed)
+
+
+@dataclass(frozen=True)
 class Interface:
     text: str  # as it is stored and served, so that it keeps its fingerprint
     fingerprint: str  # of all else here. Keys and ciphertexts carry it.
@@ -45,6 +63,13 @@ class Interface:
     class_names: tuple[str, ...] | None
     logit_limit: float | None
     backbone_sha256: str | None  # of the file that turns a picture into the input
+    batching: Batching | None
+
+    @property
+    def key_steps(self) -> list[int]:
+        """The rotations that need a key."""
+        more = [x * self.batching.lanes for x in self.batching.rotations] if self.batching else []
+        return sorted({*self.rotations, *more})
 
     @classmethod
     def of(cls, **fields: Any) -> "Interface":
@@ -87,6 +112,7 @@ class Interface:
                     None if tree["class_names"] is None else tuple(tree["class_names"]),
                     tree["logit_limit"],
                     tree["backbone_sha256"],
+                    tree["batching"] and Batching.from_tree(tree["batching"]),
                 )
         except InputError:
             raise

@@ -1,6 +1,7 @@
 """A compiled model, and its folder: `program.safetensors` for the server, and `client.json`."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from polynas.he.interface import CLIENT_FILE, Interface, layout_from
 from polynas.he.timing import operation_costs, seal_costs
 from polynas.he.upgrades import upgraded_program
 
-PROGRAM_FILE = "program.safetensors"
+PROGRAM_FILE, _BATCH_FILE = "program.safetensors", "batch-program.safetensors"
 
 _STENCIL_ARRAYS = ("channels", "rows", "cols", "kernel")
 
@@ -28,9 +29,14 @@ class Program:
     """What `polynas.he.compile` gives. It holds the weights, so it stays with the server."""
 
     def __init__(
-        self, plan: Plan, stored: Container, interface: Interface, backbone: ClientBackbone | None
+        self,
+        plans: Sequence[tuple[Plan, Container]],
+        interface: Interface,
+        backbone: ClientBackbone | None,
     ) -> None:
-        self._plan, self._stored = plan, stored
+        """The plan for one input comes first, and then any for a batch."""
+        self._plans, self._stored = [plan for plan, _ in plans], [each for _, each in plans]
+        self._plan = self._plans[0]
         self._interface, self._backbone = interface, backbone
 
     @property
@@ -59,7 +65,8 @@ class Program:
     def save(self, folder: str | Path) -> None:
         folder = Path(folder).expanduser()
         make_folder(folder)
-        write_bytes(folder / PROGRAM_FILE, self._stored.to_bytes())
+        for name, stored in zip((PROGRAM_FILE, _BATCH_FILE), self._stored, strict=False):
+            write_bytes(folder / name, stored.to_bytes())
         if self._backbone is not None:
             self._backbone.save(folder)
         self._interface.save(folder)
@@ -69,12 +76,19 @@ class Program:
         folder = Path(folder).expanduser()
         if not (folder / PROGRAM_FILE).is_file():
             raise InputError(f"{folder} is not a compiled model: it has no {PROGRAM_FILE}.")
-        container = Container.read(folder / PROGRAM_FILE, "program")
         interface = Interface.read(folder)
-        if interface.program_sha256 != container.digest():
-            raise InputError(f"{folder / CLIENT_FILE} belongs to another compiled model.")
-        backbone = ClientBackbone.read(folder, interface.backbone_sha256)
-        return cls(_plan_in(container, interface), container, interface, backbone)
+
+        def read(
+            name: str, digest: str, keys: tuple[int, ...], lanes: int
+        ) -> tuple[Plan, Container]:
+            if (container := Container.read(folder / name, "program")).digest() != digest:
+                raise InputError(f"{folder / CLIENT_FILE} belongs to another compiled model.")
+            return _plan_in(container, interface, keys, lanes), container
+
+        plans = [read(PROGRAM_FILE, interface.program_sha256, interface.rotations, 1)]
+        if batch := interface.batching:
+            plans.append(read(_BATCH_FILE, batch.program_sha256, batch.rotations, batch.lanes))
+        return cls(plans, interface, ClientBackbone.read(folder, interface.backbone_sha256))
 
 
 def container_of(plan: Plan) -> Container:
@@ -110,7 +124,7 @@ def container_of(plan: Plan) -> Container:
     return Container("program", header, arrays)
 
 
-def _plan_in(container: Container, interface: Interface) -> Plan:
+def _plan_in(container: Container, interface: Interface, keys: tuple[int, ...], lanes: int) -> Plan:
     def map_at(prefix: str) -> Map:
         if f"{prefix}.kernel" in container.arrays:
             channels, rows, cols, kernel = (
@@ -146,4 +160,4 @@ def _plan_in(container: Container, interface: Interface) -> Plan:
         schedules = schedules_of(steps, by_step, hoists=planning.hoists)
     else:
         schedules = {steps[int(n)]: schedule_from(n, tree) for n, tree in stored.items()}
-    return Plan(steps, by_step, schedules, planning, interface.rotations)
+    return Plan(steps, by_step, schedules, planning, keys, lanes)

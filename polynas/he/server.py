@@ -5,11 +5,11 @@ from pathlib import Path
 from polynas.container import Container
 from polynas.errors import InputError
 from polynas.he.client import PUBLIC_FOLDER, SECRET_FILE, key_file
+from polynas.he.groups import groups_in
 from polynas.he.host import Host, Progress
 from polynas.he.memory import default_memory_limit
 from polynas.he.program import Program
 from polynas.he.runtime.evaluation import Keys
-from polynas.he.runtime.parallel import Outcome
 
 
 class Server:
@@ -18,6 +18,8 @@ class Server:
     It encodes the weights once, as far as `memory_limit` bytes allow: by default, most of what is
     free. Under a lower limit it is slower.
     """
+
+    _KEPT = slice(None)  # of the plans
 
     def __init__(
         self,
@@ -29,19 +31,31 @@ class Server:
         memory = default_memory_limit() if memory_limit is None else memory_limit
         self._host = Host(program if isinstance(program, Program) else Program.load(program))
         self._key_id, self._keys = _read_keys(self._host, Path(public_keys).expanduser())
-        self._host.prepare(memory - self._host.keys_bytes)
+        self._host.prepare(memory - self._host.keys_bytes, self._host.plans[self._KEPT])
 
     def run(
         self, encrypted: bytes, *, workers: int | None = None, progress: Progress | None = None
     ) -> bytes:
         """On `workers` cores; by default, all."""
-        return self._run(encrypted, "the input", workers, progress)[0]
+        container = Container.from_bytes(encrypted, "encrypted input", "the input")
+        return self._run(container, "the input", workers, progress)
 
     def _run(
-        self, encrypted: bytes, name: str, workers: int | None, progress: Progress | None
-    ) -> tuple[bytes, list[Outcome]]:
-        container = Container.from_bytes(encrypted, "encrypted input", name)
-        return self._host.run(container, self._keys, self._key_id, name, workers, progress)
+        self, container: Container, name: str, workers: int | None, progress: Progress | None
+    ) -> bytes:
+        self._host.interface.require_own(container, self._key_id, name)
+        groups = groups_in(container, self._host.interface, name)
+        return self._host.run(groups, self._keys, self._key_id, name, workers, progress)
+
+
+class ServerForSingles(Server):
+    _KEPT = slice(1)
+
+
+class ServerForOneRun(Server):
+    """It keeps no weights, since a run encodes each step's once for all its inputs."""
+
+    _KEPT = slice(0)
 
 
 def _read_keys(host: Host, folder: Path) -> tuple[str, Keys]:

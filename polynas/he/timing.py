@@ -51,7 +51,11 @@ def calibration_file() -> Path:
 
 def operation_costs() -> OperationCosts:
     """This machine's, if it has been calibrated, and else those that come with polynas."""
-    return _read(own if (own := calibration_file()).is_file() else _SHIPPED / "fast.json")
+    return _read(own) if (own := calibration_file()).is_file() else shipped_costs()
+
+
+def shipped_costs() -> OperationCosts:
+    return _read(_SHIPPED / "fast.json")
 
 
 def seal_costs() -> OperationCosts:

@@ -19,7 +19,7 @@ _SCALE_BITS_WITHOUT_LEVELS = 45
 
 
 def upgraded_client_file(tree: Tree) -> Tree:
-    tree = {"backbone_sha256": None} | tree
+    tree = {"backbone_sha256": None, "batching": None} | tree
     if "scale_bits" in tree["parameters"]:
         return tree
     parameters, bits = dict(tree["parameters"]), tree["parameters"]["prime_bits"]

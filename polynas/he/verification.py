@@ -1,7 +1,9 @@
 """The whole round trip, through real files, against the plain model."""
 
 import statistics
+import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,10 +14,10 @@ from torch import Tensor, nn
 from polynas.container import Container
 from polynas.he.client import PUBLIC_FOLDER, Client
 from polynas.he.compilation import as_batch, plain_outputs
+from polynas.he.compiler.maps import Floats
 from polynas.he.host import Progress
 from polynas.he.program import Program
-from polynas.he.runtime.parallel import peak_memory
-from polynas.he.server import Server
+from polynas.he.server import ServerForSingles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +41,7 @@ class Verification:
     ciphertext_bytes: int
     """One encrypted image."""
     peak_memory_bytes: int
-    """The peak of this process, plus what each worker added to it."""
+    """Of this process. 0 where the system does not say."""
 
 
 def verify(
@@ -57,18 +59,27 @@ def verify(
         model, keys = Path(scratch, "model"), Path(scratch, "keys")
         program.save(model)
         client = Client.keygen(model, keys)
-        encrypted = client.encrypt(batch.double().numpy())
-        server = Server(model, keys / PUBLIC_FOLDER, memory_limit=memory_limit)
+        server = ServerForSingles(model, keys / PUBLIC_FOLDER, memory_limit=memory_limit)
         key_bytes = sum(each.stat().st_size for each in (keys / PUBLIC_FOLDER).iterdir())
-    result, outcomes = server._run(encrypted, "the input", workers, progress)
-    logits = client._outputs(result, "the result").reshape(len(batch), -1)
+    outputs: list[Floats] = []
+    seconds: list[float] = []
+
+    def show(share: float) -> None:
+        if progress is not None:
+            progress((len(outputs) + share) / len(batch))
+
+    for one in batch.split(1):
+        encrypted, started = client.encrypt(one), time.perf_counter()
+        result = server.run(encrypted, workers=workers, progress=show)
+        seconds.append(time.perf_counter() - started)
+        outputs.append(client._outputs(result, "the result").ravel())
+    logits = np.array(outputs)
     expected = plain_outputs(module, batch).double().numpy()
     is_read = ~np.isnan(logits).any(axis=1)
     errors = np.abs(logits - expected)[is_read]
 
     scheme = server._host.scheme
     last = scheme.load("Ciphertext", Container.from_bytes(result, "encrypted result", "").blobs[0])
-    added = {each.process: each.added_bytes for each in outcomes}
     return Verification(
         images=len(batch),
         agreement=float(np.mean(is_read & (logits.argmax(axis=1) == expected.argmax(axis=1)))),
@@ -77,9 +88,18 @@ def verify(
         depth=scheme.top - last.coeff_modulus_size(),
         ring_degree=program.ring_degree,
         modulus_bits=program.modulus_bits,
-        seconds_per_image=statistics.median(each.seconds for each in outcomes),
+        seconds_per_image=statistics.median(seconds),
         estimated_seconds=program.estimated_seconds,
         key_bytes=key_bytes,
-        ciphertext_bytes=len(encrypted) // len(batch),
-        peak_memory_bytes=peak_memory() + sum(added.values()),
+        ciphertext_bytes=len(encrypted),
+        peak_memory_bytes=_peak_memory(),
     )
+
+
+def _peak_memory() -> int:
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

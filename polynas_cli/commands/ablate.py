@@ -10,12 +10,12 @@ from typer import Option
 from polynas.config.document import Document
 from polynas.errors import ConfigError, InputError, suggest
 from polynas.files import write_text
+from polynas.output.spreadsheet import as_csv
+from polynas.output.terminal import Terminal, make_table
+from polynas.output.text import as_written, compact, counted, percent, short_path, signed_points
 from polynas_cli.options import Address, Gpus, GpusPerTrial, Mlflow, MovedData, RunPath, StudyDb
 from search.cluster.connection import Cluster
 from search.output.loading import load_showing_progress
-from search.output.spreadsheet import as_csv
-from search.output.terminal import Terminal, make_table
-from search.output.text import as_written, compact, counted, percent, short_path, signed_points
 from search.report import latex
 from search.report.noise import lead_of
 from search.session.run import Run

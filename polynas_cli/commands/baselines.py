@@ -11,9 +11,9 @@ from polynas.config.resolve import apply_flags, requested_data, resolve
 from polynas.costing import costs_of
 from polynas.data.identification import identify
 from polynas.errors import CombinationError
+from polynas.output.terminal import Terminal, make_table
+from polynas.output.text import compact, with_spread
 from polynas_cli.options import AsJson, Data
-from search.output.terminal import Terminal, make_table
-from search.output.text import compact, with_spread
 
 _COSTS_LISTED = ("params", "flops", "log2_degree", "he_compatible")
 

@@ -9,10 +9,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from polynas.errors import InputError
+from polynas.output.terminal import Terminal, make_table
+from polynas.output.text import compact, counted, duration, size_in_bytes
 from polynas_cli.options import AsJson, Assignments, Data
 from search.output.loading import decode_showing_progress
-from search.output.terminal import Terminal, make_table
-from search.output.text import compact, counted, duration, size_in_bytes
 from search.space.dimensions import distinct_dimensions
 from search.space.space import Space
 from search.space.suiting import suited

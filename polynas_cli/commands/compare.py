@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 from polynas.errors import InputError
 from polynas.files import make_folder, write_text
-from search.output.terminal import Terminal, make_table
-from search.output.text import short_path
+from polynas.output.terminal import Terminal, make_table
+from polynas.output.text import short_path
 from search.report.comparison import Comparison
 from search.study.folder import RunFolder
 from search.study.stored import read_run

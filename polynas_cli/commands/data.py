@@ -22,11 +22,11 @@ from polynas.data.images import width_and_height
 from polynas.data.splits import first_of_each_class
 from polynas.errors import ConfigError, InputError
 from polynas.files import make_folder
+from polynas.output.terminal import Terminal, make_table
+from polynas.output.text import percent, short_path
 from polynas_cli.options import AsJson, Assignments
 from search.output.loading import decode_showing_progress
 from search.output.manifest import write_blank_manifest, write_manifest
-from search.output.terminal import Terminal, make_table
-from search.output.text import percent, short_path
 
 _FILES_MEASURED = 200
 _CLASSES_SHOWN, _SAMPLES_SHOWN = 30, 10

@@ -15,10 +15,10 @@ from polynas.depth_advice import require_swaps_suffice
 from polynas.he.compiler.lowering import UnencryptableError, lower
 from polynas.he.compiler.parameters import MAX_DEPTH
 from polynas.he.timing import operation_costs
+from polynas.output.terminal import Terminal, make_table
+from polynas.output.text import compact, percent, with_spread
 from polynas_cli.options import AsJson, Assignments, Data, Model, TrustBuilder
 from search.output.loading import backbone_in_words
-from search.output.terminal import Terminal, make_table
-from search.output.text import compact, percent, with_spread
 
 _LAYOUTS = {
     "published": "The paper gives this layout.",

@@ -12,14 +12,14 @@ from typer import Option
 
 from polynas.api import open_model
 from polynas.errors import InputError, RunError
+from polynas.output.terminal import Terminal, noise_to
+from polynas.output.text import counted, without_password
 from polynas_cli.options import Address, Artifacts, AsJson, Mlflow, StudyDb
 from search.cluster.announcer import Announcer
 from search.cluster.connection import Cluster
 from search.cluster.node_checks import findings_of, living_nodes
 from search.cluster.relay import relay_to
 from search.output.loading import load_showing_progress
-from search.output.terminal import Terminal, noise_to
-from search.output.text import counted, without_password
 from search.study.artifacts import locate_artifacts, storage_at
 from search.study.database import Database
 from search.study.folder import RunFolder

@@ -20,11 +20,11 @@ from polynas.errors import InputError
 from polynas.files import atomically, make_folder, write_text
 from polynas.inference import Evaluation, evaluate
 from polynas.metrics import QUALITIES, Guess
+from polynas.output.spreadsheet import as_csv, csv_line
+from polynas.output.terminal import Terminal, make_table, progress_bar
+from polynas.output.text import counted, percent, short_path
 from polynas_cli.options import AsJson, Assignments, BundleFolder, Split, TrustBuilder
 from search.output.loading import decode_showing_progress
-from search.output.spreadsheet import as_csv, csv_line
-from search.output.terminal import Terminal, make_table, progress_bar
-from search.output.text import counted, percent, short_path
 from workers.hardware import training_device
 
 _EXTREMES = 5  # best and worst classes, as in the paper's Table 14

@@ -12,12 +12,12 @@ from polynas.errors import InputError
 from polynas.files import make_folder
 from polynas.gradcam import explain
 from polynas.inference import label_of
+from polynas.output.terminal import Terminal
+from polynas.output.text import percent, short_path
 from polynas.refusal import reason_to_refuse
 from polynas_cli.inputs import Inputs
 from polynas_cli.options import BundleFolder, Files, TrustBuilder
 from search.output.pictures import explanation_figure, save
-from search.output.terminal import Terminal
-from search.output.text import percent, short_path
 
 
 def main(
@@ -37,8 +37,8 @@ def main(
     if bundle.backbone or bundle.preprocessing.medium == "vector":
         raise InputError(f"{folder} is a head on a vector, which has no map to explain.")
     label = None if class_name is None else label_of(class_name, bundle)
-    inputs, terminal = Inputs(files, bundle.preprocessing), Terminal()
-    for file, pixels in inputs:
+    inputs, terminal = Inputs(files, bundle.preprocessing.medium), Terminal()
+    for file, pixels in inputs.read_by(bundle.preprocessing.pixels):
         image = torch.from_numpy(bundle.preprocessing.normalised(pixels)).float()
         found = explain(network, image, label, layer)
         if reason := reason_to_refuse(found.logits, bundle.logit_limit):

@@ -11,9 +11,9 @@ from polynas.bundle import is_bundle
 from polynas.errors import InputError
 from polynas.files import claimed, make_folder, write_text
 from polynas.metrics import QUALITIES
+from polynas.output.terminal import Terminal
+from polynas.output.text import compact, counted, percent, short_path
 from polynas_cli.options import ExportFormat, Mlflow, MovedData, TrustBuilder
-from search.output.terminal import Terminal
-from search.output.text import compact, counted, percent, short_path
 from search.study.rule import Rule, read_limit
 
 _FILES = ("pt2", "onnx")  # the other formats are folders

@@ -8,6 +8,16 @@ from typer import Option
 from polynas.errors import InputError
 from polynas.files import write_text
 from polynas.metrics import QUALITIES, Guess
+from polynas.output.spreadsheet import as_csv
+from polynas.output.terminal import Terminal, make_table
+from polynas.output.text import (
+    compact,
+    counted,
+    mean_and_spread,
+    percent,
+    short_path,
+    with_baselines,
+)
 from polynas_cli.options import (
     Address,
     Assignments,
@@ -21,16 +31,6 @@ from polynas_cli.options import (
 from search.cluster.connection import Cluster
 from search.output.guessing import say_what_guessing_scores
 from search.output.loading import load_showing_progress
-from search.output.spreadsheet import as_csv
-from search.output.terminal import Terminal, make_table
-from search.output.text import (
-    compact,
-    counted,
-    mean_and_spread,
-    percent,
-    short_path,
-    with_baselines,
-)
 from search.scheduling.retraining import choose_models, retraining
 from search.session.run import Run
 from search.space.candidate import SOURCE, Candidate

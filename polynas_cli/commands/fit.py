@@ -19,13 +19,13 @@ from polynas.data.identification import identify, open_manifest
 from polynas.errors import InputError
 from polynas.inference import evaluate
 from polynas.metrics import QUALITIES
+from polynas.output.terminal import Terminal
+from polynas.output.text import command, percent, short_path
 from polynas.shipped import SHIPPED
 from polynas_cli.commands import export, finalize
 from polynas_cli.options import AsJson, Assignments, Gpus, Mlflow
 from search.api import run_search
 from search.output.loading import decode_showing_progress
-from search.output.terminal import Terminal
-from search.output.text import command, percent, short_path
 from search.space.goals import as_time
 from search.space.space import Space, read_space
 from search.study.folder import RunFolder

@@ -8,9 +8,9 @@ from typer import Argument
 
 import polynas
 from polynas.files import make_folder, write_text
+from polynas.output.terminal import Terminal
+from polynas.output.text import command, counted
 from polynas.shipped import SHIPPED
-from search.output.terminal import Terminal
-from search.output.text import command, counted
 
 _MOUNTS_OF_THE_SOURCE = re.compile(r"(?<=  # polynas itself\n)(  ~/.*\n)+")
 

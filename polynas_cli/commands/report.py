@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
+from polynas.output.terminal import Terminal
+from polynas.output.text import short_path
 from polynas_cli.options import RunPath, StudyDb
-from search.output.terminal import Terminal
-from search.output.text import short_path
 from search.report.data import ReportData
 from search.report.writer import write_report
 from search.study.folder import RunFolder

@@ -17,14 +17,14 @@ from polynas.data.suiting import imbalance
 from polynas.depth_advice import require_swaps_suffice
 from polynas.errors import InputError, RunError
 from polynas.files import claimed, make_folder, set_aside
+from polynas.output.terminal import Terminal, noise_to
+from polynas.output.text import command, compact, percent
 from polynas.sharing.start import read_start, require_fit
 from polynas.sharing.weights import SharedWeights
 from polynas_cli.epochs import run_epochs
 from polynas_cli.options import Assignments, Data, Model, TrustBuilder
 from search.output.guessing import say_what_guessing_scores
 from search.output.loading import consult_teacher, decode_showing_progress, introduce
-from search.output.terminal import Terminal, noise_to
-from search.output.text import command, compact, percent
 from workers.checkpoint import UnreadableCheckpointError, defaults_in
 from workers.engines import require_engine
 from workers.hardware import gpu_objection, is_out_of_memory, training_device

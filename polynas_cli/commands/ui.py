@@ -9,9 +9,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from polynas.errors import InputError
+from polynas.output.terminal import Terminal
+from polynas.output.text import without_password
 from polynas_cli.options import Mlflow
-from search.output.terminal import Terminal
-from search.output.text import without_password
 from search.tracking.client import (
     DEFAULT_URI,
     SEARCH_TAG,

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable
 
+from polynas.output.terminal import Terminal
 from search.cluster.autoscaler import Complaints
 from search.cluster.capacity import Capacity
-from search.output.terminal import Terminal
 
 _SECONDS_BETWEEN_LOOKS = 1
 

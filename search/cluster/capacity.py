@@ -9,9 +9,9 @@ from typing import Any
 import ray
 
 from polynas.errors import InputError
+from polynas.output.text import counted
 from search.cluster import autoscaler
 from search.cluster.node_checks import living_nodes
-from search.output.text import counted
 from search.space.candidate import Candidate
 from workers.results import Gpu
 

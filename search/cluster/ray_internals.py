@@ -8,7 +8,7 @@ from unittest.mock import patch
 from ray._private import node, ray_constants, utils
 from ray._private.worker import global_worker
 
-from search.output.text import without_password
+from polynas.output.text import without_password
 
 
 def started_address() -> str | None:

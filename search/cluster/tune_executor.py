@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from polynas.background import Background
 from polynas.config.datasets import Task
-from search.background import Background
+from polynas.output.terminal import Terminal
+from polynas.output.text import counted
 from search.cluster.announcer import Announcer
 from search.cluster.capacity import Capacity
 from search.cluster.connection import Cluster
 from search.cluster.node_checks import require_ready, require_working_gpus
 from search.cluster.relay import relay_to
 from search.cluster.tune_internals import SteppedController, surviving_memory_kills
-from search.output.terminal import Terminal
-from search.output.text import counted
 from workers.job import Job
 from workers.results import Died, Event
 from workers.storage import Folder, Storage

@@ -1,8 +1,8 @@
 """The line that puts a score beside that of knowing nothing."""
 
 from polynas.metrics import Guess
-from search.output.terminal import Terminal
-from search.output.text import percent
+from polynas.output.terminal import Terminal
+from polynas.output.text import percent
 
 
 def say_what_guessing_scores(

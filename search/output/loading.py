@@ -9,9 +9,9 @@ from rich.progress import Progress
 from polynas.config.datasets import Backbone, Task
 from polynas.data.cautions import cautions
 from polynas.data.dataset import Dataset, load
+from polynas.output.terminal import Terminal
+from polynas.output.text import compact
 from polynas.text import first_few
-from search.output.terminal import Terminal
-from search.output.text import compact
 
 _NAMES_SHOWN = 10
 

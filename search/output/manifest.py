@@ -8,7 +8,7 @@ from polynas.data.manifest import COLUMNS
 from polynas.data.packed import place_of
 from polynas.data.tree import Tree
 from polynas.files import make_folder, write_bytes
-from search.output.spreadsheet import csv_line
+from polynas.output.spreadsheet import csv_line
 
 
 def write_manifest(dataset: Dataset, out: Path) -> None:

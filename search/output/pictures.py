@@ -14,8 +14,8 @@ from matplotlib.text import Text
 from polynas.config.datasets import Medium
 from polynas.data.source import Pixels
 from polynas.files import atomically
+from polynas.output.text import printable
 from search.output.fonts import drawable, families_for
-from search.output.text import printable
 
 if TYPE_CHECKING:  # a report needs no torch
     from polynas.gradcam import Explanation

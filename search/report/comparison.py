@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from polynas.config.document import is_range
-from search.output.text import compact, duration, percent
+from polynas.output.text import compact, duration, percent
 from search.report import charts, words
 from search.report.data import ReportData
 from search.report.page import render

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from search.output.text import as_written
+from polynas.output.text import as_written
 from search.space.goals import Goals
 from search.space.kinds import is_size
 from search.study.records import Record, log_costs

@@ -1,7 +1,7 @@
 """The command that gets a trial's model out of its run folder."""
 
 from polynas.bundle import is_bundle
-from search.output.text import command
+from polynas.output.text import command
 from search.study.folder import RunFolder
 from search.study.records import Record
 

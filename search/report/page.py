@@ -9,7 +9,7 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from polynas.config.document import to_yaml
-from search.output.text import (
+from polynas.output.text import (
     as_written,
     command,
     compact,

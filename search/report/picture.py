@@ -12,7 +12,7 @@ from matplotlib.ticker import (
     PercentFormatter,
 )
 
-from search.output.text import compact
+from polynas.output.text import compact
 from search.report import words
 from search.report.data import ReportData
 from search.report.labels import offsets_for

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from polynas.output.text import compact, counted, percent
 from polynas.text import first_few
-from search.output.text import compact, counted, percent
 from search.report import words
 from search.report.data import ReportData
 from search.study.settings import Setting

@@ -7,7 +7,7 @@ epochs. Validation accuracy picks the trial; a test accuracy is only ever quoted
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from search.output.text import compact, counted, percent
+from polynas.output.text import compact, counted, percent
 from search.report.data import ReportData
 from search.report.noise import lead_of, luck_of_the_best
 from search.report.words import name_of

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from search.output.spreadsheet import as_csv
-from search.output.text import as_written, compact, counted, percent
+from polynas.output.spreadsheet import as_csv
+from polynas.output.text import as_written, compact, counted, percent
 from search.report import latex
 from search.report.data import ReportData
 from search.report.effects import Effect

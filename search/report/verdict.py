@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from search.output.text import compact, percent
+from polynas.output.text import compact, percent
 from search.report.data import ReportData
 from search.report.noise import lead_of
 from search.report.points import staircase

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from polynas.background import Background
 from polynas.files import write_text
 from search import late_imports
-from search.background import Background
 from search.report.data import ReportData
 from search.report.effects import effects_of
 from search.report.tables import effects_csv, front_table, summary_csv, summary_table

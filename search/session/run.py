@@ -8,10 +8,10 @@ from typing import Any
 
 from polynas.cost.weightless import build_weightless
 from polynas.errors import RunError
+from polynas.output.terminal import Terminal, noise_to
+from polynas.output.text import short_path
 from search.cluster.connection import Cluster
 from search.cluster.tune_executor import executor_on
-from search.output.terminal import Terminal, noise_to
-from search.output.text import short_path
 from search.scheduling.scheduler import Scheduler
 from search.session.loop import Session
 from search.session.signals import run_until_signalled

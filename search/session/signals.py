@@ -12,7 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from search.background import Background
+from polynas.background import Background
 
 _SECONDS_TO_END, _SECONDS_BETWEEN_LOOKS = 5, 0.2
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from rich.live import Live
 
-from search.output.terminal import Terminal
-from search.output.text import short_path
+from polynas.output.terminal import Terminal
+from polynas.output.text import short_path
 from search.report.data import ReportData, outside_help
 from search.report.writer import Reporter
 from search.scheduling.scheduler import Scheduler

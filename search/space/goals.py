@@ -23,7 +23,7 @@ from polynas.config.values import (
 )
 from polynas.errors import ConfigError, KeyPath, suggest
 from polynas.metrics import QUALITIES
-from search.output.text import compact
+from polynas.output.text import compact
 
 ACCURACY = "val_accuracy"
 SCORES = tuple(f"val_{name}" for name in QUALITIES)  # maximised, and one of them leads

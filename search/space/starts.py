@@ -6,9 +6,9 @@ from contextlib import suppress
 from polynas.config.resolve import Config
 from polynas.data.dataset import Dataset
 from polynas.errors import ConfigError
+from polynas.output.terminal import Terminal
 from polynas.sharing.start import read_start, require_fit
 from search.output.loading import consult_teacher
-from search.output.terminal import Terminal
 from search.space.space import Space
 from search.space.survey import points_to_try
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from polynas.errors import ConfigError, InputError
-from search.output.text import compact
+from polynas.output.text import compact
 from search.space import dimensions
 from search.space.candidate import Candidate
 from search.space.dimensions import Point

@@ -17,7 +17,7 @@ from sqlalchemy.pool import NullPool
 
 from polynas.errors import ConfigError, InputError, RunError, cause_of, require_known_version
 from polynas.files import write_text
-from search.output.text import without_password
+from polynas.output.text import without_password
 from search.study.folder import RunFolder
 from search.study.sqlite import sqlite_fault
 

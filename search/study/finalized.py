@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from search.output.text import mean_and_spread
+from polynas.output.text import mean_and_spread
 from search.space.candidate import SOURCE, Candidate
 from search.study.records import Record
 

@@ -10,7 +10,7 @@ from polynas.config.document import to_yaml
 from polynas.config.resolve import Config
 from polynas.errors import InputError
 from polynas.files import write_text
-from search.output.text import command, compact, percent, short_path
+from polynas.output.text import command, compact, percent, short_path
 from search.space.goals import Goals
 from search.study.finalized import finalized_by_trial
 from search.study.folder import RunFolder

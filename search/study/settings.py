@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import moocore
 
-from search.output.text import mean_and_spread
+from polynas.output.text import mean_and_spread
 from search.space.goals import SCORES, Goals
 from search.study.records import Record
 

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from polynas.errors import InputError, cause_of
 from polynas.files import atomically, cache_root, make_folder
-from search.output.text import without_password
+from polynas.output.text import without_password
 from search.study.folder import RunFolder
 from search.study.sqlite import sqlite_fault
 

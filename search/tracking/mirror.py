@@ -17,7 +17,7 @@ from polynas.bundle import is_bundle
 from polynas.config.baselines import PaperResult, paper_results
 from polynas.config.document import leaves
 from polynas.cost.latency import latency_device
-from search.output.text import command
+from polynas.output.text import command
 from search.report.exporting import export_command
 from search.space.goals import SCORES
 from search.study.records import Record

@@ -16,7 +16,7 @@ from polynas.checksums import sha256_of
 from polynas.errors import InputError, RunError, cause_of
 from polynas.export import Loaded, example_inputs
 from polynas.files import write_text
-from search.output.text import without_password
+from polynas.output.text import without_password
 from search.tracking.client import connect
 
 # isort: split

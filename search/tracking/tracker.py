@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from polynas.background import Background
 from polynas.errors import cause_of
+from polynas.output.terminal import Terminal
+from polynas.output.text import command, short_path, without_password
 from search import late_imports
-from search.background import Background
-from search.output.terminal import Terminal
-from search.output.text import command, short_path, without_password
 from search.study.folder import RunFolder
 from search.study.records import Record
 from search.tracking.client import DEFAULT_URI, Subject, anchored, connect, damage_of

@@ -7,8 +7,8 @@ from pathlib import Path
 from rich.table import Table
 
 from polynas.cost.latency import latency_device
-from search.output.terminal import Terminal, make_table
-from search.output.text import (
+from polynas.output.terminal import Terminal, make_table
+from polynas.output.text import (
     as_written,
     command,
     compact,

@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from search.output.text import (
+from polynas.output.text import (
     compact,
     counted,
     duration,

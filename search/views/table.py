@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from polynas.files import write_text
-from search.output.spreadsheet import csv_line
+from polynas.output.spreadsheet import csv_line
 from search.space.goals import ACCURACY, COSTS, RUNNABLE, SCORES
 from search.study.records import Record
 

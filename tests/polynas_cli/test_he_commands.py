@@ -52,7 +52,7 @@ def test_from_image_files_to_classes_with_a_client_that_has_no_torch(cli, bundle
     mistakes = {
         "cut.ct is truncated": ("run", "model", "cut.ct", "--keys", "keys/public", "--out", "x"),
         "0.png exists": ("encrypt", "0.png", "--keys", "keys", "--out", "0.png"),
-        "none.png cannot be read": ("encrypt", "none.png", "--keys", "keys", "--out", "x"),
+        "none.png does not exist": ("encrypt", "none.png", "--keys", "keys", "--out", "x"),
         "has no secret.key": ("decrypt", "out.ct", "--keys", "keys/public"),
     }
     for message, words in mistakes.items():

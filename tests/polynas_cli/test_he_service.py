@@ -1,32 +1,44 @@
 """A real server, and real clients."""
 
+import io
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
+import tomllib
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import metadata
 from pathlib import Path
 
 import httpx
 import numpy as np
+import pandas
 import pytest
 import torch
 from torch import nn
 
 import polynas
+from benchmarks.pack import with_dependencies
 from polynas import he
 from polynas.container import Container
 from polynas.he.service import key_store
-from tests.helpers import running, wait_for
+from polynas.he.service.key_store import Holder
+from tests.helpers import ROOT, image_folder, running, wait_for, write
 from tests.search.harness import free_port
 
 pytestmark = pytest.mark.slow
 
 TOKEN = "open-sesame"
 HEAVY = ["torch", "ray", "mlflow", "optuna", "scipy", "fastapi"]
+CERTIFY = (
+    "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 "
+    "-keyout server.key -out server.pem"
+)
 MAIN = "import sys; sys.modules.update(dict.fromkeys({!r})); from polynas_cli import main; main()"
 
 
@@ -57,7 +69,7 @@ def serving(model, *flags, port=0, token=TOKEN):
     with running([*map(str, command), *flags], env=environment) as server:
         wait_for(lambda: "A client runs" in server.output() or server.poll() is not None)
         assert server.poll() is None, server.output()
-        yield re.search(r"http://127.0.0.1:\d+", server.output())[0]
+        yield re.search(r"https?://127.0.0.1:\d+", server.output())[0]
         assert server.poll() is None and "Traceback" not in server.output(), server.output()
 
 
@@ -103,7 +115,7 @@ def test_the_command_needs_nothing_heavy_and_sends_its_keys_once(url, cli, monke
         (["complex.npy"], 2, "cannot be read as an array of numbers"),
         (["--token", "guess"], 2, "missing or wrong"),
         (["--keys", "foreign"], 2, "another compiled model"),
-        (["--keys", "new", "absent.npy"], 2, "absent.npy cannot be read"),
+        (["--keys", "new", "absent.npy"], 2, "absent.npy does not exist"),
         (["--server", f"{url}/elsewhere"], 2, "answered 404"),
         (["--server", "ftp://127.0.0.1"], 2, "is not a URL"),
         (["--server", f"127.0.0.1:{free_port()}"], 1, "does not answer"),
@@ -111,6 +123,88 @@ def test_the_command_needs_nothing_heavy_and_sends_its_keys_once(url, cli, monke
         done = cli(*words, *changes)
         assert (done.code, message in done.err, done.err.count("\n")) == (code, True, 1), done.err
     assert not Path("new").exists()
+
+
+def test_many_inputs_come_back_in_order(url):
+    inputs = np.random.default_rng(0).normal(size=(4 * 64 + 65, 4))
+    found = he.Remote(url, "keys", token=TOKEN).predict(inputs)
+    np.testing.assert_allclose(found, plain(inputs), atol=1e-4)
+
+
+def test_a_token_is_one_clients_and_binds_its_keys(model, cli):
+    shutil.copytree(model, "model")
+    first, second = (cli("he", "token", "model", name).out.strip() for name in ("a", "b"))
+    assert first not in Path("model/tokens.json").read_text()
+    assert "has a token already" in cli("he", "token", "model", "a").err
+    assert cli("he", "token", "model").out.split() == ["a", "b"]
+    inputs = np.ones((1, 4))
+
+    def works(keys, token):
+        found = he.Remote(address, keys, token=token).predict(inputs)
+        return np.allclose(found, plain(inputs), atol=1e-4)
+
+    with serving("model", token="") as address:
+        # One who knows another's id sends wrong keys under it first.
+        own = he.Client.keygen(model, "keys")._header
+        he.Client.keygen(model, "wrong")
+        for file in Path("wrong/public").iterdir():
+            forged = Container.of_blobs("public key", own, Container.read(file, "public key").blobs)
+            place = f"{address}/v1/clients/{own['key_id']}/keys/{file.name}"
+            headers = {"Authorization": f"Bearer {second}"}
+            assert httpx.put(place, content=forged.to_bytes(), headers=headers).is_success
+        assert works("keys", first) and works("second", second) and works("third", second)
+        assert httpx.get(f"{address}/health").json()["clients"] == 2
+        assert works("fourth", cli("he", "token", "model", "c").out.strip())
+        assert cli("he", "token", "model", "a", "--revoke").code == 0
+        for token in (first, None):
+            with pytest.raises(polynas.InputError, match="missing or wrong"):
+                works("keys", token)
+        Path("model/tokens.json").unlink()
+        assert httpx.get(f"{address}/v1/client.json").status_code == 401
+
+
+def test_the_clients_wheel_alone_does_all_that_predict_does_over_tls(cli):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()]
+    subprocess.run(build, cwd=ROOT / "client", check=True)
+    [wheel] = Path().glob("*.whl")
+    assert wheel.stat().st_size < 150_000
+    zipfile.ZipFile(wheel).extractall("site")
+    ours, theirs = (
+        tomllib.loads((x / "pyproject.toml").read_text())["project"]
+        for x in (ROOT, ROOT / "client")
+    )
+    assert set(theirs["dependencies"]) <= {
+        *ours["dependencies"],
+        *ours["optional-dependencies"]["he"],
+    }
+    # Only what pip would install beside it.
+    names = with_dependencies(re.match(r"[\w-]+", each)[0] for each in theirs["dependencies"])
+    for each in map(metadata.distribution, names):
+        for top in {file.parts[0] for file in each.files} - {"..", "__pycache__"}:
+            Path("site", top).symlink_to(each.locate_file(top))
+
+    image_folder("photos", count=12)
+    network = {"he": True, "blocks": 1, "widths": [4]}
+    write(
+        "net.yaml",
+        json.dumps({"data": "photos", "model": network, "train": {"recipe": "fast", "epochs": 3}}),
+    )
+    assert cli("train", "net.yaml", "--out", "net").code == 0
+    assert cli("he", "compile", "net", "--out", "model").code == 0
+    write("photos/cat/broken.png", "no picture")
+    expected = cli("predict", "net", "photos", "--csv", "--top", 2)
+    subprocess.run(CERTIFY.split(), check=True, capture_output=True)
+    with serving("model", "--certificate", "server.pem", "--private-key", "server.key") as address:
+        command = [sys.executable, "-S", "-c", MAIN.format([]), "he", "predict", "photos"]
+        command += ["--server", address, "--keys", "keys", "--csv", "--top", "2"]
+        options = {"env": os.environ | {"PYTHONPATH": "site", "POLYNAS_TOKEN": TOKEN}, "text": True}
+        refused = subprocess.run(command, capture_output=True, **options)
+        done = subprocess.run([*command, "--ca", "server.pem"], capture_output=True, **options)
+    assert (refused.returncode, "is not trusted" in refused.stderr) == (2, True), refused.stderr
+    assert done.returncode == expected.code == 2 and done.stderr.endswith(expected.err)
+    found, wanted = (pandas.read_csv(io.StringIO(x)) for x in (done.stdout, expected.out))
+    assert len(found) == 24
+    pandas.testing.assert_frame_equal(found, wanted, atol=1e-3)
 
 
 def test_bad_uploads_are_refused_and_the_server_goes_on(url, model):
@@ -157,7 +251,7 @@ def test_bad_uploads_are_refused_and_the_server_goes_on(url, model):
         assert re.match("413 .*is over", refusal(target, (bytes(2**20) for _ in range(16))))
         assert all(refusal(target, flipped(good)).startswith("400") for _ in range(30))
     assert "another secret key" in refusal("predict", stranger.encrypt(np.ones((1, 4))))
-    assert "one input in each" in refusal("predict", client.encrypt(np.ones((2, 4))))
+    assert "at most 4 groups" in refusal("predict", client.encrypt(np.ones((5, 4))))
     assert "other parameters" in refusal(f"keys/rotate{client._interface.rotations[-1]:+}.key", key)
     assert refusal("keys/secret.key", key).startswith("404")
     assert httpx.get(f"{url}/v1/client.json").status_code == 401
@@ -198,6 +292,8 @@ def test_wrong_flags_are_named_before_any_work(model, cli):
         for flags, message in [
             (["--port", taken.getsockname()[1]], "Address already in use"),
             (["--token", "é"], "plain letters"),
+            (["--certificate", "absent.pem"], "cannot use the certificate"),
+            (["--private-key", "a.key"], "needs a --certificate"),
             (["--memory", "8"], "a size with a unit"),
             (["--memory", "100MB", "--clients", 50], "Lower --clients"),
         ]:
@@ -211,15 +307,19 @@ def test_only_an_idle_client_gives_up_its_place(monkeypatch):
     store = key_store.KeyStore([None], places=2)
 
     def visit(name):
-        with store.held(name):
-            store.add(name, None, object())
+        with store.held(Holder(None, name)):
+            store.add(Holder(None, name), None, object())
 
-    with store.held("refused before any key"):
+    with store.held(Holder(None, "refused before any key")):
         pass
     visit("first"), visit("second")
     with pytest.raises(key_store.FullError):
         visit("third")
     monkeypatch.setattr(key_store, "GRACE_SECONDS", 0)
-    with store.held("first"):
+    with store.held(Holder(None, "first")):
         visit("third")
-    assert [store.missing(x) for x in ("first", "second", "third")] == [[], [None], []]
+    assert [store.missing(Holder(None, x)) for x in ("first", "second", "third")] == [
+        [],
+        [None],
+        [],
+    ]

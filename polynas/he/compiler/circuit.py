@@ -1,6 +1,7 @@
 """A network as linear steps and products. A step's depth is the levels spent to reach it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -74,8 +75,24 @@ def steps_to(output: Step) -> list[Step]:
     return list(ordered)
 
 
-def evaluate(steps: list[Step], image: Floats) -> dict[Step, Floats]:
-    """Every step's value for one input, in the clear."""
+def copied(steps: list[Step]) -> list[Step]:
+    """Steps that can be rewritten without changing these. They share their maps."""
+    new: dict[Step, Step] = {}
+    for step in steps:
+        match step:
+            case Input():
+                new[step] = replace(step)
+            case Linear():
+                new[step] = replace(step, terms=[Term(new[x], linear) for x, linear in step.terms])
+            case Product():
+                new[step] = replace(step, sources=[new[each] for each in step.sources])
+    return list(new.values())
+
+
+def evaluate(
+    steps: list[Step], image: Floats, noise: Callable[[Step], Floats] | None = None
+) -> dict[Step, Floats]:
+    """Every step's value for one input, in the clear, and with any `noise` added to each."""
     values: dict[Step, Floats] = {}
     for step in steps:
         match step:
@@ -87,4 +104,6 @@ def evaluate(steps: list[Step], image: Floats) -> dict[Step, Floats]:
             case Product():
                 channels, first, last = step.shape[0], step.sources[0], step.sources[-1]
                 values[step] = values[first][:channels] * values[last][-channels:]
+        if noise is not None:
+            values[step] = values[step] + noise(step)
     return values

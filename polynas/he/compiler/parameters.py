@@ -92,13 +92,16 @@ def most_precise(ring_degree: int, depth: int, product_depths: tuple[int, ...]) 
         # rotating, which is the larger. That noise grows as the primes near the last one in size.
         scale = bits + max(3, bits - 24)
         result_bits = scale + _RESULT_BITS
-        # Some levels may be a bit short. They come last, where an error has the least time to grow.
-        short = max(result_bits + bits * depth + WORD_BITS - MODULUS_BITS[ring_degree], 0)
+        over = max(result_bits + bits * depth + WORD_BITS - MODULUS_BITS[ring_degree], 0)
+        # The last prime gives way first, as far as it stays well above the others. Then the last
+        # levels lose a bit, since an error there has the least time to grow.
+        last_bits = max(WORD_BITS - over, min(bits + 3, WORD_BITS))
+        short = over - (WORD_BITS - last_bits)
         if short <= max(depth - 1, 0):
             break
     first = (result_bits // 2, result_bits - result_bits // 2)
     levels = [bits - 1] * short + [bits] * (depth - short)
-    return Parameters(ring_degree, (*first, *levels, WORD_BITS), scale, product_depths)
+    return Parameters(ring_degree, (*first, *levels, last_bits), scale, product_depths)
 
 
 def _with_tuples(tree: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from polynas.he.compiler.circuit import Product, Step
+from polynas.he.compiler.circuit import Product, Step, copied
 from polynas.he.compiler.diagonals import Schedule, schedules_of
 from polynas.he.compiler.packing import Layout, assign_layouts
 from polynas.he.compiler.parameters import PLANNING, Planning
@@ -28,6 +28,7 @@ class Plan:
     schedules: dict[Step, Schedule]  # of the linear steps that multiply
     planning: Planning
     keys: tuple[int, ...] = ()  # the rotations that have a Galois key; chosen if not given
+    lanes: int = 1  # inputs that take turns in the slots. Layouts and rotations are those of one.
 
     def __post_init__(self) -> None:
         self._rotations = Counter(
@@ -39,10 +40,13 @@ class Plan:
         self.keys = self.keys or choose_keys(weights, self.planning.tolerated_detour)
 
     @classmethod
-    def of(cls, steps: list[Step], ring_degree: int, planning: Planning = PLANNING) -> "Plan":
-        layouts = assign_layouts(steps, ring_degree // 2)
+    def of(
+        cls, steps: list[Step], ring_degree: int, planning: Planning = PLANNING, lanes: int = 1
+    ) -> "Plan":
+        layouts = assign_layouts(steps := copied(steps), ring_degree // 2 // lanes)
         steps = stack_factors(steps, layouts)
-        return cls(steps, layouts, schedules_of(steps, layouts, hoists=planning.hoists), planning)
+        schedules = schedules_of(steps, layouts, hoists=planning.hoists)
+        return cls(steps, layouts, schedules, planning, lanes=lanes)
 
     @property
     def depth(self) -> int:
@@ -50,7 +54,12 @@ class Plan:
 
     @property
     def ring_degree(self) -> int:
-        return 2 * self.layouts[self.steps[0]].slots
+        return 2 * self.lanes * self.layouts[self.steps[0]].slots
+
+    @property
+    def ends(self) -> tuple[Layout, Layout]:
+        """Of the input and the output."""
+        return self.layouts[self.steps[0]], self.layouts[self.steps[-1]]
 
     def primes_before(self, step: Step) -> int:
         return self.depth - step.depth + self.planning.result_primes + 1
@@ -62,7 +71,13 @@ class Plan:
         for primes, shift in self._rotations:
             key = key_for(shift, self.keys) or CONJUGATE
             most[key] = max(most[key], primes)
-        return most
+        return {key and key * self.lanes: primes for key, primes in most.items()}
+
+    @property
+    def plaintext_bytes(self) -> int:
+        """When all are encoded, in 32-bit words."""
+        limbs = (len(x.plaintexts) * self.primes_before(step) for step, x in self.schedules.items())
+        return 4 * self.ring_degree * sum(limbs)
 
     def operations(self) -> Counter[Operation]:
         first = self.steps[0]

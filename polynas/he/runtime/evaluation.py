@@ -1,4 +1,4 @@
-"""Evaluates a plan on one encrypted input."""
+"""Evaluates a plan on one encrypted input, or on those that share its ciphertexts."""
 
 import functools
 from collections import Counter
@@ -17,25 +17,32 @@ Keys = Mapping[int | None, Key]  # by rotation, and under None the one that reli
 class Evaluation:
     """`tick` is told how many plaintexts have just been used."""
 
-    def __init__(self, plan: Plan, engine: Engine, keys: Keys, tick: Callable[[int], None]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        engine: Engine,
+        keys: Keys,
+        inputs: list[Ciphertext],
+        tick: Callable[[int], None] = lambda _: None,
+    ) -> None:
         self._plan, self._do, self._keys, self._tick = plan, engine, keys, tick
-        self._values: dict[Step, list[Ciphertext]] = {}
+        self._values = {plan.steps[0]: inputs}
+        self._last_reader = {source: step for step in plan.steps for source in step.sources}
         self._primes = plan.primes_before(plan.steps[0]) - 1  # of what is being worked on
         self.done = Counter[Operation]()
-
-    def run(self, inputs: list[Ciphertext]) -> list[Ciphertext]:
-        first, *steps = self._plan.steps
-        last_reader = {source: step for step in steps for source in step.sources}
-        self._values = {first: inputs}
         self._count("input", len(inputs))
-        for step in steps:
-            assert isinstance(step, Linear | Product)
-            self._primes = self._plan.primes_before(step)
-            self._values[step] = (
-                self._linear(step) if isinstance(step, Linear) else self._product(step)
-            )
-            self._values = {x: y for x, y in self._values.items() if last_reader.get(x) is not step}
-        return self._values.pop(self._plan.steps[-1])
+
+    def take(self, step: Step) -> None:
+        """Each of the plan's steps after the first, in order."""
+        assert isinstance(step, Linear | Product)
+        self._primes = self._plan.primes_before(step)
+        self._values[step] = self._linear(step) if isinstance(step, Linear) else self._product(step)
+        self._values = {
+            x: y for x, y in self._values.items() if self._last_reader.get(x) is not step
+        }
+
+    def result(self) -> list[bytes]:
+        return list(map(self._do.saved, self._values[self._plan.steps[-1]]))
 
     def _product(self, step: Product) -> list[Ciphertext]:
         layout = self._plan.layouts[step]
@@ -52,7 +59,7 @@ class Evaluation:
         if step in self._plan.schedules:
             parts.append(self._multiplied(step, self._plan.schedules[step]))
         sums = (functools.reduce(self._do.sum, each) for each in zip(*parts, strict=True))
-        biases = self._plan.layouts[step].pack(step.bias)
+        biases = self._plan.layouts[step].pack(step.bias).repeat(self._plan.lanes, axis=1)
         return [self._do.shifted(x, b) if b.any() else x for x, b in zip(sums, biases, strict=True)]
 
     def _multiplied(self, step: Linear, schedule: Schedule) -> list[Ciphertext]:
@@ -96,7 +103,8 @@ class Evaluation:
         hoisted = len(steps) - 1 if self._plan.planning.hoists else 0
         self._count("hoisted", hoisted)
         self._count("rotate", len(steps) - hoisted)
-        results = self._do.rotated(x, [(hop, self._keys[hop]) for hop in hops])
+        slots = [hop * self._plan.lanes for hop in hops]
+        results = self._do.rotated(x, [(each, self._keys[each]) for each in slots])
         for place, (step, hop) in enumerate(zip(steps, hops, strict=True)):
             for _ in range(step // hop - 1 if step else 0):
                 results[place] = self._rotated(results[place], hop)

@@ -3,8 +3,8 @@
 It sees only public data. SEAL makes the keys and ciphertexts.
 """
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -41,6 +41,17 @@ class FastEngine:
         if rows := plaintexts.rows[:fitting]:
             with suppress(MemoryError):
                 self._kept[plaintexts.step] = self._encoded(plaintexts, rows)
+
+    @contextmanager
+    def keeping(self, plaintexts: Plaintexts, most_bytes: int) -> Iterator[None]:
+        """For a while, unless they are kept anyway."""
+        if is_new := plaintexts.step not in self._kept:
+            self.keep(plaintexts, most_bytes)
+        try:
+            yield
+        finally:
+            if is_new:
+                self._kept.pop(plaintexts.step, None)
 
     def key(self, blob: bytes, step: int | None, primes: int, name: str) -> Words:
         digits = wire.Reader(self.scheme, blob, wire.key_bytes(self.scheme), name).key(step)

@@ -37,12 +37,16 @@ class Plaintexts:
 
     def values(self, row: Row) -> Slots:
         source, number = self._schedule.inputs[row.input]
-        read = functools.partial(self._readers[source].values, number, row.output, giant=row.giant)
+        reader, lanes = self._readers[source], self._plan.lanes
+
+        def read(baby: int) -> Floats:
+            return reader.values(number, row.output, baby, row.giant).repeat(lanes)
+
         if not self._schedule.partners:
             return read(row.baby)
         # Times a rotation of x ± iy, this has the real part own·x + partner's·y.
         partners = read(row.baby + self._schedule.partners[source]) * self._units
-        return read(row.baby) + partners if row.baby % 2 else read(row.baby) - partners
+        return read(row.baby) + partners if row.baby * lanes % 2 else read(row.baby) - partners
 
     @functools.cached_property
     def _units(self) -> Slots:

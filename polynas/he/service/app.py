@@ -1,4 +1,4 @@
-"""The server's side. It runs one input at a time, on all its cores, and the others wait."""
+"""The server's side. It runs one request at a time, on all its cores, and the others wait."""
 
 import asyncio
 import re
@@ -11,10 +11,13 @@ from polynas.container import Container
 from polynas.errors import InputError
 from polynas.he.backbone import BACKBONE_FILE
 from polynas.he.client import key_file
+from polynas.he.groups import groups_a_request, groups_in
 from polynas.he.host import Host
 from polynas.he.runtime.engine import Key
-from polynas.he.service.key_store import FullError, KeyStore
-from polynas.web import TRY_AGAIN, RequestQueue, require_token
+from polynas.he.service.key_store import FullError, Holder, KeyStore
+from polynas.he.service.tokens import Tokens
+from polynas.text import counted
+from polynas.web import TRY_AGAIN, RequestQueue, has_token
 
 UPLOADS = 4  # of keys at once, each of which is tens of megabytes
 
@@ -22,20 +25,30 @@ _KEY_ID = re.compile("[0-9a-f]{32}")
 
 
 def make_app(
-    host: Host, *, clients: int, queue: int, workers: int | None, token: str | None
+    host: Host, tokens: Tokens, *, clients: int, queue: int, workers: int | None, token: str | None
 ) -> FastAPI:
+    """`token` is one that any client may use, beside its own among `tokens`."""
     store = KeyStore(host.key_steps, clients)
     uploads = RequestQueue("key", UPLOADS, host.largest_key_file)
     inputs = RequestQueue("input", queue, host.largest_input_file)
     steps = {key_file(step): step for step in host.key_steps}
 
-    async def admit(request: Request) -> None:
-        require_token(request, token)
+    async def admit(request: Request) -> str | None:
+        """The client's name, if the token is its own."""
+        if (token or not tokens.are_needed) and has_token(request, token):
+            return None
+        try:
+            name = tokens.name_of(request.headers.get("authorization", "").removeprefix("Bearer "))
+        except InputError:  # which would show a stranger the server's folders
+            raise HTTPException(500, "the server cannot read its tokens.") from None
+        if name is None:
+            raise HTTPException(401, "the token is missing or wrong.")
+        return name
 
-    async def checked(key_id: str) -> str:
+    async def checked(key_id: str, name: Annotated[str | None, Depends(admit)]) -> Holder:
         if not _KEY_ID.fullmatch(key_id):
             raise HTTPException(404, "a key id has 32 hexadecimal digits.")
-        return key_id
+        return Holder(name, key_id)
 
     routes = APIRouter(prefix="/v1", dependencies=[Depends(admit)])
 
@@ -52,16 +65,16 @@ def make_app(
         return Response(backbone, media_type="application/octet-stream")
 
     @routes.get("/clients/{key_id}")
-    async def missing_keys(client: Annotated[str, Depends(checked)]) -> dict[str, Any]:
+    async def missing_keys(client: Annotated[Holder, Depends(checked)]) -> dict[str, Any]:
         return {"missing": list(map(key_file, store.missing(client)))}
 
     @routes.put("/clients/{key_id}/keys/{name}", status_code=204)
     async def add_key(
-        client: Annotated[str, Depends(checked)], name: str, request: Request
+        client: Annotated[Holder, Depends(checked)], name: str, request: Request
     ) -> None:
         def read(body: bytes) -> Key:
             container = Container.from_bytes(body, "public key", name)
-            return host.key_in(container, steps[name], client, name)
+            return host.key_in(container, steps[name], client.key_id, name)
 
         if name not in steps:
             raise HTTPException(404, "this model has no key of that name.")
@@ -70,12 +83,17 @@ def make_app(
                 store.add(client, steps[name], await asyncio.to_thread(read, body))
 
     @routes.post("/clients/{key_id}/predict")
-    async def predict(client: Annotated[str, Depends(checked)], request: Request) -> Response:
+    async def predict(client: Annotated[Holder, Depends(checked)], request: Request) -> Response:
         def run(body: bytes) -> bytes:
             container = Container.from_bytes(body, "encrypted input", "the input")
-            if len(host.inputs_in(container, client, "the input")) > 1:
-                raise InputError("send one input in each request.")
-            return host.run(container, keys, client, "the input", workers)[0]
+            host.interface.require_own(container, client.key_id, "the input")
+            groups, most = (
+                groups_in(container, host.interface, "the input"),
+                groups_a_request(host.interface),
+            )
+            if len(groups) > most:
+                raise InputError(f"a request takes at most {counted(most, 'group')} of inputs.")
+            return host.run(groups, keys, client.key_id, "the input", workers)
 
         if store.missing(client):
             raise HTTPException(409, "the server lacks some of this client's keys.")

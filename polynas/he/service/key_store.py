@@ -4,12 +4,18 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from polynas.he.runtime.engine import Key
 from polynas.he.runtime.evaluation import Keys
 
 # A client keeps its place for this long between requests, or a crowd would only swap keys.
 GRACE_SECONDS = 10.0
+
+
+class Holder(NamedTuple):
+    client: str | None  # whose token it is. None if all share one, or need none.
+    key_id: str
 
 
 class FullError(Exception):
@@ -28,34 +34,39 @@ class KeyStore:
 
     def __init__(self, steps: Collection[int | None], places: int) -> None:
         self._steps, self._places = steps, places
-        self._clients: dict[str, _Holding] = {}
+        self._clients: dict[Holder, _Holding] = {}
 
     def __len__(self) -> int:
         return len(self._clients)
 
-    def missing(self, key_id: str) -> list[int | None]:
-        held = self._clients.get(key_id, _Holding()).keys
+    def missing(self, holder: Holder) -> list[int | None]:
+        held = self._clients.get(holder, _Holding()).keys
         return [step for step in self._steps if step not in held]
 
     @contextmanager
-    def held(self, key_id: str) -> Iterator[Keys]:
+    def held(self, holder: Holder) -> Iterator[Keys]:
         """The client has a place, and keeps it meanwhile. It is only kept afterwards for a key."""
-        if key_id not in self._clients:
-            self._make_room()
-        holding = self._clients.setdefault(key_id, _Holding())
+        if holder not in self._clients:
+            self._make_room(holder.client)
+        holding = self._clients.setdefault(holder, _Holding())
         holding.requests += 1
         try:
             yield holding.keys
         finally:
             holding.requests, holding.last_used = holding.requests - 1, time.monotonic()
             if not holding.keys and not holding.requests:
-                del self._clients[key_id]
+                del self._clients[holder]
 
-    def add(self, key_id: str, step: int | None, key: Key) -> None:
+    def add(self, holder: Holder, step: int | None, key: Key) -> None:
         """While it is `held`. The first key stays, so nobody can replace another's."""
-        self._clients[key_id].keys.setdefault(step, key)
+        self._clients[holder].keys.setdefault(step, key)
 
-    def _make_room(self) -> None:
+    def _make_room(self, client: str | None) -> None:
+        # A client has one place, or it could crowd out the others.
+        for earlier in [x for x in self._clients if client is not None and x.client == client]:
+            if self._clients[earlier].requests:
+                raise FullError
+            del self._clients[earlier]
         if len(self._clients) < self._places:
             return
         idle = {name: each.last_used for name, each in self._clients.items() if not each.requests}

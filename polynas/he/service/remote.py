@@ -2,8 +2,10 @@
 
 import functools
 import math
+import re
+import ssl
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -17,6 +19,7 @@ from polynas.he.answers import all_answered, answer_for
 from polynas.he.backbone import BACKBONE_FILE, ClientBackbone
 from polynas.he.client import PUBLIC_FOLDER, SECRET_FILE, Client, key_file
 from polynas.he.compiler.maps import Floats
+from polynas.he.groups import groups_a_request, sizes_for
 from polynas.he.inputs import File, batch_of
 from polynas.he.interface import CLIENT_FILE, Interface
 from polynas.he.runtime.seal import required
@@ -37,14 +40,30 @@ def _without_login(server: str) -> tuple[str, tuple[str, str] | None]:
     return f"{scheme}://{place}", (unquote(user), unquote(password)) if login else None
 
 
+def _trusting(certificate: Path) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=certificate.expanduser())
+    except OSError:
+        raise InputError(f"{certificate} is missing, or is no certificate in PEM form.") from None
+
+
 class Remote:
     """The model that `polynas he serve` offers at the URL `server`.
 
     Keys are made in the folder `keys` unless it has them, and sent whenever the server lacks them.
+    `ca` is a certificate to trust in place of the usual authorities.
     """
 
-    def __init__(self, server: str, keys: str | Path, *, token: str | None = None) -> None:
+    def __init__(
+        self,
+        server: str,
+        keys: str | Path,
+        *,
+        token: str | None = None,
+        ca: str | Path | None = None,
+    ) -> None:
         self._httpx, self._folder = required("httpx"), Path(keys).expanduser()
+        self._trust = self._httpx.create_ssl_context() if ca is None else _trusting(Path(ca))
         self._server, self._login = _without_login(server)
         self._has_answered = False
         require_plain(token)
@@ -60,12 +79,12 @@ class Remote:
 
     def predict(self, inputs: ArrayLike | File | Sequence[File]) -> Floats:
         """The network's outputs, a row for each input. It takes what `Client.encrypt` does."""
-        outputs = list(map(self._ask, batch_of(inputs, self._interface, self._backbone)))
+        outputs = list(self._outputs(batch_of(inputs, self._interface, self._backbone)))
         return all_answered(np.array(outputs), self._interface)
 
     def classify(self, inputs: ArrayLike | File | Sequence[File]) -> list[dict[str, Any]]:
         """As `Client.classify` answers."""
-        outputs = map(self._ask, batch_of(inputs, self._interface, self._backbone))
+        outputs = self._outputs(batch_of(inputs, self._interface, self._backbone))
         return [answer_for(each, self._interface) for each in outputs]
 
     @functools.cached_property
@@ -89,17 +108,26 @@ class Remote:
             self._require_same_model(self._client._interface)
         return self._client
 
-    def _ask(self, one_input: Floats) -> Floats:
-        """With NaN if its values overflowed."""
+    def _outputs(self, batch: Floats) -> Iterator[Floats]:
+        """For each input, as they arrive."""
+        sizes, most = sizes_for(len(batch), self._interface), groups_a_request(self._interface)
+        for start in range(0, len(sizes), most):
+            inputs, batch = np.split(batch, [sum(sizes[start : start + most])])
+            yield from self._ask(inputs, sizes[start : start + most])
+
+    def _ask(self, inputs: Floats, sizes: Sequence[int]) -> Floats:
         client = self._keyed_client()
-        encrypted, own = client._encrypt(one_input[None]), f"clients/{client._header['key_id']}"
+        encrypted, own = client._encrypt(inputs, sizes), f"clients/{client._header['key_id']}"
         for _ in range(_TRIES_TO_PLACE_KEYS):
             if (result := self._request("POST", f"{own}/predict", encrypted)) is not None:
-                return np.asarray(client._outputs(result.content, "the server's result")[0])
+                outputs = client._outputs(result.content, "the server's result")
+                if len(outputs) != len(inputs):
+                    raise RunError(f"{self._server} answered for another number of inputs.")
+                return outputs
             self._require_same_model(self._fetch_interface())  # it may have been restarted
             missing = self._request("GET", own).json()["missing"]
             # By our own list of names, so that a server cannot ask for any other file.
-            for name in map(key_file, (None, *self._interface.rotations)):
+            for name in map(key_file, (None, *self._interface.key_steps)):
                 if name in missing:
                     key = read_bytes(self._folder / PUBLIC_FOLDER / name)
                     self._request("PUT", f"{own}/keys/{name}", key)
@@ -133,10 +161,17 @@ class Remote:
                     headers=self._headers,
                     auth=self._login,
                     timeout=timeout,
+                    verify=self._trust,
                 )
             except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
                 raise InputError(f"{self._server} is not a URL: {cause_of(error)}.") from None
             except httpx.TransportError as error:
+                if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                    cause = re.sub(r".*failed: | \(_ssl.*", "", str(error)).rstrip(".")
+                    raise InputError(
+                        f"the certificate of {self._server} is not trusted: {cause}. "
+                        "If its owner gave you a certificate, name that with --ca."
+                    ) from None
                 away_since = min(away_since, time.monotonic())
                 if not self._has_answered or time.monotonic() - away_since > _SECONDS_WHILE_AWAY:
                     raise RunError(f"{self._server} does not answer: {cause_of(error)}.") from None

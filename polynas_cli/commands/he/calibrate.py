@@ -7,8 +7,8 @@ from typer import Option
 from polynas.he.calibration import measure_operations
 from polynas.he.compiler.plan import Kind, Operation
 from polynas.he.runtime.seal import require_seal
-from search.output.terminal import Terminal, make_table
-from search.output.text import compact
+from polynas.output.terminal import Terminal, make_table
+from polynas.output.text import compact
 
 _PRIMES_SHOWN = 4
 

@@ -9,10 +9,10 @@ from polynas.errors import InputError
 from polynas.files import claimed, make_folder
 from polynas.he.backbone import BACKBONE_FILE
 from polynas.he.interface import CLIENT_FILE, Interface
+from polynas.output.terminal import Terminal
+from polynas.output.text import command, compact, short_path
 from polynas_cli.compiling import compile_bundle, open_with_data
 from polynas_cli.options import BundleData, BundleFolder, TrustBuilder
-from search.output.terminal import Terminal
-from search.output.text import command, compact, short_path
 
 
 def main(

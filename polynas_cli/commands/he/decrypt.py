@@ -1,15 +1,18 @@
 """`polynas he decrypt`."""
 
 from polynas.container import read_bytes
-from polynas.he.answers import answer_for
 from polynas.he.client import Client
-from polynas_cli.ciphertexts import show_answers
-from polynas_cli.options import AsJson, Ciphertexts, Keys
+from polynas_cli.ciphertexts import add_answer, require_within_range
+from polynas_cli.options import AsCsv, AsJson, Ciphertexts, Keys, Top
+from polynas_cli.predictions import Predictions
 
 
-def main(ciphertexts: Ciphertexts, keys: Keys, as_json: AsJson = False) -> None:
+def main(
+    ciphertexts: Ciphertexts, keys: Keys, top: Top = 1, csv: AsCsv = False, as_json: AsJson = False
+) -> None:
     """Client: decrypt the server's result."""
-    client = Client(keys)
-    outputs = client._outputs(read_bytes(ciphertexts), str(ciphertexts))
-    found = [{"input": n, **answer_for(x, client._interface)} for n, x in enumerate(outputs)]
-    show_answers(found, client._interface, as_json)
+    found, client = Predictions(top, csv, as_json, "input"), Client(keys)
+    for number, outputs in enumerate(client._outputs(read_bytes(ciphertexts), str(ciphertexts))):
+        add_answer(found, number, outputs, client._interface)
+    found.show()
+    require_within_range(found, client._interface)

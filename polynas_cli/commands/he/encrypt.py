@@ -3,10 +3,11 @@
 from polynas.files import write_bytes
 from polynas.he.client import Client
 from polynas.he.inputs import batch_of
+from polynas.output.terminal import Terminal
+from polynas.output.text import counted, short_path, size_in_bytes
 from polynas_cli.ciphertexts import require_replaceable
+from polynas_cli.inputs import Inputs
 from polynas_cli.options import CiphertextsOut, FilesToEncrypt, Keys
-from search.output.terminal import Terminal
-from search.output.text import counted, short_path, size_in_bytes
 
 
 def main(
@@ -17,7 +18,8 @@ def main(
     """Client: encrypt inputs."""
     client = Client(keys)
     require_replaceable(out, "encrypted input")
-    inputs = batch_of(files, client._interface, client._backbone)
+    medium = (client._interface.preprocessing or {}).get("medium", "vector")
+    inputs = batch_of(Inputs(files, medium).files, client._interface, client._backbone)
     write_bytes(out, encrypted := client.encrypt(inputs))
     size = size_in_bytes(len(encrypted))
     Terminal().say(f"Encrypted {counted(len(inputs), 'input')} to {short_path(out)} ({size}).")

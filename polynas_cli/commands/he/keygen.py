@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from polynas.he.client import PUBLIC_FOLDER, Client
-from search.output.terminal import Terminal
-from search.output.text import short_path, size_in_bytes
+from polynas.output.terminal import Terminal
+from polynas.output.text import short_path, size_in_bytes
 
 
 def main(

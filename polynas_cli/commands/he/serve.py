@@ -9,18 +9,30 @@ from polynas.he.host import Host
 from polynas.he.memory import default_memory_limit
 from polynas.he.program import Program
 from polynas.he.service.app import UPLOADS, make_app
-from polynas_cli.listening import guard_loopback, listen, serve_until_interrupted, token_for, url_of
+from polynas.he.service.tokens import Tokens
+from polynas.output.terminal import Terminal, progress_bar
+from polynas.output.text import command, counted, short_path, size_in_bytes
+from polynas.text import require_plain
+from polynas_cli.listening import (
+    guard_loopback,
+    listen,
+    serve_until_interrupted,
+    tls_from,
+    token_for,
+    url_of,
+    warn_if_open,
+)
 from polynas_cli.options import (
+    Certificate,
     Compiled,
     ListenAddress,
     ListenPort,
     Memory,
+    PrivateKey,
     Token,
     Workers,
     bytes_in,
 )
-from search.output.terminal import Terminal
-from search.output.text import command, counted, size_in_bytes
 
 _SHARE_FOR_KEYS = 0.3  # of the memory
 _CLIENTS = (1, 64)  # by default, the fewest and the most
@@ -31,16 +43,19 @@ def main(
     host: ListenAddress = "127.0.0.1",
     port: ListenPort = 8765,
     token: Token = None,
+    certificate: Certificate = None,
+    private_key: PrivateKey = None,
     memory: Memory = None,
     clients: Annotated[
         int | None, Option(min=1, help="How many clients' keys to hold. Default: by --memory.")
     ] = None,
-    queue: Annotated[int, Option(min=1, max=256, help="How many inputs may wait or run.")] = 16,
+    queue: Annotated[int, Option(min=1, max=256, help="How many requests may wait or run.")] = 16,
     workers: Workers = None,
 ) -> None:
     """Server: answer clients over HTTP."""
-    asked = bytes_in(memory)
-    terminal, served = Terminal(), Host(Program.load(model))
+    asked, tls, terminal = bytes_in(memory), tls_from(certificate, private_key), Terminal()
+    terminal.say(f"Starting: reading {short_path(model)}, and encoding its weights.")
+    served, tokens = Host(Program.load(model)), Tokens(model)
     limit = default_memory_limit() if asked is None else asked
     fitting = int(_SHARE_FOR_KEYS * limit / served.keys_bytes)
     clients = clients or min(max(fitting, _CLIENTS[0]), _CLIENTS[1])
@@ -50,19 +65,25 @@ def main(
             f"the limit is {size_in_bytes(limit)}. Lower --clients, or raise --memory."
         )
     with listen(host, port) as listener:
-        token = token_for(listener, token, terminal)
+        if tokens.are_needed:
+            require_plain(token)
+            terminal.say(f"Tokens of their own: {counted(len(tokens.names()), 'client')}.")
+        else:
+            token = token_for(listener, token, terminal)
+        warn_if_open(listener, tls, terminal)
         bodies = 2 * (UPLOADS * served.largest_key_file + queue * served.largest_input_file)
-        with terminal.status("Encoding the weights"):
-            kept = served.prepare(limit - clients * served.keys_bytes - bodies, workers)
-        app = make_app(served, clients=clients, queue=queue, workers=workers, token=token)
+        with progress_bar(terminal, "Encoding the weights", logs=False) as show:
+            room = limit - clients * served.keys_bytes - bodies
+            kept = served.prepare(room, served.plans, workers, show)
+        app = make_app(served, tokens, clients=clients, queue=queue, workers=workers, token=token)
         terminal.say(
             f"Within {size_in_bytes(limit)}: keys for {counted(clients, 'client')} at "
             f"{size_in_bytes(served.keys_bytes)} each, and {kept:.0%} of the weights kept encoded."
         )
-        if not token:
+        if not (token or tokens.are_needed):
             guard_loopback(app, host, listener)
-        url = url_of(host, listener)
+        url = url_of(host, listener, tls)
         terminal.say(f"Serving at {url} until Ctrl-C. A client runs:")
         words = ("polynas", "he", "predict", "FILE", "--server", url, "--keys", "keys")
         terminal.say(f"  {command(*words)}")
-        serve_until_interrupted(app, listener)
+        serve_until_interrupted(app, listener, tls)

@@ -11,6 +11,8 @@ from polynas.backbones import head_of
 from polynas.errors import InputError, RunError
 from polynas.he.runtime.seal import require_seal
 from polynas.he.verification import verify
+from polynas.output.terminal import Terminal, progress_bar
+from polynas.output.text import compact, counted, size_in_bytes
 from polynas_cli.compiling import compile_bundle, inputs_from, open_with_data
 from polynas_cli.options import (
     AsJson,
@@ -21,8 +23,6 @@ from polynas_cli.options import (
     Workers,
     bytes_in,
 )
-from search.output.terminal import Terminal, progress_bar
-from search.output.text import compact, counted, size_in_bytes
 
 
 def main(

@@ -9,11 +9,12 @@ from torch import nn
 from torch.nn import functional
 
 import polynas
+from polynas.api import open_model
 from polynas.cost.trace import trace
 from polynas.costing import plan_of
 from polynas.he.compiler.circuit import evaluate, steps_to
 from polynas.he.compiler.lowering import lower
-from polynas.he.compiler.parameters import MAX_DEPTH, MODULUS_BITS, PLANNING, most_precise
+from polynas.he.compiler.parameters import MAX_DEPTH, PLANNING, most_precise
 from polynas.he.compiler.plan import Plan
 from polynas.he.compiler.rotations import bushy_tree, choose_keys, key_for, rotation_tree
 from polynas.he.runtime.plaintexts import DiagonalReader
@@ -178,6 +179,19 @@ def test_a_network_that_is_too_deep_is_refused_and_still_estimated():
         polynas.he.compile(network, torch.randn(2, 2, 4, 4))
 
 
+@pytest.mark.parametrize("name", ["rpolynet18", "polynas-cifar10"])
+def test_the_papers_network_and_ours_are_shallow_enough(name):
+    assert open_model(name, assignments=["model.he=true"]).costs.he_runnable
+
+
+def test_what_noise_would_drown_is_refused():
+    def cancelling(m, x):
+        return (m.conv(x) + 1e4).square() - (m.conv(x) - 1e4).square() - 4e4 * m.conv(x) + m.conv(x)
+
+    with pytest.raises(polynas.InputError, match="too imprecise"):
+        polynas.he.compile(Own(cancelling).double(), torch.randn(8, 4, 6, 6))
+
+
 def test_compiling_leaves_the_module_as_it_was():
     network = random_network(CCP | {"blocks": 1}).train()
     before = {name: each.clone() for name, each in network.state_dict().items()}
@@ -187,12 +201,12 @@ def test_compiling_leaves_the_module_as_it_was():
 
 
 @pytest.mark.parametrize("depth", range(MAX_DEPTH + 1))
-def test_parameters_stay_within_what_seal_calls_128_bit_security(depth):
+def test_parameters_stay_within_todays_limits_for_128_bit_security(depth):
     from tenseal import sealapi
 
     chosen = most_precise(PLANNING.ring_for(depth), depth, ())
-    limit = sealapi.CoeffModulus.MaxBitCount(chosen.ring_degree, sealapi.SEC_LEVEL_TYPE.TC128)
-    assert sum(chosen.prime_bits) <= limit == MODULUS_BITS[chosen.ring_degree]
+    assert sum(chosen.prime_bits) <= {8192: 214, 16384: 430, 32768: 868}[chosen.ring_degree]
+    assert len(sealapi.CoeffModulus.Create(chosen.ring_degree, list(chosen.prime_bits))) > depth
     assert chosen.depth == depth
 
 

@@ -125,6 +125,25 @@ def test_an_outlier_has_headroom_and_an_overflow_is_an_error(parties):
             client.decrypt(result)
 
 
+def test_an_overflow_among_many_gives_no_wrong_answer_and_says_what_to_do(parties):
+    client, server = parties
+    inputs = torch.randn(client._interface.batching.lanes + 8, 4)
+    inputs[3] = 1e4
+    answers = client.classify(server.run(client.encrypt(inputs)))
+    assert all("ask for it alone" in each["reason"] for each in answers[:-8])
+    found = [each["logits"] for each in answers[-8:]]
+    np.testing.assert_allclose(found, Small(0)(inputs[-8:]).detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("groups", [[0], [1, 1], [10**9], [2.0], [True], "1", None, [], [[1]]])
+def test_groups_that_do_not_fit_the_ciphertexts_are_refused(parties, groups):
+    client, server = parties
+    sent = container.Container.from_bytes(client.encrypt(np.ones((1, 4))), "encrypted input", "")
+    sent.header["groups"] = groups
+    with pytest.raises(polynas.InputError, match="does not hold whole inputs"):
+        server.run(sent.to_bytes())
+
+
 def test_one_wild_example_costs_the_others_no_precision():
     torch.manual_seed(0)
     examples, network = torch.randn(32, 4), Small(0)
@@ -136,7 +155,7 @@ def test_the_secret_is_the_owners_alone_and_the_client_gets_no_weights(parties):
     assert stat.S_IMODE(Path("keys/secret.key").stat().st_mode) == 0o600
     for file in Path("keys/public").iterdir():
         assert container.Container.read(file, "public key").blobs
-    assert len(Path("model/client.json").read_text()) < 1500
+    assert len(Path("model/client.json").read_text()) < 2000
     with pytest.raises(polynas.InputError, match="holds the secret key"):
         he.Server("model", "keys")
     with pytest.raises(polynas.InputError, match="never overwritten"):

@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 import polynas
 from polynas import he
 from polynas.container import Container
+from polynas.he import compilation, host
 from polynas.he.compiler.parameters import MAX_DEPTH, PLANNING, Parameters, most_precise
 from polynas.he.runtime import wire
 from polynas.he.runtime.fast_engine import FastEngine
 from polynas.he.runtime.seal import Scheme, Secret
 from polynas.he.runtime.seal_engine import SealEngine
+from polynas.he.server import ServerForOneRun
 from tests.polynas.he.networks import OWN, Own, random_network
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
@@ -63,8 +65,40 @@ def test_neither_memory_nor_threads_change_a_bit(tmp_path):
     fixed = roomy._host.keys_bytes + roomy._host._working_bytes()
     for limit, workers in ((0, 1), (fixed + whole // 2, 3)):
         server = he.Server(*where, memory_limit=limit)
-        assert 0.8 * (limit - fixed) <= server._host.engine.kept_bytes <= max(limit - fixed, 0)
+        lasting = (1 - host._SHARE_FOR_MANY) * (limit - fixed)
+        assert 0.8 * lasting <= server._host.engine.kept_bytes <= max(lasting, 0)
         assert server.run(encrypted, workers=workers) == expected
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 8), (40, 1, 1)])
+def test_inputs_that_share_ciphertexts_get_their_own_answers(shape, tmp_path, monkeypatch):
+    model = (
+        {"decomposition": "ccp", "blocks": 1, "widths": [4]} if shape[1] > 1 else {"family": "head"}
+    )
+    network, inputs = random_network(model, shape), torch.randn(131, *shape)
+    client, *where = parties(network, inputs, tmp_path)
+    lanes, server = client._interface.batching.lanes, he.Server(*where)
+    inputs = inputs[: 2 * lanes + client._interface.batching.fewest]
+    encrypted = client.encrypt(inputs)
+    assert len(encrypted) < len(inputs) * len(client.encrypt(inputs[:1])) / 4
+    result, expected = server.run(encrypted, workers=2), network(inputs).detach()
+    np.testing.assert_allclose(client.decrypt(result), expected, atol=1e-4 * expected.abs().max())
+    assert server._host.done == server._host.plans[1].operations()
+    lean = ServerForOneRun(*where)
+    assert (lean.run(encrypted, workers=1), lean._host.engine.kept_bytes) == (result, 0)
+    monkeypatch.setattr("polynas.he.runtime.ring.library", lambda: None)
+    found = client.decrypt(he.Server(*where).run(client.encrypt(inputs[:lanes])))
+    np.testing.assert_allclose(found, expected[:lanes], atol=2e-3 * expected.abs().max())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("blocks", [2, 7])
+def test_the_noise_that_compiling_expects_is_about_the_real_noise(blocks, monkeypatch):
+    network = random_network({"decomposition": "ccp", "blocks": blocks, "widths": [4]}, (2, 4, 4))
+    inputs, seen = torch.randn(8, 2, 4, 4), []
+    monkeypatch.setattr(compilation, "_require_precise", lambda x, y, _: seen.append(x - y))
+    found = he.verify(he.compile(network.double(), inputs), network, inputs)
+    assert 1 / 5 < found.max_logit_error / np.abs(seen).max() < 3
 
 
 @pytest.mark.parametrize("depth", [0, 4, 5, 6, 11, 12, 13, 14, 15, 16, MAX_DEPTH])

@@ -10,9 +10,9 @@ import torch
 import polynas
 from polynas.api import open_model
 from polynas.data.dataset import load
+from polynas.output.terminal import Terminal
 from search.cluster.connection import Cluster
 from search.cluster.tune_executor import executor_on
-from search.output.terminal import Terminal
 from tests.helpers import TINY, finish, training, wait_for
 from tests.search.in_process import Cores, InProcessExecutor
 from workers.job import Job, code_digest

@@ -7,8 +7,8 @@ import pytest
 import search
 from polynas import InputError
 from polynas.he import timing
+from polynas.output.terminal import Terminal
 from search.cluster.connection import Cluster
-from search.output.terminal import Terminal
 from search.session.run import Run
 from search.study.artifacts import Retention
 from search.study.folder import RunFolder

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from search.output.text import printable
+from polynas.output.text import printable
 
 _WIDTH_OF_A_LOG = 120
 

@@ -36,7 +36,7 @@ from polynas.data.identification import identify
 from polynas.errors import ConfigError, InputError, KeyPath, suggest
 from polynas.models.imported import look_for_users_code_in
 from polynas.models.users_block import BlockSpec
-from polynas.shipped import find_file
+from polynas.shipped import find_file, find_weights, shipped_weights
 from polynas.upgrades import EARLIER_FINE_TUNING_RATES
 
 __all__ = ["BlockSpec", "Costs", "build_model", "load_model", "measure"]
@@ -113,6 +113,9 @@ def open_model(
     defaults: Mapping[str, Any] | None = None,
 ) -> OpenedModel:
     """`defaults` are for the dotted keys that the user leaves out."""
+    model = (
+        find_weights(Path(str(model))) if fine_tune and str(model) in shipped_weights() else model
+    )
     document, baseline, bundle = _read(model, trust_builder)
     look_for_users_code_in([document.folder, Path.cwd()])
     written = dict(document.tree["data"]) if bundle else None

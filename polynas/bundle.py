@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from polynas.backbones import Backboned, copy_backbone, head_of
 from polynas.behaviour import Behaviour, behaviour_of_trained, require_alike
 from polynas.checksums import CHECKSUM, is_intact, with_checksum
+from polynas.config.baselines import baseline_names
 from polynas.config.datasets import Backbone
 from polynas.config.families import InputShape
 from polynas.config.resolve import Config
@@ -21,6 +22,7 @@ from polynas.costing import costs_of
 from polynas.data.preprocessing import Preprocessing
 from polynas.errors import InputError, NewerFormatError, RunError, cause_of, require_known_version
 from polynas.files import write_bytes, write_text
+from polynas.shipped import find_weights, shipped_weights
 from polynas.upgrades import upgraded_bundle
 
 FORMAT_VERSION = 3
@@ -83,10 +85,12 @@ class Bundle:
 
     @classmethod
     def read(cls, folder: Path, *, trust_builder: bool = False) -> "Bundle":
-        if not is_bundle(folder):
+        if not is_bundle(folder := find_weights(folder)):
             cause = f"it has no {CONFIG_FILE}" if folder.exists() else "it does not exist"
             if folder.is_file():
                 cause = "a bundle is a folder"
+            elif str(folder) in baseline_names():
+                cause = f"it has no weights until you train it. {', '.join(shipped_weights())} do"
             elif (folder / "trials.csv").exists():
                 cause = "it is a run folder. Take one from it with `polynas export`"
             raise InputError(f"{folder} is not a bundle: {cause}.")
@@ -151,7 +155,7 @@ class Bundle:
 
     def load_head(self, folder: Path) -> nn.Module:
         """All of the network, but for a backbone."""
-        file = folder / WEIGHTS_FILE
+        file = find_weights(folder) / WEIGHTS_FILE
         with ThreadPoolExecutor(1) as beside:
             is_its_own = beside.submit(self._has_weights, file)
             network = self._untrained()
@@ -195,7 +199,7 @@ class Bundle:
 
 
 def is_bundle(folder: Path) -> bool:
-    return (folder / CONFIG_FILE).is_file()
+    return (find_weights(folder) / CONFIG_FILE).is_file()
 
 
 def is_description(file: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Where the spaces and baselines that come with polynas are."""
+"""Where the spaces, baselines and weights that come with polynas are."""
 
 from pathlib import Path
 
@@ -14,3 +14,12 @@ def find_file(path: Path) -> Path | None:
         return path
     is_shipped = path.parent in (Path("spaces"), Path("baselines")) and (SHIPPED / path).is_file()
     return SHIPPED / path if is_shipped else None
+
+
+def find_weights(path: Path) -> Path:
+    """The user's bundle or shared weights if they exist, else the shipped ones of that name."""
+    return path if path.exists() else shipped_weights().get(str(path), path)
+
+
+def shipped_weights() -> dict[str, Path]:
+    return {each.stem: each for each in sorted((SHIPPED / "weights").glob("polynas-*"))}

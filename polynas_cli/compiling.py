@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from polynas.api import open_bundle, task_for
 from polynas.backbones import Backboned, head_of
@@ -21,22 +22,28 @@ from polynas.output.terminal import Terminal
 from search.output.loading import load_showing_progress
 
 _VALUES_FOR_RANGES = 2**24  # about 5,000 CIFAR-10 images
+_CLOUDS = 256
 
 
-def open_with_data(
-    folder: Path, data: str | None, trust_builder: bool, terminal: Terminal
-) -> tuple[Bundle, nn.Module, Dataset]:
+def open_encryptable(folder: Path, trust_builder: bool) -> tuple[Bundle, nn.Module]:
     bundle, network = open_bundle(folder, trust_builder=trust_builder)
     require_encryptable(head_of(network), bundle.head_shape)
+    return bundle, network
+
+
+def data_for(bundle: Bundle, data: str | None, terminal: Terminal) -> Dataset:
     dataset = load_showing_progress(task_for(bundle, data), terminal)
-    return bundle, network, dataclasses.replace(dataset, preprocessing=bundle.preprocessing)
+    return dataclasses.replace(dataset, preprocessing=bundle.preprocessing)
 
 
-def compile_bundle(bundle: Bundle, network: nn.Module, dataset: Dataset) -> Program:
-    rows = dataset.splits.val if len(dataset.splits.val) else dataset.splits.train
-    examples = inputs_from(
-        dataset, rows, max(1, _VALUES_FOR_RANGES // int(np.prod(bundle.head_shape)))
-    )
+def compile_bundle(bundle: Bundle, network: nn.Module, dataset: Dataset | None) -> Program:
+    """A shipped model needs no data. Its ranges then come from made-up pictures."""
+    if dataset is None:
+        examples = _clouds(bundle)
+    else:
+        rows = dataset.splits.val if len(dataset.splits.val) else dataset.splits.train
+        count = max(1, _VALUES_FOR_RANGES // int(np.prod(bundle.head_shape)))
+        examples = inputs_from(dataset, rows, count)
     backbone = None
     if isinstance(network, Backboned):
         backbone = ClientBackbone.of(as_onnx(bundle, network.backbone, {}))
@@ -56,3 +63,14 @@ def inputs_from(dataset: Dataset, rows: Indices, count: int) -> Tensor:
     batches = Batches(dataset, torch.device("cpu"))
     images, _ = next(batches.in_order(chosen, len(chosen), dataset.preprocessing.usual))
     return images.contiguous()
+
+
+def _clouds(bundle: Bundle) -> Tensor:
+    """With as much detail at each scale as at any other, as photos have."""
+    (channels, side, _), rng = bundle.input_shape, torch.Generator().manual_seed(0)
+    noise = torch.zeros(_CLOUDS, channels, side, side)
+    for size in (2**bits for bits in range(side.bit_length())):
+        grey, tint = (torch.randn(_CLOUDS, x, size, size, generator=rng) for x in (1, channels))
+        noise += functional.interpolate(grey + tint / 3, side, mode="bilinear")
+    pixels = (128 + 48 * noise / noise.std()).clamp(0, 255).byte().permute(0, 2, 3, 1).numpy()
+    return torch.tensor(np.array(list(map(bundle.preprocessing.normalised, pixels)))).float()

@@ -15,6 +15,7 @@ from polynas.config.recipes import stacked, with_recipe
 from polynas.config.train import TrainConfig
 from polynas.config.values import Section, as_word, require_known_keys, require_mapping
 from polynas.errors import ConfigError
+from polynas.shipped import shipped_weights
 
 CONFIG_KEYS = ("name", "base", "data", "model", "train")
 
@@ -165,5 +166,5 @@ def _anchored(node: Any, folder: Path, *, may_be_a_name: bool) -> Any:
         return node | {"values": list(options)}
     if not isinstance(node, str) or as_word(node) == "none":
         return node
-    path = folder / Path(node).expanduser()
-    return str(path.resolve()) if path.exists() or not may_be_a_name else node
+    path, is_a_name = folder / Path(node).expanduser(), may_be_a_name or node in shipped_weights()
+    return str(path.resolve()) if path.exists() or not is_a_name else node

@@ -8,13 +8,14 @@ from polynas.config.datasets import Task
 from polynas.config.families import ModelConfig
 from polynas.errors import InputError
 from polynas.sharing.weights import Inheritance, SharedWeights
+from polynas.shipped import find_weights
 
-_LEAST_SHARE = 0.05  # a stem and a few norms fit nearly any network
+LEAST_SHARE = 0.05  # a stem and a few norms fit nearly any network
 
 
 def read_start(source: str, model: ModelConfig) -> SharedWeights:
     """A bundle, or a file of shared weights. It runs no code but what `model` names too."""
-    if (path := Path(source)).is_file():
+    if (path := find_weights(Path(source))).is_file():
         return SharedWeights.read(path)
     bundle = Bundle.read(path, trust_builder=True)
     if others := set(bundle.config.model.users_code) - set(model.users_code):
@@ -26,7 +27,7 @@ def require_fit(
     start: SharedWeights, source: str, model: ModelConfig, task: Task, classes: Sequence[str]
 ) -> Inheritance:
     inheritance = start.for_network(model, task.input_shape, classes)
-    if inheritance.share < _LEAST_SHARE:
+    if inheritance.share < LEAST_SHARE:
         raise InputError(
             f"{source} has next to no weights that fit {model.summary()}. "
             "The family, the decomposition and the kind of convolution must be the same."

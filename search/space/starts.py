@@ -5,14 +5,14 @@ from contextlib import suppress
 
 from polynas.config.resolve import Config
 from polynas.data.dataset import Dataset
-from polynas.errors import ConfigError
+from polynas.errors import ConfigError, InputError
 from polynas.output.terminal import Terminal
-from polynas.sharing.start import read_start, require_fit
+from polynas.sharing.start import LEAST_SHARE, read_start, require_fit
 from search.output.loading import consult_teacher
 from search.space.space import Space
 from search.space.survey import points_to_try
 
-_DRAWS, _MOSTLY = 30, 0.5
+_DRAWS = 30
 
 
 def require_helpers(space: Space, dataset: Dataset, terminal: Terminal, *, is_new: bool) -> None:
@@ -30,8 +30,13 @@ def require_helpers(space: Space, dataset: Dataset, terminal: Terminal, *, is_ne
         start = read_start(source, max(models, key=lambda each: len(each.users_code)))
         shares = [start.for_network(x, dataset.input_shape, dataset.classes).share for x in models]
         require_fit(start, source, models[shares.index(max(shares))], space.task, dataset.classes)
+        if min(shares) < LEAST_SHARE and not space.document.has("train.lr"):
+            misfit = models[shares.index(min(shares))].summary()
+            raise InputError(
+                f"{source} has next to no weights for {misfit}, "
+                "which the low rate for fine-tuning would hold back. Narrow the space, or give a "
+                "train.lr for all."
+            )
         terminal.say(
             f"Start: {source} gives {min(shares):.0%} to {max(shares):.0%} of the weights."
         )
-        if min(shares) < _MOSTLY:
-            terminal.warn("Networks that it does not fit still train at the rate for fine-tuning.")

@@ -11,7 +11,8 @@ from polynas.he.backbone import BACKBONE_FILE
 from polynas.he.interface import CLIENT_FILE, Interface
 from polynas.output.terminal import Terminal
 from polynas.output.text import command, compact, short_path
-from polynas_cli.compiling import compile_bundle, open_with_data
+from polynas.shipped import find_weights
+from polynas_cli.compiling import compile_bundle, data_for, open_encryptable
 from polynas_cli.options import BundleData, BundleFolder, TrustBuilder
 
 
@@ -23,7 +24,9 @@ def main(
 ) -> None:
     """Record value ranges, choose the parameters, and write the server's program."""
     terminal = Terminal()
-    bundle, network, dataset = open_with_data(folder, data, trust_builder, terminal)
+    bundle, network = open_encryptable(folder, trust_builder)
+    is_shipped = find_weights(folder) != folder
+    dataset = None if is_shipped and data is None else data_for(bundle, data, terminal)
     make_folder(out)
     with claimed(out / CLIENT_FILE):
         program = compile_bundle(bundle, network, dataset)

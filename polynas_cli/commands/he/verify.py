@@ -13,7 +13,7 @@ from polynas.he.runtime.seal import require_seal
 from polynas.he.verification import verify
 from polynas.output.terminal import Terminal, progress_bar
 from polynas.output.text import compact, counted, size_in_bytes
-from polynas_cli.compiling import compile_bundle, inputs_from, open_with_data
+from polynas_cli.compiling import compile_bundle, data_for, inputs_from, open_encryptable
 from polynas_cli.options import (
     AsJson,
     BundleData,
@@ -38,7 +38,8 @@ def main(
     limit = bytes_in(memory)
     require_seal()
     terminal = Terminal(sys.stderr if as_json else None)
-    bundle, network, dataset = open_with_data(folder, data, trust_builder, terminal)
+    bundle, network = open_encryptable(folder, trust_builder)
+    dataset = data_for(bundle, data, terminal)
     rows = dataset.splits.test if len(dataset.splits.test) else dataset.splits.val
     if images > len(rows):
         raise InputError(f"--images is {images}, but there are only {len(rows)} to test on.")

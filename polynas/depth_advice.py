@@ -5,7 +5,7 @@ from polynas.cost.trace import trace
 from polynas.cost.weightless import build_weightless
 from polynas.he.compiler.lowering import UnencryptableError, lower
 from polynas.he.compiler.parameters import MAX_DEPTH
-from polynas.models.custom import SWAPS, CustomConfig
+from polynas.models.custom import SWAPS
 from polynas.models.swapped import Swapped
 
 _GOLDEN = 0.618  # its multiples are spread evenly, however many there are
@@ -13,7 +13,7 @@ _GOLDEN = 0.618  # its multiples are spread evenly, however many there are
 
 def count_activations(model: ModelConfig, shape: InputShape, classes: int) -> int:
     """That `he_activations` chooses for. 0 unless it is a user's network with the swaps."""
-    if not (isinstance(model, CustomConfig) and model.swaps):
+    if not model.swaps:
         return 0
     network = build_weightless(model, shape, classes)
     assert isinstance(network, Swapped)
@@ -21,7 +21,7 @@ def count_activations(model: ModelConfig, shape: InputShape, classes: int) -> in
 
 
 def require_swaps_suffice(model: ModelConfig, shape: InputShape, classes: int) -> None:
-    if not (isinstance(model, CustomConfig) and model.swaps):
+    if not model.swaps:
         return
     count = max(count_activations(model, shape, classes), 1)
     kinds = (model.swaps * count)[:count]

@@ -1,4 +1,4 @@
-"""Turns a user's trained network into one that can be encrypted, a few activations at a time."""
+"""Trains a user's network with the swaps for encryption. docs/own-code.md has the method."""
 
 from collections.abc import Callable
 
@@ -6,61 +6,50 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from polynas.config.resolve import Config
-from polynas.data.batches import Batches
-from polynas.models.custom import CustomConfig
 from polynas.models.swapped import Swapped
-from polynas.sharing.weights import SharedWeights
 from workers.hardware import uses_bf16
 from workers.tasks import Classification
 
 _SHARE_SWAPPING = 0.4  # of the training. All at once, the swaps would leave it guessing.
 _SHARE_TAUGHT, _TEMPERATURE = 0.7, 2
+_PENALTY = 0.05  # for inputs far out on a polynomial, which a dozen in a row would make huge
 _SAMPLES_TO_FIT = 64
 
 
 class Conversion(Classification):
-    """It learns from the labels, and from the network as it was."""
-
-    def __init__(self, config: Config, batches: Batches, start: SharedWeights | None) -> None:
-        super().__init__(config, batches, start)
-        self._bf16 = uses_bf16(config.train.precision, batches.device)
+    """If its weights were trained without the swaps, it gets them gradually, and a teacher."""
 
     def build(self) -> nn.Module:
-        self._inherit(before := super().build(), self._config.model)
-        assert isinstance(before, Swapped)
-        self._teacher = before.original.eval().requires_grad_(False)
-        return super().build()
+        before, network = super().build(), super().build()
+        assert isinstance(before, Swapped) and isinstance(network, Swapped)
+        if self._start is None:  # a builder that loads its weights gives the same ones each time
+            first = (next(x for x in each.parameters() if x.ndim > 1) for each in (before, network))
+            is_trained = torch.equal(*first)
+        else:
+            is_trained = not any(key.startswith("polynomials.") for key in self._start.tensors)
+        self._inherit(before, self._config.model)
+        self._teacher = before.original.eval().requires_grad_(False) if is_trained else None
+        self._network = network
+        return network
 
     def start(self, network: nn.Module, first_images: Callable[[], Tensor]) -> None:
         super().start(network, first_images)
-        assert isinstance(network, Swapped)
-        network.fit_polynomials(first_images()[:_SAMPLES_TO_FIT])
+        if self._teacher is not None:
+            self._network.fit_polynomials(first_images()[:_SAMPLES_TO_FIT])
 
-    def advance(self, network: nn.Module, share: float) -> None:
-        assert isinstance(network, Swapped)
-        network.progress = min(share / _SHARE_SWAPPING, 1)
+    def advance(self, share: float) -> None:
+        if self._teacher is not None:
+            self._network.progress = min(share / _SHARE_SWAPPING, 1)
 
     def loss(self, logits: Tensor, images: Tensor, labels: Tensor) -> Tensor:
-        with torch.no_grad(), torch.autocast(images.device.type, torch.bfloat16, self._bf16):
-            answers = (self._teacher(images).float() / _TEMPERATURE).softmax(dim=1)
-        # Only where it is right, since its head may be new, or for other classes.
-        is_right = answers.argmax(dim=1) == (labels if labels.ndim == 1 else labels.argmax(dim=1))
-        taught = functional.cross_entropy(logits / _TEMPERATURE, answers, reduction="none")
-        lesson = _TEMPERATURE**2 * (taught * is_right).mean()
-        return super().loss(logits, images, labels).lerp(lesson, _SHARE_TAUGHT)
-
-
-def is_a_conversion(config: Config, batches: Batches, start: SharedWeights | None) -> bool:
-    """Whether a user's network gets the swaps, and has weights that were trained without them."""
-    model, dataset = config.model, batches.dataset
-    if not (isinstance(model, CustomConfig) and model.swaps):
-        return False
-    if start is not None:
-        return not any(key.startswith("polynomials.") for key in start.tensors)
-    sizes = dataset.input_shape, len(dataset.classes)
-    # A builder that loads its weights gives the same ones each time.
-    first, second = (
-        next(x for x in model.build(*sizes).parameters() if x.ndim > 1) for _ in range(2)
-    )
-    return torch.equal(first, second)
+        loss = super().loss(logits, images, labels)
+        if self._teacher is not None:
+            bf16 = uses_bf16(self._config.train.precision, images.device)
+            with torch.no_grad(), torch.autocast(images.device.type, torch.bfloat16, bf16):
+                answers = (self._teacher(images).float() / _TEMPERATURE).softmax(dim=1)
+            # Only where it is right, since its head may be new, or for other classes.
+            truth = labels if labels.ndim == 1 else labels.argmax(dim=1)
+            taught = functional.cross_entropy(logits / _TEMPERATURE, answers, reduction="none")
+            lesson = _TEMPERATURE**2 * (taught * (answers.argmax(dim=1) == truth)).mean()
+            loss = loss.lerp(lesson, _SHARE_TAUGHT)
+        return loss + _PENALTY * sum(self._network.overshoots)

@@ -213,7 +213,7 @@ class Training:
         for step, (images, labels) in enumerate(batches, start=1):
             taken = (number - 1) * steps + step - 1
             self._optimizer.param_groups[0]["lr"] = learning_rate(train, taken, steps)
-            self._task.advance(self.network, (taken + 1) / (train.epochs * steps))
+            self._task.advance((taken + 1) / (train.epochs * steps))
             loss = self._task.loss(self._engine.forward(images).float(), images, labels)
             if distributed.size() > 1:  # their gradients are averaged, and their shares may differ
                 loss = loss * (len(labels) * distributed.size() / whole_batch)

@@ -16,7 +16,7 @@ from polynas.data.splits import Splits
 from polynas.sharing.weights import SharedWeights
 from workers import distributed
 from workers.checkpoint import Checkpoint, Origin
-from workers.conversion import Conversion, is_a_conversion
+from workers.conversion import Conversion
 from workers.engines import zero_stage
 from workers.folds import CrossValidation
 from workers.loop import Training, limited
@@ -55,7 +55,7 @@ def start_training(
         if isinstance(part, Scouts):
             rows = np.random.default_rng(0).permutation(limited(splits, config, dataset).train)
             splits = splits._replace(train=rows[: round(len(rows) * part.passes / part.epochs)])
-        kind = Conversion if is_a_conversion(config, batches, start) else Classification
+        kind = Conversion if config.model.swaps else Classification
         task = kind(config, batches, start)
         if config.train.epochs == 0:
             return Reading(config, batches, splits, task)

@@ -43,7 +43,7 @@ class Classification:
         self._config.model.start_from(network, first_images)
         self._inherit(network, self._config.model)
 
-    def advance(self, network: nn.Module, share: float) -> None:
+    def advance(self, share: float) -> None:
         """Before each step, with the share of the training that is done."""
 
     def loss(self, logits: Tensor, images: Tensor, labels: Tensor) -> Tensor:

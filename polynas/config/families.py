@@ -70,6 +70,11 @@ class ModelConfig(Section):
         return ()
 
     @property
+    def swaps(self) -> list[str]:
+        """What a user's activations become, in turn. Empty if the network is left as it is."""
+        return []
+
+    @property
     def users_code(self) -> tuple[str, ...]:
         """What building it imports and runs, each as package.module:name."""
         return ()

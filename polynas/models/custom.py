@@ -37,7 +37,6 @@ class CustomConfig(ModelConfig):
 
     @property
     def swaps(self) -> list[str]:
-        """What the activations become, in turn. Empty if the network is left as it is."""
         return list((self.model_extra or {}).get(SWAPS) or ())
 
     @property

@@ -6,7 +6,7 @@ networks call a function instead.
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -19,9 +19,10 @@ from polynas.models.layers import PolyActivation
 
 _ACTIVATIONS = """
     relu relu6 leaky_relu prelu rrelu elu celu selu gelu silu mish hardswish hardtanh hardsigmoid
-    sigmoid tanh softplus softsign threshold clamp clamp_min clip abs
+    sigmoid tanh softplus softsign threshold clamp clamp_min clip
 """.split()  # noqa: SIM905
 _SHARE_CHANGING = 0.25  # of the places, at any time
+_BOUND = 2  # of ax/b, in training
 _WIDENING = 1.5  # of the inputs that a polynomial is fitted to. A flatter one explodes less.
 
 
@@ -117,6 +118,8 @@ class Swapped(nn.Module):
     def __init__(self, original: nn.Module, calls: Sequence[Call], kinds: Sequence[str]) -> None:
         super().__init__()
         self.original, self._calls, self.progress = original, calls, 1.0
+        self.overshoots: list[Tensor] = []
+        """Of the last training pass: for each polynomial, how far ax/b went beyond ±1."""
         places = (place for place, call in enumerate(calls) if call.is_an_activation)
         kept = (x for x, kind in zip(places, itertools.cycle(kinds)) if kind == "poly")
         self.polynomials = nn.ModuleDict({str(place): PolyActivation() for place in kept})
@@ -127,6 +130,7 @@ class Swapped(nn.Module):
         return sum(each.is_an_activation for each in self._calls)
 
     def forward(self, x: Tensor) -> Tensor:
+        self.overshoots = []
         return self._run(x, self._blended)
 
     @torch.no_grad()
@@ -172,7 +176,17 @@ class Swapped(nn.Module):
         if average := _AVERAGES.get(self._calls[place].name):
             new = average(*args, **kwargs)
         elif str(place) in self.polynomials:
-            new = self.polynomials[str(place)](args[0])
+            new = self._polynomial(self.polynomials[str(place)], args[0])
         else:
             new = args[0].clone()
         return new if share >= 1 else original(*args, **kwargs).lerp(new, share)
+
+    def _polynomial(self, polynomial: nn.Module, x: Tensor) -> Tensor:
+        """In training it goes straight on far out, or one outlier would swamp every later norm."""
+        if not self.training:
+            return cast(Tensor, polynomial(x))
+        a, b, c = polynomial.parameters()
+        bend = x * (a / b).to(x.dtype)
+        bounded = functional.hardtanh(bend, -_BOUND, _BOUND)
+        self.overshoots.append((bend.abs().flatten(1).amax(dim=1).float() - 1).relu().mean())
+        return torch.addcmul(x, x, bounded) * b.to(x.dtype) + c.to(x.dtype)

@@ -118,7 +118,9 @@ def test_a_trained_network_is_converted_gradually_and_runs_encrypted(source, cli
     if source == "builder":
         keys = {"train": {"epochs": 3, "lr": 0.015}, "weights": "relu/model.safetensors"}
     seen, advance = [], Conversion.advance
-    monkeypatch.setattr(Conversion, "advance", lambda *x: (advance(*x), seen.append(x[1].progress)))
+    monkeypatch.setattr(
+        Conversion, "advance", lambda *x: (advance(*x), seen.append(x[0]._network.progress))
+    )
     with warnings.catch_warnings(action="error", category=UserWarning):
         costs("ordinary", **keys)
     assert cli("train", config("ordinary", he=True, **keys), "--out", "poly").code == 0

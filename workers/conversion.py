@@ -20,11 +20,14 @@ class Conversion(Classification):
     """If its weights were trained without the swaps, it gets them gradually, and a teacher."""
 
     def build(self) -> nn.Module:
-        before, network = super().build(), super().build()
+        before, draws = super().build(), torch.get_rng_state()
+        network = super().build()
         assert isinstance(before, Swapped) and isinstance(network, Swapped)
-        if self._start is None:  # a builder that loads its weights gives the same ones each time
-            first = (next(x for x in each.parameters() if x.ndim > 1) for each in (before, network))
-            is_trained = torch.equal(*first)
+        if self._start is None:
+            seeds_itself = torch.equal(draws, torch.get_rng_state())
+            is_trained = _has_seen_data(network) or (
+                _are_alike(before, network) and not seeds_itself
+            )
         else:
             is_trained = not any(key.startswith("polynomials.") for key in self._start.tensors)
         self._inherit(before, self._config.model)
@@ -53,3 +56,16 @@ class Conversion(Classification):
             lesson = _TEMPERATURE**2 * (taught * (answers.argmax(dim=1) == truth)).mean()
             loss = loss.lerp(lesson, _SHARE_TAUGHT)
         return loss + _PENALTY * sum(self._network.overshoots)
+
+
+def _has_seen_data(network: nn.Module) -> bool:
+    return any(x.any() for name, x in network.named_buffers() if name.endswith("running_mean"))
+
+
+def _are_alike(first: nn.Module, second: nn.Module) -> bool:
+    """In most weights, as when a builder loads them, and then replaces a stem or a head."""
+    pairs = zip(first.parameters(), second.parameters(), strict=True)
+    votes = (
+        x.numel() * (1 if torch.equal(x, y) else -1) for x, y in pairs if x.ndim > 1 and x.any()
+    )
+    return sum(votes) > 0

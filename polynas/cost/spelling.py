@@ -24,6 +24,8 @@ def _power(x: Any, exponents: Any) -> Tensor | None:
     powers = exponents.unique().tolist()
     if not all(each % 1 == 0 <= each <= _HIGHEST_POWER for each in powers):
         return None
+    if powers == [0]:
+        return torch.ones_like(x) * torch.ones_like(exponents, dtype=x.dtype)
     terms = (x ** int(each) * (exponents == each).to(x.dtype) for each in powers if each)
     return functools.reduce(operator.add, terms, (exponents == 0).to(x.dtype))
 

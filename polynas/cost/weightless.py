@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import torch
@@ -12,9 +11,7 @@ from torch.overrides import TorchFunctionMode
 from polynas.config.families import InputShape, ModelConfig
 from polynas.cost.spelling import NeedsValuesError
 from polynas.cost.trace import trace
-from polynas.errors import ConfigError, InputError
-
-_STATISTICS = ("running_", "num_batches")
+from polynas.errors import ConfigError
 
 
 def build_weightless(config: ModelConfig, shape: InputShape, classes: int) -> nn.Module:
@@ -23,18 +20,19 @@ def build_weightless(config: ModelConfig, shape: InputShape, classes: int) -> nn
         with torch.device("meta"), _SkipInitialisers(), warnings.catch_warnings(action="ignore"):
             # A builder that loads weights would be warned, for each, that they go nowhere.
             network = config.build(shape, classes)
-        if config.users_code and any(map(_has_constants, network.modules())):
-            with suppress(InputError):  # whoever traces it next reports that
-                trace(network, shape)
-        return network
-    except (NotImplementedError, RuntimeError, ConfigError, NeedsValuesError):
-        # A user's code may compute with real values.
-        return config.build(shape, classes)
+        if not (config.users_code and _needs_values(network, shape)):
+            return network
+    except (NotImplementedError, RuntimeError, ConfigError):
+        pass
+    return config.build(shape, classes)  # a user's code may compute with real values
 
 
-def _has_constants(layer: nn.Module) -> bool:
-    own = [x for name, x in layer.named_buffers(recurse=False) if not name.startswith(_STATISTICS)]
-    return any(isinstance(each, torch.Tensor) for each in (*own, *vars(layer).values()))
+def _needs_values(network: nn.Module, shape: InputShape) -> bool:
+    try:
+        trace(network, shape)
+    except Exception as error:  # whoever traces it next reports any other
+        return isinstance(error, NeedsValuesError)
+    return False
 
 
 class _SkipInitialisers(TorchFunctionMode):

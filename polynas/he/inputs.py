@@ -34,7 +34,10 @@ def batch_of(inputs: Any, interface: Interface, backbone: ClientBackbone | None)
     if batch.shape[1:] != port.shape or not len(batch):
         raise InputError(f"expected a batch of inputs of shape {port.shape}, not {batch.shape}.")
     if not (np.abs(batch) < port.unit * _FAR_OUTSIDE).all():
-        raise InputError("an input is not finite, or far outside the compiled range.")
+        which = (
+            files[0] if len(files) == 1 and isinstance(files[0], str | os.PathLike) else "an input"
+        )
+        raise InputError(f"{which} is not finite, or far outside the compiled range.")
     return batch
 
 

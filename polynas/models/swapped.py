@@ -5,6 +5,7 @@ networks call a function instead.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -22,6 +23,11 @@ _ACTIVATIONS = """
     sigmoid tanh softplus softsign threshold clamp clamp_min clip
 """.split()  # noqa: SIM905
 _SHARE_CHANGING = 0.25  # of the places, at any time
+_UNLIKE_PASSES = (
+    "with he: true, a network must call the same activations in every pass. "
+    "Leave out what differs in training, such as an auxiliary head or skipped blocks."
+)
+_LEAST_SLOPE = 1e-3  # since training divides by it, and a dead ReLU has none
 _BOUND = 2  # of ax/b, in training
 _WIDENING = 1.5  # of the inputs that a polynomial is fitted to. A flatter one explodes less.
 
@@ -36,6 +42,8 @@ def _averaging(pool: Callable[..., Tensor]) -> Callable[..., Tensor]:
         ceil_mode: bool = False,
         **_: Any,
     ) -> Tensor:
+        if dilation not in (1, (1,), (1, 1), [1, 1]):
+            raise ValueError("he: true has no swap for a dilated max pool")
         return pool(input, kernel_size, stride or kernel_size, padding, ceil_mode, False)
 
     return average
@@ -55,13 +63,15 @@ class Call(NamedTuple):
 
     name: str
     is_on_the_input: bool  # and not on weights alone
+    overwrites_a_part: bool  # of a larger tensor
 
     @property
     def is_an_activation(self) -> bool:
         return self.is_on_the_input and self.name in _ACTIVATIONS
 
 
-Swap = Callable[[Call, Callable[..., Tensor], tuple[Any, ...], dict[str, Any]], Tensor]
+# It gives None for a call that is to go on as it was written.
+Swap = Callable[[Call, Callable[..., Tensor], tuple[Any, ...], dict[str, Any]], Tensor | None]
 
 
 class _FromTheInput(Tensor):
@@ -78,15 +88,20 @@ class _Swapping(TorchFunctionMode):
         kwargs, written = dict(kwargs or {}), getattr(func, "__name__", "")
         if self._overwritten:
             args, kwargs = tree_map_only(Tensor, self._latest, (args, kwargs))
+        if written == "pad" and kwargs.get("value") == -math.inf:  # for a max pool
+            kwargs["value"] = 0
         if (name := written.strip("_")) not in _ACTIVATIONS and name not in _AVERAGES:
             return func(*args, **kwargs)
         x, *rest = args or [kwargs.pop("input")]
-        call = Call(name, isinstance(x, _FromTheInput))
-        if not (written.endswith("_") or kwargs.get("inplace")):
-            return self._swap(call, func, (x, *rest), kwargs)
+        is_in_place, whole = written.endswith("_") or bool(kwargs.get("inplace")), x._base
+        is_a_part = whole is not None and whole.numel() > x.numel()
+        call = Call(name, isinstance(x, _FromTheInput), is_in_place and is_a_part)
         # A square needs its input for the backward pass, so that cannot really be overwritten.
-        result = self._swap(call, lambda x, *y, **z: func(x.clone(), *y, **z), (x, *rest), kwargs)
-        self._overwritten[id(x)] = x, result
+        original = (lambda x, *y, **z: func(x.clone(), *y, **z)) if is_in_place else func
+        if (result := self._swap(call, original, (x, *rest), kwargs)) is None:
+            return func(x, *rest, **kwargs)
+        if is_in_place:
+            self._overwritten[id(x)] = x, result
         return result
 
     def _latest(self, x: Tensor) -> Tensor:
@@ -97,9 +112,10 @@ def calls_in(network: nn.Module, shape: Sequence[int]) -> tuple[Call, ...]:
     """In the order of one inference."""
     calls = []
 
-    def note(call: Call, original: Callable[..., Tensor], args: Any, kwargs: Any) -> Tensor:
+    def note(call: Call, *_: Any) -> None:
+        if call.is_on_the_input and call.overwrites_a_part:
+            raise ValueError(f"he: true has no swap for {call.name} in place on a slice")
         calls.append(call)
-        return original(*args, **kwargs)
 
     like = next(network.parameters(), torch.empty(0))
     inputs = torch.zeros(2, *shape, device=like.device).as_subclass(_FromTheInput)
@@ -143,6 +159,7 @@ class Swapped(nn.Module):
                 y = original(x, *args[1:], **kwargs).double().flatten()
                 powers = torch.vander(x.double().flatten(), 3)
                 best = torch.linalg.pinv(powers.T @ powers) @ (powers.T @ y)
+                best[1] = best[1].abs().clamp(min=_LEAST_SLOPE).copysign(best[1])
                 for weight, value in zip(polynomial.parameters(), best, strict=True):
                     weight.fill_(value)
             return original(*args, **kwargs)
@@ -152,19 +169,16 @@ class Swapped(nn.Module):
     def _run(self, x: Tensor, at_place: Callable[..., Tensor]) -> Tensor:
         expected = enumerate(self._calls)
 
-        def swap(call: Call, original: Callable[..., Tensor], args: Any, kwargs: Any) -> Tensor:
+        def swap(call: Call, *written: Any) -> Tensor | None:
             place, known = next(expected, (0, None))
             if known is None or known.name != call.name:
-                raise RunError(
-                    "with he: true, a network must call the same activations in every pass. "
-                    "Leave out what it runs only in training, such as an auxiliary head."
-                )
-            if not known.is_on_the_input:
-                return original(*args, **kwargs)
-            return at_place(place, original, args, kwargs)
+                raise RunError(_UNLIKE_PASSES)
+            return at_place(place, *written) if known.is_on_the_input else None
 
         with _Swapping(swap):
             logits: Tensor = self.original(x)
+        if next(expected, None):
+            raise RunError(_UNLIKE_PASSES)
         return logits
 
     def _blended(

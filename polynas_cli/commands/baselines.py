@@ -4,6 +4,7 @@ import dataclasses
 import json
 from typing import Any
 
+from polynas.bundle import Bundle
 from polynas.config.baselines import baseline_names, find_baseline
 from polynas.config.datasets import Task
 from polynas.config.document import Document
@@ -12,7 +13,8 @@ from polynas.costing import costs_of
 from polynas.data.identification import identify
 from polynas.errors import CombinationError
 from polynas.output.terminal import Terminal, make_table
-from polynas.output.text import compact, with_spread
+from polynas.output.text import compact, percent, with_spread
+from polynas.shipped import shipped_weights
 from polynas_cli.options import AsJson, Data
 
 _COSTS_LISTED = ("params", "flops", "log2_degree", "he_compatible")
@@ -33,6 +35,10 @@ def main(data: Data = None, as_json: AsJson = False) -> None:
     terminal.say(f"On {task.label}: {task.input_shape} inputs, {task.facts.classes} classes\n")
     terminal.print(make_table(headers, [_row(entry) for entry in entries], text=headers[:2]))
     terminal.say("\nWe count params and flops. The paper's columns are its authors' figures.")
+    terminal.say("\nThese come with weights, under the same name:")
+    for entry in (each for each in entries if each["weights"]):
+        data, accuracy = entry["weights"]["data"], percent(entry["weights"]["test_accuracy"])
+        terminal.say(f"  {entry['name']}: trained on {data} alone, with {accuracy} test accuracy")
     if any("params" not in entry for entry in entries):
         terminal.say("A network without counts is too deep for these inputs.")
 
@@ -48,11 +54,19 @@ def _entry(name: str, task: Task) -> dict[str, Any]:
     return {
         **baseline.model_dump(include={"name", "title", "paper", "layout"}),
         **costs,
+        "weights": _weights_of(name),
         "published": [
             row.model_dump(exclude_none=True)
             for row in baseline.published_on(task.data.name, task.facts.classes)
         ],
     }
+
+
+def _weights_of(name: str) -> dict[str, Any] | None:
+    if (folder := shipped_weights().get(name)) is None:
+        return None
+    bundle = Bundle.read(folder)
+    return {"data": bundle.config.data.name, "test_accuracy": bundle.metrics["test_accuracy"]}
 
 
 def _row(entry: dict[str, Any]) -> list[str]:

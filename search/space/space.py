@@ -3,6 +3,7 @@
 import copy
 import math
 import random
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -194,23 +195,21 @@ class Space:
 
     def _swaps_to_search(self) -> dict[str, Any]:
         """With `he: true` on a user's network, whether each of its activations stays."""
-        fixed, counts = dimensions.fixed_values(self.template.get("model")), [0]
-        if ":" not in str(fixed.get("family")) or self.document.has("model.he_activations"):
+        fixed, counts = dimensions.fixed_values(self.template.get("model")), []
+        if not (
+            fixed.get("he") and re.search(r"\w:\w", str(self.document.tree["model"].get("family")))
+        ):
             return {}
         for point in (self.lowest_point(), self.pick(lambda each: each.ends()[-1])):
             with suppress(ConfigError):  # which `_check_every_value` reports
-                model = self.config_at(point).model
-                counts.append(
-                    count_activations(model, self.task.input_shape, self.task.facts.classes)
-                )
-        if not (fixed.get("he") and max(counts)):
-            return {}
-        length = min(max(counts), dimensions.LONGEST_LIST)  # which then repeats
-        return {
-            "model.he_activations": {"values": ["poly", "none"], "length": length},
-            "objectives": ["auto", "he_depth", "he_seconds"],
-            "constraints.he_runnable": True,
-        }
+                if (model := self.config_at(point).model).swaps:
+                    counts.append(
+                        count_activations(model, self.task.input_shape, self.task.facts.classes)
+                    )
+        length = min(max(counts, default=0), dimensions.LONGEST_LIST)  # which then repeats
+        each_one = {"model.he_activations": {"values": ["poly", "none"], "length": length}}
+        goals = {"objectives": ["auto", "he_depth", "he_seconds"], "constraints.he_runnable": True}
+        return (each_one if length else {}) | (goals if counts else {})
 
     def _check_sampler(self) -> None:
         searched = {each.name for each in dimensions.distinct_dimensions(self.template)}

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 
+import certifi
 import httpx
 import numpy as np
 import pandas
@@ -113,6 +114,7 @@ def test_the_command_needs_nothing_heavy_and_sends_its_keys_once(url, cli, monke
     np.save("complex.npy", inputs * 1j)
     for changes, code, message in [
         (["complex.npy"], 2, "cannot be read as an array of numbers"),
+        (["--ca", certifi.where()], 2, "Write https://"),
         (["--token", "guess"], 2, "missing or wrong"),
         (["--keys", "foreign"], 2, "another compiled model"),
         (["--keys", "new", "absent.npy"], 2, "absent.npy does not exist"),
@@ -143,7 +145,7 @@ def test_a_token_is_one_clients_and_binds_its_keys(model, cli):
         found = he.Remote(address, keys, token=token).predict(inputs)
         return np.allclose(found, plain(inputs), atol=1e-4)
 
-    with serving("model", token="") as address:
+    with serving("model", token=first) as address:
         # One who knows another's id sends wrong keys under it first.
         own = he.Client.keygen(model, "keys")._header
         he.Client.keygen(model, "wrong")

@@ -27,7 +27,7 @@ _KEY_ID = re.compile("[0-9a-f]{32}")
 def make_app(
     host: Host, tokens: Tokens, *, clients: int, queue: int, workers: int | None, token: str | None
 ) -> FastAPI:
-    """`token` is one that any client may use, beside its own among `tokens`."""
+    """All clients share `token`, until there are `tokens` of their own."""
     store = KeyStore(host.key_steps, clients)
     uploads = RequestQueue("key", UPLOADS, host.largest_key_file)
     inputs = RequestQueue("input", queue, host.largest_input_file)
@@ -35,7 +35,7 @@ def make_app(
 
     async def admit(request: Request) -> str | None:
         """The client's name, if the token is its own."""
-        if (token or not tokens.are_needed) and has_token(request, token):
+        if not tokens.are_needed and has_token(request, token):
             return None
         try:
             name = tokens.name_of(request.headers.get("authorization", "").removeprefix("Bearer "))

@@ -32,9 +32,9 @@ _NEEDS_KEYS, _WRONG_TOKEN = 409, 401
 _TRIES_TO_PLACE_KEYS = 5
 
 
-def _without_login(server: str) -> tuple[str, tuple[str, str] | None]:
+def _without_login(server: str, scheme: str) -> tuple[str, tuple[str, str] | None]:
     """The URL, which messages may then show, and the user and password that it had."""
-    scheme, rest = server.split("://", 1) if "://" in server else ("http", server)
+    scheme, rest = server.split("://", 1) if "://" in server else (scheme, server)
     login, _, place = rest.rpartition("@")
     user, _, password = login.partition(":")
     return f"{scheme}://{place}", (unquote(user), unquote(password)) if login else None
@@ -64,7 +64,9 @@ class Remote:
     ) -> None:
         self._httpx, self._folder = required("httpx"), Path(keys).expanduser()
         self._trust = self._httpx.create_ssl_context() if ca is None else _trusting(Path(ca))
-        self._server, self._login = _without_login(server)
+        self._server, self._login = _without_login(server, "http" if ca is None else "https")
+        if ca is not None and not self._server.lower().startswith("https:"):
+            raise InputError(f"a certificate is of no use with {self._server}. Write https://.")
         self._has_answered = False
         require_plain(token)
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}

@@ -12,7 +12,6 @@ from polynas.he.service.app import UPLOADS, make_app
 from polynas.he.service.tokens import Tokens
 from polynas.output.terminal import Terminal, progress_bar
 from polynas.output.text import command, counted, short_path, size_in_bytes
-from polynas.text import require_plain
 from polynas_cli.listening import (
     guard_loopback,
     listen,
@@ -66,8 +65,7 @@ def main(
         )
     with listen(host, port) as listener:
         if tokens.are_needed:
-            require_plain(token)
-            terminal.say(f"Tokens of their own: {counted(len(tokens.names()), 'client')}.")
+            terminal.say(f"Only their own tokens admit {counted(len(tokens.names()), 'client')}.")
         else:
             token = token_for(listener, token, terminal)
         warn_if_open(listener, tls, terminal)

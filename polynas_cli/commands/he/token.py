@@ -33,5 +33,7 @@ def main(
         tokens.revoke(client)
         aside.say(f"The token of '{client}' no longer works.")
     else:
+        if not tokens.are_needed:
+            aside.say("From now on, each client needs a token of its own.")
         print(tokens.issue(client))
         aside.say(f"Give that to '{client}', for $POLYNAS_TOKEN. It cannot be shown again.")

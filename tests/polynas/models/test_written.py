@@ -14,7 +14,7 @@ from polynas.cost.trace import trace
 from polynas.he.compiler.circuit import evaluate, steps_to
 from polynas.he.compiler.lowering import lower
 from search.space.space import Space
-from tests.helpers import write
+from tests.helpers import training, write
 from tests.polynas.models import written
 from tests.search.harness import table
 from workers.conversion import Conversion
@@ -93,6 +93,32 @@ def test_the_swaps_begin_as_the_original_and_end_as_a_polynomial():
     assert costs("ordinary", he_activations=["poly", "none"]).log2_degree == 2
     assert not costs("ordinary", he=False).he_compatible
     assert costs("with_its_own_key", he=True).params == costs("with_its_own_key").params
+
+
+def test_a_learned_power_is_no_polynomial():
+    assert not costs("odd", form="learned power").he_compatible
+
+
+@pytest.mark.parametrize(
+    ("form", "message"),
+    [
+        ("skipped", "the same activations in every pass"),
+        ("slice", "in place on a slice"),
+        ("dilated", "a dilated max pool"),
+        ("dead", ""),
+        ("padded", ""),
+    ],
+)
+def test_an_odd_network_is_converted_or_told_why_not(form, message, cli):
+    assert cli("train", config("odd", form=form), "--out", "before").code == 0
+    done = cli("train", "before", "--fine-tune", "--set=model.he=true", "--trust-builder")
+    assert message in done.err and bool(done.code) == bool(message), done.err
+
+
+@pytest.mark.parametrize("how", ["random", "seeded", "loaded, with a new stem"])
+def test_only_trained_weights_teach(how):
+    run = training({"family": f"{written.__name__}:begun", "how": how, "he": True})
+    assert (run._task._teacher is not None) == how.startswith("loaded")
 
 
 @pytest.mark.slow

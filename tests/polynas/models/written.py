@@ -49,6 +49,8 @@ POWERS = {
     "loop": lambda x, _: torch.stack([x**i for i in range(4)], -1),
     "arange": lambda x, _: x[..., None] ** torch.arange(4),
     "buffer": lambda x, exponents: torch.pow(x[..., None], exponents),
+    "on its device": lambda x, _: x[..., None] ** torch.arange(4, device=x.device),
+    "loop over a tensor": lambda x, _: torch.stack([x**i for i in torch.arange(4)], -1),
     "vander": lambda x, _: torch.linalg.vander(x, N=4),
     "cumprod": lambda x, _: functional.pad(torch.stack([x] * 3, -1).cumprod(-1), (1, 0), value=1),
 }
@@ -122,6 +124,43 @@ def ordinary(shape, classes, weights=None):
     network = Ordinary(classes)
     if weights:
         network.load_state_dict(safetensors.torch.load_file(weights))
+    return network
+
+
+class GeneralisedMean(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.p = nn.Parameter(torch.tensor(3.0))
+
+    def forward(self, x):
+        return x.clamp(min=1e-6).pow(self.p).pow(1 / self.p)
+
+
+class Sometimes(nn.Module):
+    def forward(self, x):
+        return x if self.training else x.relu()
+
+
+ODD = {
+    "learned power": GeneralisedMean,
+    "skipped": Sometimes,
+    "slice": lambda: Apply(lambda x: (x[:, :1].relu_(), x)[1]),
+    "dilated": lambda: nn.MaxPool2d(3, 1, 1, dilation=2),
+    "dead": lambda: Apply(lambda x: x + (x - 100).relu()),
+    "padded": lambda: nn.Sequential(nn.ConstantPad2d((0, 1, 0, 1), -torch.inf), nn.MaxPool2d(2, 1)),
+}
+
+
+def odd(shape, classes, form):
+    return _around(ODD[form](), 32 if form == "dilated" else 72)
+
+
+def begun(shape, classes, how):
+    if how == "seeded":
+        torch.manual_seed(0)
+    network = _around(nn.ReLU())
+    if how == "loaded, with a new stem":
+        network[3].weight.data = torch.linspace(-1, 1, 720).view(10, 72)
     return network
 
 

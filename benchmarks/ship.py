@@ -1,0 +1,24 @@
+"""Copies a trained bundle into weights/, without the paths of the machine that trained it."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from polynas.api import open_bundle
+from polynas.shipped import SHIPPED
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument("name", help="its baseline's")
+    flags = parser.parse_args()
+    bundle, network = open_bundle(flags.bundle)
+    data, train = bundle.config.data, bundle.config.train
+    train = train.changed(teacher=train.teacher and Path(train.teacher).name)
+    config = replace(bundle.config, data=data.changed(path=None), train=train)
+    replace(bundle, config=config).save(SHIPPED / "weights" / flags.name, network)
+
+
+if __name__ == "__main__":
+    main()

@@ -61,8 +61,10 @@ def compile_with(
     parameters = parameters or parameters_for(steps)
 
     peaks = plain_outputs(module, batch).abs().amax(dim=1).double().numpy()
-    if not np.isfinite(peaks).all():
+    # In a deep network, a rare outlier overflows even in the clear.
+    if (is_finite := np.isfinite(peaks)).mean() < _USUAL_SHARE:
         raise InputError("the network's output is not finite on these examples.")
+    batch, peaks = batch[torch.from_numpy(is_finite)], peaks[is_finite]
     usual = np.quantile(peaks, _USUAL_SHARE, method="lower") or np.inf
     largest = float(min(peaks.max(), usual * _MOST_HEADROOM / _HEADROOM))
     sizes = _typical_sizes(steps, module, batch[:_EXAMPLES_FOR_INNER_RANGES])

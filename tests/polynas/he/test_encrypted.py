@@ -144,10 +144,11 @@ def test_groups_that_do_not_fit_the_ciphertexts_are_refused(parties, groups):
         server.run(sent.to_bytes())
 
 
-def test_one_wild_example_costs_the_others_no_precision():
+@pytest.mark.parametrize("wild", [1e5, 1e30])
+def test_one_wild_example_costs_the_others_no_precision(wild):
     torch.manual_seed(0)
     examples, network = torch.randn(32, 4), Small(0)
-    examples[-1] = 1e5
+    examples[-1] = wild
     assert he.verify(he.compile(network, examples), network, examples[:2]).max_logit_error < 1e-3
 
 

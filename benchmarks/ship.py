@@ -17,7 +17,10 @@ def main() -> None:
     data, train = bundle.config.data, bundle.config.train
     train = train.changed(teacher=train.teacher and Path(train.teacher).name)
     config = replace(bundle.config, data=data.changed(path=None), train=train)
-    replace(bundle, config=config).save(SHIPPED / "weights" / flags.name, network)
+    origin = bundle.started_from and "an earlier training of this network"
+    replace(bundle, config=config, started_from=origin).save(
+        SHIPPED / "weights" / flags.name, network
+    )
 
 
 if __name__ == "__main__":

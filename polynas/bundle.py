@@ -22,7 +22,7 @@ from polynas.costing import costs_of
 from polynas.data.preprocessing import Preprocessing
 from polynas.errors import InputError, NewerFormatError, RunError, cause_of, require_known_version
 from polynas.files import write_bytes, write_text
-from polynas.shipped import find_weights, shipped_weights
+from polynas.shipped import find_weights
 from polynas.upgrades import upgraded_bundle
 
 FORMAT_VERSION = 3
@@ -90,7 +90,7 @@ class Bundle:
             if folder.is_file():
                 cause = "a bundle is a folder"
             elif str(folder) in baseline_names():
-                cause = f"it has no weights until you train it. {', '.join(shipped_weights())} do"
+                cause = "it has no weights until you train it"
             elif (folder / "trials.csv").exists():
                 cause = "it is a run folder. Take one from it with `polynas export`"
             raise InputError(f"{folder} is not a bundle: {cause}.")

@@ -52,7 +52,7 @@ class Baseline(Overrides, PerData):
     name: str
     title: str
     paper: OrNone[Literal["polynets", "polynext", "monet", "hemet"]]
-    layout: Literal["published", "inferred", "searched"]
+    layout: Literal["published", "inferred", "searched", "chosen"]
     base: str | None = None
     # What it trains on unless told otherwise, and how much of that it holds out.
     data: DataConfig = Field(default_factory=DataConfig)

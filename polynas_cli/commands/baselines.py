@@ -35,10 +35,9 @@ def main(data: Data = None, as_json: AsJson = False) -> None:
     terminal.say(f"On {task.label}: {task.input_shape} inputs, {task.facts.classes} classes\n")
     terminal.print(make_table(headers, [_row(entry) for entry in entries], text=headers[:2]))
     terminal.say("\nWe count params and flops. The paper's columns are its authors' figures.")
-    terminal.say("\nThese come with weights, under the same name:")
     for entry in (each for each in entries if each["weights"]):
         data, accuracy = entry["weights"]["data"], percent(entry["weights"]["test_accuracy"])
-        terminal.say(f"  {entry['name']}: trained on {data} alone, with {accuracy} test accuracy")
+        terminal.say(f"{entry['name']} has weights, from {data} alone: {accuracy} test accuracy.")
     if any("params" not in entry for entry in entries):
         terminal.say("A network without counts is too deep for these inputs.")
 

@@ -24,6 +24,7 @@ _LAYOUTS = {
     "published": "The paper gives this layout.",
     "inferred": "We inferred this layout from the paper's text and counts.",
     "searched": "A polynas search found this layout.",
+    "chosen": "We chose this layout by its costs.",
 }
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from polynas.he.compiler.circuit import Product, Step
 
-# The most modulus bits for each ring, by HomomorphicEncryption.org's guidelines (Bossuat et al.,
-# 2024). SEAL checks only the looser limits of 2018, which earlier programs keep.
+# The most modulus bits for each ring, by HomomorphicEncryption.org's security guidelines. SEAL
+# checks only the looser limits of 2018, which earlier programs keep.
 MODULUS_BITS = {2**13: 214, 2**14: 430, 2**15: 868}
 WORD_BITS = 30  # of the largest prime that the vector kernels take
 

@@ -26,6 +26,7 @@ EXACT = {
     "hemet-i789": (20_376_010,),
     "polynas-small": (432_132, 19_737_856),
     "polynas-he": (660_848, 24_077_568),
+    "polynas-he-large": (901_041,),
     "polynas-tiny": (18_319, 972_096),
     "polynas-cifar10": (581_204, 65_447_808),
     "polynas-cifar100": (785_468, 29_721_856),

@@ -51,7 +51,7 @@ def test_only_fronts_and_baselines_keep_their_models(monkeypatch):
 @pytest.mark.slow
 def test_a_model_that_can_run_encrypted_is_kept_beside_one_that_is_too_deep(in_process, cli):
     shared = {"he": True, "dropblock": 0, "init": "torch", "decomposition": "ccp"}
-    shallow, deep = {"widths": [32], "blocks": 1}, {"widths": [2], "blocks": 14}
+    shallow, deep = {"widths": [32], "blocks": 1}, {"widths": [2], "blocks": 16}
     space = {"data": "digits", "model": {"values": [shared | shallow, shared | deep]}}
     space |= {"train": {"epochs": 1}, "objectives": ["val_accuracy", "params"]}
 
@@ -61,7 +61,7 @@ def test_a_model_that_can_run_encrypted_is_kept_beside_one_that_is_too_deep(in_p
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Training, "run_epoch", deeper_is_better)
         result = search.run_search(space, set=["search.sampler=grid"], out="run")
-    assert result.trials.val_accuracy.tolist() == [1 / 20, 14 / 20]
+    assert result.trials.val_accuracy.tolist() == [1 / 20, 16 / 20]
     assert result.front.he_runnable.tolist() == [False]
     assert "Trial 0" in cli("export", "run", "--he", "--out", "private").out
 

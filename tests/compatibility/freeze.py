@@ -1,6 +1,6 @@
 """Stores what this version writes, for all later ones to open. Run it once for each format version:
 
-    python -m tests.compatibility.freeze tests/compatibility/v3
+    python -m tests.compatibility.freeze tests/compatibility/v4
 
 The run folder records where it was made, so that is a folder that says nothing of your machine.
 """
@@ -16,6 +16,7 @@ import torch
 
 import polynas
 from tests.compatibility.freeze_extras import freeze_extras
+from tests.compatibility.freeze_third import freeze_third
 from tests.helpers import POLYNAS, checkpoint_after_an_epoch, training, write
 
 SCRATCH = Path("/tmp/example")
@@ -53,13 +54,15 @@ def freeze(target):
         for words in COMMANDS:
             command(words)
         checkpoint_after_an_epoch(training(epochs=2), "checkpoint.safetensors")
+        shutil.rmtree("mlruns")  # with its copies of the front's bundles
         bundles = sorted(str(file.parent) for file in Path().rglob("config.json"))
         logits = {each: polynas.load_model(each)(IMAGES).tolist() for each in bundles}
         write("logits.json", json.dumps(logits) + "\n")
-        Path("extras").mkdir()
-        with chdir("extras"):
-            freeze_extras(command)
-    remade = ("mlflow.db*", "mlruns", "*.log", ".lock", "report.html", "front.*", "kernels")
+        for name, write_more in (("extras", freeze_extras), ("third", freeze_third)):
+            Path(name).mkdir()
+            with chdir(name):
+                write_more(command)
+    remade = ("mlflow.db*", "mlruns", "*.log", "*.lock", "report.html", "front.*", "kernels")
     shutil.copytree(SCRATCH, target, ignore=shutil.ignore_patterns(*remade))
     shutil.rmtree(SCRATCH)
 

@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -55,8 +56,8 @@ def freeze_extras(polynas):
     checkpoint_after_an_epoch(training(**FAST), "checkpoint.safetensors")
     _write_keys()
     Database.of(folder := RunFolder(Path("remote")), SERVER, "example").note_in(folder)
-    os.environ["POLYNAS_CACHE"] = "cache"  # last, so that it holds no decoded images
-    polynas("he calibrate --rounds 1")
+    with patch.dict(os.environ, POLYNAS_CACHE="cache"):  # alone, so that it holds no decoded images
+        polynas("he calibrate --rounds 1")
 
 
 def _write_scans():

@@ -1,14 +1,14 @@
-# The most accurate network of a search of spaces/tenth-fine.yaml. docs/results.md has its figures.
+# The winner of a search of spaces/tenth-fine.yaml, widened. docs/results.md has its figures.
 name: polynas-cifar10
 title: polynas-cifar10
 paper: none
-layout: searched
+layout: chosen
 data: {name: cifar10, val_fraction: 0.01}
 model:
   stem: small
   decomposition: ccp
-  blocks: [1, 3, 6]
-  widths: [64, 128, 192]
+  blocks: [1, 4, 5]
+  widths: [64, 144, 224]
   phi: [batch, ibn, batch]
   conv: separable
   pool: max
@@ -17,9 +17,11 @@ model:
   init: torch
 train:
   recipe: fast
-  epochs: 28
-  small_epochs: 16
-  lr: 0.024
+  epochs: 100
+  small_epochs: 0
+  lr: 0.025
   weight_decay: 0.03
   label_smoothing: 0.2
-  augment: [shift, flip, erase]
+  augment: [shift, flip, randaugment, erase]
+per_data:
+  cifar10: {train: {batch_size: 512, label_smoothing: 0.02}}  # its teacher's answers are smooth

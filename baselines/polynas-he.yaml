@@ -3,6 +3,7 @@ name: polynas-he
 title: polynas-he
 paper: none
 layout: searched
+data: {name: cifar10, val_fraction: 0.02}
 model:
   he: true
   stem: strided

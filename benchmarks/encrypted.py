@@ -3,6 +3,7 @@
 `speed` times CIFAR-10 networks on one core and on two. `estimates` calibrates, and then runs five
 unlike networks. `merging` compares HEMET's networks with and without coefficient merging.
 `batches` compares 64 inputs at once with one at a time, and `busy` times one beside ten processes.
+`shipped` times the two networks whose weights ship.
 """
 
 import argparse
@@ -124,6 +125,17 @@ def speed(names: list[str]) -> None:
         print(f"{name}: {one:.2f} s on one core, {two:.2f} s on two ({one / two:.2f}×)", flush=True)
 
 
+def shipped() -> None:
+    for name in ("polynas-he", "polynas-he-large"):
+        network, inputs = network_and_inputs("cifar10", {"base": name})
+        client, server = parties(network, inputs)
+        run = functools.partial(server.run, client.encrypt(inputs[:1]), workers=1)
+        print(
+            f"{name}: {min(timeit.repeat(run, number=1, repeat=3)):.2f} s on one core", flush=True
+        )
+        del run, server  # the two would not fit in memory together
+
+
 def report(name: str, found: he.Verification, **more: object) -> None:
     keys = ("depth", "ring_degree", "estimated_seconds", "seconds_per_image", "max_logit_error")
     print(json.dumps({"network": name, **more, **{x: getattr(found, x) for x in keys}}), flush=True)
@@ -155,7 +167,8 @@ def merging(width_scale: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("which", choices=["speed", "estimates", "merging", "batches", "busy"])
+    plain = {each.__name__: each for each in (estimates, batches, busy, shipped)}
+    parser.add_argument("which", choices=["speed", "merging", *plain])
     parser.add_argument("--only", nargs="+", default=[], help="such as CCP or AlexNet")
     parser.add_argument("--width-scale", type=float, default=0.125)
     flags = parser.parse_args()
@@ -165,7 +178,7 @@ def main() -> None:
     elif flags.which == "merging":
         merging(flags.width_scale)
     else:
-        {"estimates": estimates, "batches": batches, "busy": busy}[flags.which]()
+        plain[flags.which]()
 
 
 if __name__ == "__main__":

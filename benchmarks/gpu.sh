@@ -51,7 +51,7 @@ mkdir -p "$out"
 throughput=(-m benchmarks.throughput --data "$data" --turns 2)
 case $part in
   gradients) words=(-m benchmarks.gradients) ;;
-  tests) words=(-m pytest -v -p no:cacheprovider "$root/tests/workers" -k 'gpu or engines') ;;
+  tests) words=(-m pytest -v -p no:cacheprovider "$root/tests/workers" -k 'cuda or auto_means_deepspeed') ;;
   throughput) words=("${throughput[@]}" --set train.compile=false) ;;
   compiled) words=("${throughput[@]}" --set train.compile=true --cases rpolynet18) ;;
   baseline)

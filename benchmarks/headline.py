@@ -18,7 +18,7 @@ _DATA = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
 # The polynomial networks of up to 12M parameters, less the ablations.
 _SHOWN = ("pinet18", "pdc", "dpdc", "rpolynet18", "dpolynet18", "cpolynext-lr")
 _LEGEND = [
-    "Found by polynas, and trained on a CPU",
+    "Ours, with their weights",
     "Published up to 12M, by their authors' figures",
 ]
 

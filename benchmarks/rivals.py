@@ -23,7 +23,7 @@ from workers.pace import pace_of
 _OURS = "polynas-cifar10"
 # DropBlock only slows a short training, so the rivals go without it, as ours does.
 _NETWORKS: dict[str, dict[str, Any]] = {
-    _OURS: {},
+    _OURS: {"blocks": [1, 3, 6], "widths": [64, 128, 192]},  # as the search chose it
     "resnet18": {"width_scale": 0.25},
     "rpolynet18": {"width_scale": 0.24, "dropblock": 0},
     "dpolynet18": {"width_scale": 0.31, "dropblock": 0},
@@ -33,6 +33,7 @@ _RECIPE: dict[str, Any] = {
     "recipe": "fast",
     "epochs": 64,
     "small_epochs": 36,
+    "batch_size": 128,
     "lr": 0.017,
     "weight_decay": 0.03,
     "label_smoothing": 0.2,

@@ -16,6 +16,7 @@ def main() -> None:
     bundle, network = open_bundle(flags.bundle)
     data, train = bundle.config.data, bundle.config.train
     train = train.changed(teacher=train.teacher and Path(train.teacher).name)
+    train = train.with_defaults("compile", "engine")  # which suited that machine
     config = replace(bundle.config, data=data.changed(path=None), train=train)
     origin = bundle.started_from and "an earlier training of this network"
     replace(bundle, config=config, started_from=origin).save(

@@ -57,6 +57,7 @@ file_mounts:
   ~/polynas/constraints.txt: constraints.txt
   # polynas itself
   ~/polynas/baselines: baselines
+  ~/polynas/weights: weights
   ~/polynas/polynas: polynas
   ~/polynas/polynas_cli: polynas_cli
   ~/polynas/search: search

@@ -113,9 +113,8 @@ def open_model(
     defaults: Mapping[str, Any] | None = None,
 ) -> OpenedModel:
     """`defaults` are for the dotted keys that the user leaves out."""
-    model = (
-        find_weights(Path(str(model))) if fine_tune and str(model) in shipped_weights() else model
-    )
+    if is_shipped := fine_tune and str(model) in shipped_weights():
+        model = find_weights(Path(str(model)))
     document, baseline, bundle = _read(model, trust_builder)
     look_for_users_code_in([document.folder, Path.cwd()])
     written = dict(document.tree["data"]) if bundle else None
@@ -139,6 +138,10 @@ def open_model(
         if is_baseline_file:
             _apply_per_data(document, task, assignments)
         earlier = chosen_keys(bundle.config.train, bundle.config.model, task) if bundle else None
+        if earlier and fine_tune:
+            del earlier["teacher"]  # which knew the earlier data
+            if is_shipped:
+                del earlier["batch_size"]  # which suited a GPU and 50,000 images
         config = resolve(document.tree, task, earlier)
         if fine_tune and "lr" not in section(document.tree, "train"):
             rates = EARLIER_FINE_TUNING_RATES if defaults else FINE_TUNING_RATES

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from polynas.errors import InputError
 
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A search's run folder.")]
-BundleFolder = Annotated[Path, Argument(metavar="BUNDLE", help="A trained model.")]
+BundleFolder = Annotated[Path, Argument(metavar="BUNDLE", help="A model, or a shipped name.")]
 Model = Annotated[
     str, Argument(metavar="MODEL", help="A baseline's name, a config file or a bundle.")
 ]

@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import json
 import re
 import runpy
 import shlex
@@ -16,6 +17,7 @@ import numpy as np
 import pytest
 import typer
 from PIL import Image
+from sklearn.datasets import load_sample_image
 
 from polynas_cli import app
 from search.space.space import Space
@@ -63,6 +65,21 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles]
+
+
+@pytest.mark.slow
+def test_the_readme_opens_on_a_prediction_and_an_encrypted_one(cli):
+    Image.fromarray(load_sample_image("china.jpg")).save("cat.jpg")
+    port = str(free_port())
+    opening = "".join(blocks(ROOT / "README.md", "sh")[:2]).replace("8765", port)
+    plain, compiling, serving, encrypted = commands(opening)
+    assert cli(*plain).code == cli(*compiling).code == 0
+    with running([POLYNAS, *serving, "--port", port, "--memory", "5GiB"]):
+        wait_for(functools.partial(answers, "127.0.0.1", int(port)))
+        [found] = json.loads(cli(*encrypted, "--json").out)
+    [expected] = json.loads(cli("predict", "polynas-he", "cat.jpg", "--json").out)
+    assert found["class"] == expected["class"] is not None
+    assert found["probability"] == pytest.approx(expected["probability"], abs=0.01)
 
 
 @pytest.mark.slow
@@ -186,8 +203,10 @@ def test_the_wheel_has_all_that_the_commands_read():
         files = (x for x in (ROOT / folder).rglob("*.*") if x.suffix != ".pyc")
         assert all(Path("site", x.relative_to(ROOT)).exists() for x in files)
     script = "import sys; sys.path.insert(0, 'site'); from polynas_cli import main; main()"
+    save_image("cat.jpg")
     for words, said in (
         ("check spaces/degree.yaml", "shipped with polynas"),
+        ("predict polynas-cifar10 cat.jpg", "cat.jpg"),
         ("init mine", "Copied"),
     ):
         done = subprocess.run(

@@ -38,6 +38,10 @@ def main(data: Data = None, as_json: AsJson = False) -> None:
     for entry in (each for each in entries if each["weights"]):
         data, accuracy = entry["weights"]["data"], percent(entry["weights"]["test_accuracy"])
         terminal.say(f"{entry['name']} has weights, from {data} alone: {accuracy} test accuracy.")
+    terminal.say(
+        "polynas-pretrained has shared weights for train.start_from, from Tiny ImageNet and "
+        "CIFAR-100. They are for research only."
+    )
     if any("params" not in entry for entry in entries):
         terminal.say("A network without counts is too deep for these inputs.")
 

@@ -5,7 +5,7 @@ import sys
 import time
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
@@ -32,10 +32,19 @@ from search.study.folder import RunFolder
 
 _QUICK_BACKBONE = {"backbone": "timm/mobilenetv4_conv_small.e2400_r224_in1k", "image_size": 224}
 _PICTURES_A_SECOND = 6  # of the whole time and each core, that the usual backbone has time for
-_SHARE_TO_SEARCH = {"head": 0.5, "whole": 0.85}  # of the time that is left
+_SHARE_TO_SEARCH = {"head": 0.5, "whole": 0.85, "pretrained": 0.9}  # of the time that is left
 _LEAST_SECONDS = 60
 _FEW = 5000  # samples
+_SMALL_SIDE = 32  # pixels. Smaller pictures, and recordings, start from nothing.
+# A few validation photos cannot tell sizes apart, and the widest is nearly always the best.
+_WIDEST = {"model.widths": [32, 64, 128, 256], "train.lr": {"values": [0.008, 0.016]}}
 _LEVELS_OF_A_HEAD = 5  # more need a larger ring, and ten times as long
+
+
+class Route(NamedTuple):
+    space: str  # a shipped one
+    keys: dict[str, Any]  # to change in it
+    why: str
 
 
 def main(
@@ -105,23 +114,32 @@ def _task_at(place: str, assignments: Any) -> Task:
         return identify(requested_data(document.tree))
 
 
-def _route_for(task: Task, backbone: str | None, seconds: float) -> tuple[str, dict[str, Any], str]:
-    """The shipped space, the keys to change in it, and why."""
-    samples, keys = len(open_manifest(task.data).samples()), dict[str, Any]()
+def _route_for(task: Task, backbone: str | None, seconds: float) -> Route:
+    samples = len(open_manifest(task.data).samples())
     if task.facts.medium == "vector":
-        return "head", {"data.backbone": None, "data.image_size": None}, "a head on these vectors."
+        keys: dict[str, Any] = {"data.backbone": None, "data.image_size": None}
+        return Route("head", keys, "a head on these vectors.")
     if (backbone or ("none" if task.facts.medium == "audio" else "")).lower() == "none":
-        size = min(task.sample_shape.height, 32)
-        # Only one fold's network would be kept, so folds would cost it most of its training.
-        keys = {"data.image_size": size, "data.val_fraction": 0.2 if samples < _FEW else 0.1}
-        return "whole", keys, f"a wholly polynomial network, at {size} pixels."
+        return _wholly_polynomial(task, samples)
     why = "a polynomial head on a pretrained backbone, which learns the most from few pictures."
     if backbone is not None:
-        return "head", {"data.backbone": backbone, "data.image_size": None}, why
+        return Route("head", {"data.backbone": backbone, "data.image_size": None}, why)
     if samples <= _PICTURES_A_SECOND * seconds * usable_cores():
-        return "head", {}, why
+        return Route("head", {}, why)
     keys = {f"data.{key}": value for key, value in _QUICK_BACKBONE.items()}
-    return "head", keys, f"{why} It is a small one, since a larger would need a longer --time."
+    return Route("head", keys, f"{why} It is small, since a larger would need a longer --time.")
+
+
+def _wholly_polynomial(task: Task, samples: int) -> Route:
+    """It has one split, since only one fold's network would be kept, after a shorter training."""
+    side, why = task.sample_shape.height, "a wholly polynomial network"
+    if task.facts.medium == "image" and side >= _SMALL_SIDE:
+        keys = {"data.image_size": side, "data.val_fraction": 0.1}
+        why += f", at {side} pixels. It starts from polynas-pretrained, which is for research only."
+        return Route("pretrained", keys | _WIDEST, why)
+    share = 0.2 if samples < _FEW else 0.1
+    keys = {"data.image_size": min(side, _SMALL_SIDE), "data.val_fraction": share}
+    return Route("whole", keys, f"{why}, at {min(side, _SMALL_SIDE)} pixels.")
 
 
 def _tested(folder: Path, terminal: Terminal) -> float | None:

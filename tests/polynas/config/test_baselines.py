@@ -26,10 +26,11 @@ EXACT = {
     "hemet-i789": (20_376_010,),
     "polynas-small": (432_132, 19_737_856),
     "polynas-he": (660_848, 24_077_568),
-    "polynas-he-large": (901_041,),
+    "polynas-he-large": (901_041, 115_180_800),
+    "resnet18-teacher": (11_173_962, 555_422_720),
     "polynas-tiny": (18_319, 972_096),
-    "polynas-cifar10": (581_204, 65_447_808),
-    "polynas-cifar100": (785_468, 29_721_856),
+    "polynas-cifar10": (702_644, 85_635_264),
+    "polynas-cifar100": (960_303, 94_741_504),
 }
 # Unpublished layouts that miss the paper's figure. docs/baselines.md shows both numbers.
 MISSES = {

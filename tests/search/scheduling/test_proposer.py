@@ -106,11 +106,11 @@ def test_greedy_swaps_from_the_last_module_and_carries_on_after_a_restart(cost, 
 
 
 def test_only_what_seal_can_run_is_trained_when_the_space_says_so():
-    model = {"he": True, "widths": [4], "blocks": {"min": 7, "max": 10}}
+    model = {"he": True, "widths": [4], "blocks": {"min": 9, "max": 12}}
     limit = {"constraints": {"he_runnable": True}}
     Simulation(trials=1, model=model, **limit).run()
     search = Simulation(model=model, **limit).run()
-    assert sorted(each.metrics["he_depth"] for each in search.records) == [22, 25]
+    assert sorted(each.metrics["he_depth"] for each in search.records) == [28, 31]
 
 
 def test_every_encryptable_trial_has_its_encrypted_costs_whatever_the_goals():

@@ -127,15 +127,17 @@ def test_fit_gives_a_model_whose_client_runs_the_backbone_without_torch(cli, in_
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("size", "start"), [(16, None), (32, "polynas-pretrained")])
-def test_fit_without_a_backbone_shares_weights(cli, in_process, size, start):
+@pytest.mark.parametrize("start", [None, "polynas-pretrained"])
+def test_fit_without_a_backbone_shares_weights(cli, in_process, start):
     keys = ("--set=search.trials=2", "--set=search.shared_epochs=20", "--set=data.folds=2")
-    keys += (f"--set=data.image_size={size}", "--set=train.epochs=2")
+    keys += ("--set=data.image_size=32", "--set=train.epochs=2")
+    keys += () if start else ("--set=train.start_from=none",)
     done = cli("fit", "photos", "--he", "--backbone", "none", "--out", "model", "--json", *keys)
     assert json.loads(done.out)["test_accuracy"] > 0.8, done.err
     described = json.loads(cli("describe", "model", "--json").out)
     assert (described["backbone"], described["he_runnable"]) == (None, True)
     assert open_bundle(Path("model"))[0].config.train.start_from == start
+    assert ("research only" in done.err) == bool(start)
 
 
 def test_vectors_keep_their_values_and_are_trained_predicted_and_encrypted(cli):

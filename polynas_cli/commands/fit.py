@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -12,7 +13,8 @@ from typer import Argument, Option
 from polynas.api import open_bundle, task_for
 from polynas.config.datasets import Task
 from polynas.config.document import Document
-from polynas.config.resolve import apply_flags, requested_data
+from polynas.config.resolve import apply_flags, requested_data, section
+from polynas.config.train import TrainConfig
 from polynas.cores import usable_cores
 from polynas.data.dataset import load
 from polynas.data.identification import identify, open_manifest
@@ -35,6 +37,7 @@ _PICTURES_A_SECOND = 6  # of the whole time and each core, that the usual backbo
 _SHARE_TO_SEARCH = {"head": 0.5, "whole": 0.85, "pretrained": 0.9}  # of the time that is left
 _LEAST_SECONDS = 60
 _FEW = 5000  # samples
+_PRETRAINED = "polynas-pretrained"
 _SMALL_SIDE = 32  # pixels. Smaller pictures, and recordings, start from nothing.
 # A few validation photos cannot tell sizes apart, and the widest is nearly always the best.
 _WIDEST = {"model.widths": [32, 64, 128, 256], "train.lr": {"values": [0.008, 0.016]}}
@@ -72,7 +75,7 @@ def main(
     run = RunFolder.choose(None, f"{out.resolve().name}-fit")
     with redirect_stdout(sys.stderr) if as_json else nullcontext():
         terminal = Terminal()
-        route, keys, why = _route_for(_task_at(place, assignments or ()), backbone, seconds)
+        route, keys, why = _route_for(*_asked(place, assignments or ()), backbone, seconds)
         terminal.say(f"Chosen: {why}", "bold")
         keys |= {"name": run.path.name}
         keys |= {"model.he": True, "constraints.he_runnable": True} if he else {}
@@ -108,19 +111,22 @@ def _seconds_in(limit: str) -> float:
     raise InputError(f"--time takes a time such as 90s, 5m or 1h30m, not '{limit}'.")
 
 
-def _task_at(place: str, assignments: Any) -> Task:
+def _asked(place: str, assignments: Sequence[str]) -> tuple[Task, str | None]:
+    """The data, and the weights that a wholly polynomial network would start from."""
     apply_flags(document := Document({}, "polynas fit"), place, assignments)
     with document.locating():
-        return identify(requested_data(document.tree))
+        start = section(document.tree, "train").get("start_from", _PRETRAINED)
+        start = TrainConfig.parse({"start_from": start}, ("train",)).start_from
+        return identify(requested_data(document.tree)), start
 
 
-def _route_for(task: Task, backbone: str | None, seconds: float) -> Route:
+def _route_for(task: Task, start: str | None, backbone: str | None, seconds: float) -> Route:
     samples = len(open_manifest(task.data).samples())
     if task.facts.medium == "vector":
         keys: dict[str, Any] = {"data.backbone": None, "data.image_size": None}
         return Route("head", keys, "a head on these vectors.")
     if (backbone or ("none" if task.facts.medium == "audio" else "")).lower() == "none":
-        return _wholly_polynomial(task, samples)
+        return _wholly_polynomial(task, samples, start)
     why = "a polynomial head on a pretrained backbone, which learns the most from few pictures."
     if backbone is not None:
         return Route("head", {"data.backbone": backbone, "data.image_size": None}, why)
@@ -130,12 +136,13 @@ def _route_for(task: Task, backbone: str | None, seconds: float) -> Route:
     return Route("head", keys, f"{why} It is small, since a larger would need a longer --time.")
 
 
-def _wholly_polynomial(task: Task, samples: int) -> Route:
+def _wholly_polynomial(task: Task, samples: int, start: str | None) -> Route:
     """It has one split, since only one fold's network would be kept, after a shorter training."""
     side, why = task.sample_shape.height, "a wholly polynomial network"
-    if task.facts.medium == "image" and side >= _SMALL_SIDE:
+    if start and task.facts.medium == "image" and side >= _SMALL_SIDE:
         keys = {"data.image_size": side, "data.val_fraction": 0.1}
-        why += f", at {side} pixels. It starts from polynas-pretrained, which is for research only."
+        terms = ", which is for research only" if start == _PRETRAINED else ""
+        why += f", at {side} pixels. It starts from {start}{terms}."
         return Route("pretrained", keys | _WIDEST, why)
     share = 0.2 if samples < _FEW else 0.1
     keys = {"data.image_size": min(side, _SMALL_SIDE), "data.val_fraction": share}

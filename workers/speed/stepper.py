@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from polynas.errors import cause_of
 from workers.speed.pooling import safe_pooling
 
-# Cautious estimates for a GPU. On an H100, ten separable blocks took 80 s to compile.
+# Cautious estimates for a GPU. On an H100, ten separable blocks compile in over a minute.
 _SHARE_SAVED = 0.25
 _SECONDS_TO_COMPILE = 30
 _SECONDS_FOR_EACH_CONVOLUTION = 2

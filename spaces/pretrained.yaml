@@ -1,7 +1,6 @@
 # yaml-language-server: $schema=space.schema.json
 # Wholly polynomial networks for your own pictures, which start from the weights that ship.
 name: pretrained
-data: {image_size: 64}
 model:
   he: true
   stem: strided

@@ -155,7 +155,8 @@ def test_vectors_keep_their_values_and_are_trained_predicted_and_encrypted(cli):
     assert polynas.load_model("2")(torch.tensor([[1e-3, 1, 0, 0, 0, 0]])).argmax() == 1
     assert cli("predict", "2", "one.npy").code == 0
     assert "not an .npy file of 6" in cli("predict", "2", "net.yaml").err
-    assert cli("he", "verify", "2").code == 0
+    verified = json.loads(cli("he", "verify", "2", "--json").out)
+    assert (verified["agreement"], verified["max_logit_error"] < 1e-3) == (1, True)
     assert cli("data", "vectors.npz").code == 0
     assert (
         "takes pictures, and these are vectors"

@@ -47,7 +47,8 @@ def test_a_real_photo_of_a_flower_is_taken_for_one(cli):
 
 
 def test_the_pretrained_weights_have_all_but_the_head_of_each_network_in_their_space():
-    space = Space.load("spaces/pretrained.yaml", str(image_folder("photos", count=12)))
+    photos = image_folder("photos", count=12, size=(64, 64))
+    space = Space.load("spaces/pretrained.yaml", str(photos))
     shape, models = space.task.input_shape, map(space.config_at, all_points(space.template))
     for model in (each.model for each in models):
         given = read_start("polynas-pretrained", model).for_network(model, shape, ("cat", "dog"))

@@ -96,7 +96,7 @@ class Client:
             layout = layouts_for(len(inputs), self._interface)[0]
             lanes = self._interface.parameters.ring_degree // 2 // layout.slots
             # Spare lanes repeat the inputs, since a blank picture might overflow.
-            filled = np.resize(inputs / self._interface.input.unit, (lanes, *layout.shape))
+            filled = np.resize(inputs / self._interface.input.units, (lanes, *layout.shape))
             rows = np.stack(list(map(layout.pack, filled)), axis=2)
             return Group(len(inputs), [self._secret.encrypt(each.ravel()) for each in rows])
 

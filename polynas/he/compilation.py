@@ -19,7 +19,7 @@ from polynas.he.compiler.maps import Floats
 from polynas.he.compiler.noise import noisy_outputs
 from polynas.he.compiler.parameters import MAX_DEPTH, Parameters, parameters_for
 from polynas.he.compiler.plan import Plan
-from polynas.he.compiler.ranges import normalise
+from polynas.he.compiler.ranges import normalise, normalise_features
 from polynas.he.interface import Batching, Interface, Port
 from polynas.he.program import Program, container_of
 
@@ -75,10 +75,13 @@ def compile_with(
             f"the output reaches {largest:.3g}. Scale it down by a last layer."
         )
 
-    plan = Plan.of(steps, parameters.ring_degree)
     units_in, units_out = units[steps[0]], units[steps[-1]]
+    # A backbone's small features are nearly dead ones, which another picture may wake.
+    own = () if backbone else normalise_features(steps, units_in, batch.double().numpy())
+    plan = Plan.of(steps, parameters.ring_degree)
+    port = Port(tuple(batch.shape[1:]), plan.ends[0], units_in, own)
     tried = batch[:_EXAMPLES_FOR_NOISE]
-    noisy = units_out * noisy_outputs(plan, parameters, tried.double().numpy() / units_in)
+    noisy = units_out * noisy_outputs(plan, parameters, tried.double().numpy() / port.units)
     _require_precise(noisy, plain_outputs(module, tried).double().numpy(), plan.depth)
     plans, batching = [(plan, container_of(plan))], None
     if found := batch_plan(steps, plan):
@@ -90,7 +93,7 @@ def compile_with(
         program_sha256=plans[0][1].digest(),
         parameters=parameters,
         rotations=plan.keys,
-        input=Port(tuple(batch.shape[1:]), plan.ends[0], units_in),
+        input=port,
         output=Port(output_shape[output_shape[:1] == (1,) :], plan.ends[1], units_out),
         preprocessing=preprocessing,
         class_names=class_names,

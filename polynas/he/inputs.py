@@ -33,7 +33,7 @@ def batch_of(inputs: Any, interface: Interface, backbone: ClientBackbone | None)
         raise InputError(f"expected files or a batch of numbers, not this {kind}.") from None
     if batch.shape[1:] != port.shape or not len(batch):
         raise InputError(f"expected a batch of inputs of shape {port.shape}, not {batch.shape}.")
-    if not (np.abs(batch) < port.unit * _FAR_OUTSIDE).all():
+    if not (np.abs(batch) < port.units * _FAR_OUTSIDE).all():
         which = (
             files[0] if len(files) == 1 and isinstance(files[0], str | os.PathLike) else "an input"
         )

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from polynas.checksums import sha256_of
 from polynas.container import Container, read_bytes
 from polynas.errors import InputError, require_known_version
 from polynas.files import write_text
+from polynas.he.compiler.maps import Floats
 from polynas.he.compiler.packing import Layout
 from polynas.he.compiler.parameters import Parameters
 from polynas.he.upgrades import upgraded_client_file
@@ -26,10 +29,17 @@ class Port:
     shape: tuple[int, ...]  # as the network has it, without the batch
     layout: Layout
     unit: float  # what a 1 in a slot stands for
+    feature_units: tuple[float, ...] = ()  # in its place, for features of unlike sizes
+
+    @property
+    def units(self) -> Floats:
+        """They broadcast to the shape."""
+        return np.reshape(self.feature_units or self.unit, self.shape if self.feature_units else ())
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "Port":
-        return cls(tuple(tree["shape"]), layout_from(tree["layout"]), float(tree["unit"]))
+        own = tuple(map(float, tree.get("feature_units", ())))
+        return cls(tuple(tree["shape"]), layout_from(tree["layout"]), float(tree["unit"]), own)
 
 
 @dataclass(frozen=True)

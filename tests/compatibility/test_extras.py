@@ -69,7 +69,8 @@ def test_paused_trials_go_on_from_their_checkpoints(in_process):
     paused = [int(row["trial"]) for row in before if row["status"] == "stopped"]
     assert paused
     started = time.time()
-    result = search.run_search("space.yaml", out="run", set=["search.min_epochs=none"], gpus=0)
+    to_the_end = ["search.min_epochs=none", "search.early_stopping=false"]
+    result = search.run_search("space.yaml", out="run", set=to_the_end, gpus=0)
     assert result.trials.status.tolist() == ["complete"] * len(before)
     client, _, runs = mlflow_runs()
     for number in paused:

@@ -6,10 +6,11 @@ import numpy as np
 import scipy.linalg
 
 from polynas.he.compiler.circuit import Linear, Product, Step, Term
-from polynas.he.compiler.maps import Scale, compose
+from polynas.he.compiler.maps import Floats, Scale, compose
 
 _NEGLIGIBLE = 1e-3  # of the median size. Such a step should not drag its neighbours' units down.
 _WEIGHT_OF_OUTPUT = 30
+_UNLIKE = 100  # times. In one unit, noise would drown features that are so much smaller.
 
 
 def normalise(steps: list[Step], sizes: Mapping[Step, float]) -> dict[Step, float]:
@@ -25,6 +26,22 @@ def normalise(steps: list[Step], sizes: Mapping[Step, float]) -> dict[Step, floa
                 for source, linear in step.terms
             ]
     return units
+
+
+def normalise_features(steps: list[Step], unit: float, examples: Floats) -> tuple[float, ...]:
+    """Give each feature of an input vector its own unit in place of `unit`, if they need that."""
+    first, peaks = steps[0], np.abs(examples).max(axis=0).ravel()
+    readers = [each for each in steps if first in each.sources]
+    weighing = [each for each in readers if isinstance(each, Linear) and each.depth > first.depth]
+    peaks = np.where(peaks > 0, peaks, peaks.max())
+    if first.shape[1:] != (1, 1) or weighing != readers or peaks.max() <= _UNLIKE * peaks.min():
+        return ()
+    for step in weighing:
+        step.terms = [
+            Term(source, compose(linear, Scale(peaks / unit)) if source is first else linear)
+            for source, linear in step.terms
+        ]
+    return tuple(peaks.tolist())
 
 
 def _units(steps: list[Step], sizes: Mapping[Step, float]) -> dict[Step, float]:

@@ -93,4 +93,4 @@ def test_only_the_spaces_that_follow_a_paper_use_its_recipe():
     files = (ROOT / "spaces").glob("*.yaml")
     own = {each.stem for each in files if "recipe: fast" in each.read_text()}
     cifar = {"cifar10-cpu", "flagship", "tenth", "tenth-fine"}
-    assert own == cifar | {"families", "he", "head", "photos", "quickstart", "whole"}
+    assert own == cifar | {"families", "he", "head", "photos", "pretrained", "quickstart", "whole"}

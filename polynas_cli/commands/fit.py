@@ -39,7 +39,7 @@ _LEAST_SECONDS = 60
 _FEW = 5000  # samples
 _PRETRAINED = "polynas-pretrained"
 _SMALL_SIDE = 32  # pixels. Smaller pictures, and recordings, start from nothing.
-# A few validation photos cannot tell sizes apart, and the widest is nearly always the best.
+# A few validation photos cannot tell sizes apart, so a narrow network might win by luck.
 _WIDEST = {"model.widths": [32, 64, 128, 256], "train.lr": {"values": [0.008, 0.016]}}
 _LEVELS_OF_A_HEAD = 5  # more need a larger ring, and ten times as long
 
@@ -144,9 +144,9 @@ def _wholly_polynomial(task: Task, samples: int, start: str | None) -> Route:
         terms = ", which is for research only" if start == _PRETRAINED else ""
         why += f", at {side} pixels. It starts from {start}{terms}."
         return Route("pretrained", keys | _WIDEST, why)
-    share = 0.2 if samples < _FEW else 0.1
-    keys = {"data.image_size": min(side, _SMALL_SIDE), "data.val_fraction": share}
-    return Route("whole", keys, f"{why}, at {min(side, _SMALL_SIDE)} pixels.")
+    size = min(side, _SMALL_SIDE)
+    keys = {"data.image_size": size, "data.val_fraction": 0.2 if samples < _FEW else 0.1}
+    return Route("whole", keys, f"{why}, at {size} pixels.")
 
 
 def _tested(folder: Path, terminal: Terminal) -> float | None:

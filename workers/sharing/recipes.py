@@ -23,7 +23,7 @@ def config_for(part: Part, config: Config, task: Task) -> Config:
         lr=train.lr * (_SHARE_OF_RATE if is_heir else 1),
         schedule="linear",  # which suits any number of steps
         warmup_epochs=_WARMUP * part.epochs,
-        small_epochs=ROUNDS // 2 if has_small_images else 0,
+        small_epochs=ROUNDS // 4 if has_small_images else 0,
         clip_norm=train.clip_norm or _CLIP_NORM,  # or one unstable network would ruin all
         settle_batches=max(train.settle_batches, _SETTLE_BATCHES),
         ema=0,

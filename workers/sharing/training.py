@@ -28,8 +28,10 @@ from workers.sharing.supernet import Supernet
 from workers.tasks import Classification
 from workers.weight_roles import Role
 
-_DRAWS_FOR_THE_LEADER = 4  # the largest of them teaches the others
-_SHARE_TAUGHT, _SHARE_OF_FOLLOWERS = 0.5, 2 / 3  # of their loss, and of the whole
+# The largest of them teaches the others. With fewer, large networks score too low. With the very
+# largest every time, there are fewer steps, and all but that one lose.
+_DRAWS_FOR_THE_LEADER = 16
+_SHARE_TAUGHT, _SHARE_OF_FOLLOWERS = 0.5, 0.5  # of their loss, and of the whole
 _SMALLEST_HALF = 4  # of a batch, for its norms
 _STEPS_TO_TIME = 24
 

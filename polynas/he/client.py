@@ -75,6 +75,7 @@ class Client:
 
         with atomically(folder) as scratch:
             (shared := scratch / PUBLIC_FOLDER).mkdir(parents=True)
+            (scratch / ".gitignore").write_text("*\n")  # or `git add .` would take the secret key
             interface.save(scratch)
             if backbone is not None:
                 backbone.save(scratch)

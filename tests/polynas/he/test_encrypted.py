@@ -3,6 +3,7 @@
 import json
 import shutil
 import stat
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -154,6 +155,8 @@ def test_one_wild_example_costs_the_others_no_precision(wild):
 
 def test_the_secret_is_the_owners_alone_and_the_client_gets_no_weights(parties):
     assert stat.S_IMODE(Path("keys/secret.key").stat().st_mode) == 0o600
+    subprocess.run(["git", "init", "-q"], check=True)
+    assert not subprocess.check_output(["git", "add", "--dry-run", "--all"]).count(b"keys/")
     for file in Path("keys/public").iterdir():
         assert container.Container.read(file, "public key").blobs
     assert len(Path("model/client.json").read_text()) < 2000

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Thread
 from time import monotonic
@@ -17,7 +17,7 @@ from polynas.files import write_text
 from polynas.he.timing import OperationCosts
 from polynas.metrics import MOST_SCORES
 from polynas.output.terminal import Terminal
-from polynas.output.text import counted, duration, short_path, with_baselines
+from polynas.output.text import counted, duration, short_path
 from search.cluster.connection import Cluster
 from search.output.loading import decode_showing_progress, introduce
 from search.scheduling.searching import SearchScheduler
@@ -33,7 +33,7 @@ from search.study.folder import RunFolder
 from search.study.records import Record
 from search.study.settings import trial_numbers
 from search.study.stored import Sizes, read_description, read_run
-from search.views.outcome import show_answer, show_next_steps, show_outcome, show_verdicts
+from search.views.outcome import next_steps, show_answer, show_outcome, show_verdicts
 from search.views.table import tabulate
 from workers.speed import kernels
 
@@ -49,6 +49,7 @@ class SearchResult:
     """The rows on the Pareto front, the best first. Seeds of one setting share a row of means."""
     folder: Path
     """The run folder. A front model's bundle is `folder / "models" / str(trial)`."""
+    _next_steps: dict[str, str] = field(repr=False)  # for `polynas run`, by their purpose
 
 
 def run_search(
@@ -132,12 +133,12 @@ def run_search(
             show_answer(terminal, views.report)
             show_verdicts(terminal, views.report)
         more = _explain_ending(loaded, scheduler, terminal)
-        show_next_steps(terminal, views.front, folder, views.tracker.browsing(folder), more)
+        steps = next_steps(views.front, folder, views.tracker.browsing(folder), more)
     numbers = trial_numbers(views.front)
     columns, rows = tabulate(store.records, numbers)
     means = [rows[each.number] | each.metrics for each in views.front]
     front = DataFrame(means, columns=columns)
-    return SearchResult(DataFrame(rows, columns=columns), front, folder.path)
+    return SearchResult(DataFrame(rows, columns=columns), front, folder.path, steps)
 
 
 def _load_data(
@@ -171,7 +172,8 @@ def _budget(space: Space) -> str:
     trials = f"any number of {noun}s" if is_open else counted(int(space.trials), noun)
     trials += " of shared weights" * space.shares_weights
     time = "" if space.settings.time is None else f", within {duration(space.settings.time)}"
-    return with_baselines(trials, len(space.baselines)) + time
+    baselines = f" and {counted(len(space.baselines), 'baseline')}" if space.baselines else ""
+    return trials + baselines + time
 
 
 def _explain_ending(

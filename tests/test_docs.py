@@ -110,6 +110,7 @@ def test_the_readmes_tour_and_the_onnx_example(page, cli, capsys, in_process):
         "Budget: 4 trials and 1 baseline",
         "continuing after 5 finished trials",
         "Chosen: data.folds=5",
+        "Retrain and test   polynas finalize runs/photos",
         "Training 1 model and 1 baseline",
     ):
         assert line in said

@@ -101,6 +101,7 @@ def test_fit_gives_a_model_whose_client_runs_the_backbone_without_torch(cli, in_
     found = json.loads(done.out)
     assert (found["test_accuracy"], Path(found["bundle"]).name) == (1, "photos-model")
     assert "Chosen: a polynomial head" in done.err
+    assert "--trials" not in done.err and "polynas finalize" not in done.err  # advice for `run`
     assert "behind the pretrained" in Path(found["run"], "report.html").read_text()
     assert "already exists" in cli("fit", "photos").err
 

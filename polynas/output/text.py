@@ -38,12 +38,6 @@ def mean_and_spread(values: Iterable[float | None]) -> tuple[float | None, float
     return statistics.mean(known) if known else None, statistics.stdev(known) if known[1:] else None
 
 
-def with_spread(mean: float | None, spread: float | None) -> str:
-    if mean is None:
-        return ""
-    return f"{mean:.3f}" if spread is None else f"{mean:.3f} ± {spread:.3f}"
-
-
 def as_written(value: object) -> str:
     """A key's value as a space file has it, and short."""
     if isinstance(value, float):
@@ -60,10 +54,6 @@ def duration(seconds: float) -> str:
         return f"{seconds:.0f} s"
     minutes = round(seconds / 60)
     return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
-
-
-def with_baselines(others: str, count: int) -> str:
-    return f"{others} and {counted(count, 'baseline')}" if count else others
 
 
 def printable(text: str) -> str:

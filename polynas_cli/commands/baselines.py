@@ -13,7 +13,7 @@ from polynas.costing import costs_of
 from polynas.data.identification import identify
 from polynas.errors import CombinationError
 from polynas.output.terminal import Terminal, make_table
-from polynas.output.text import compact, percent, with_spread
+from polynas.output.text import compact, percent
 from polynas.shipped import shipped_weights
 from polynas_cli.options import AsJson, Data
 
@@ -35,9 +35,13 @@ def main(data: Data = None, as_json: AsJson = False) -> None:
     terminal.say(f"On {task.label}: {task.input_shape} inputs, {task.facts.classes} classes\n")
     terminal.print(make_table(headers, [_row(entry) for entry in entries], text=headers[:2]))
     terminal.say("\nWe count params and flops. The paper's columns are its authors' figures.")
+    terminal.say("A layout is published, inferred from a paper's text, searched, or chosen by us.")
     for entry in (each for each in entries if each["weights"]):
         data, accuracy = entry["weights"]["data"], percent(entry["weights"]["test_accuracy"])
-        terminal.say(f"{entry['name']} has weights, from {data} alone: {accuracy} test accuracy.")
+        terminal.say(
+            f"{entry['name']} has weights, from {data} alone: {accuracy} test accuracy on the "
+            "machine that trained them."
+        )
     terminal.say(
         "polynas-pretrained has shared weights for train.start_from, from Tiny ImageNet and "
         "CIFAR-100. They are for research only."
@@ -79,5 +83,5 @@ def _row(entry: dict[str, Any]) -> list[str]:
         entry["name"],
         entry["layout"],
         *counts,
-        with_spread(paper.get("accuracy"), paper.get("spread")),
+        percent(paper.get("accuracy"), paper.get("spread")),
     ]

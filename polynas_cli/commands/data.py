@@ -78,7 +78,7 @@ def main(
         terminal.say(f"{short_path(manifest)} lists every sample. Edited or not, it can be --data.")
     if out is not None:
         _draw(dataset, out)
-        terminal.say(f"{short_path(out)} shows what the network will see.")
+        terminal.say(f"{short_path(out)} shows what a network with this input will see.")
     elif not as_json and task.facts.medium != "vector":
         terminal.say("--out sheet.png draws what the network will see.")
 
@@ -126,8 +126,8 @@ def _show(found: dict[str, Any], dataset: Dataset, terminal: Terminal) -> None:
     terminal.say(f"{dataset.task.label}{known_as}: {len(found['classes']):,} classes", "bold")
     terminal.say(f"Layout: {found['layout']}")
     for name, (least, median, most) in found["sizes"].items():
-        spread = "" if least == most else f", from {least:g} to {most:g}"
-        terminal.say(f"{name.capitalize()}: {median:g}{spread}")
+        spread = "" if least == most else f"from {least:g} to {most:g}, with a median of "
+        terminal.say(f"{name.capitalize()}: {spread}{median:g}")
     seen = f"Input: {dataset.task.input_shape}"
     if dataset.manifest.medium == "audio":
         seen += f", spectrograms up to {dataset.preprocessing.sample_rate / 2000:g} kHz"

@@ -16,7 +16,7 @@ from polynas.he.compiler.lowering import UnencryptableError, lower
 from polynas.he.compiler.parameters import MAX_DEPTH
 from polynas.he.timing import operation_costs
 from polynas.output.terminal import Terminal, make_table
-from polynas.output.text import compact, percent, with_spread
+from polynas.output.text import compact, percent
 from polynas_cli.options import AsJson, Assignments, Data, Model, TrustBuilder
 from search.output.loading import backbone_in_words
 
@@ -125,7 +125,7 @@ def _as_written(value: Any) -> str:
 
 def _figures(row: Published) -> str:
     parts = (
-        row.accuracy and f"test accuracy {with_spread(row.accuracy, row.spread)}",
+        row.accuracy and f"test accuracy {percent(row.accuracy, row.spread)}",
         row.params and f"{compact(row.params)} params",
         row.flops and f"{compact(row.flops)} flops",
     )

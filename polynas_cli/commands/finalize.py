@@ -16,7 +16,6 @@ from polynas.output.text import (
     mean_and_spread,
     percent,
     short_path,
-    with_baselines,
 )
 from polynas_cli.options import (
     Address,
@@ -85,7 +84,8 @@ def main(
     with Run.opened(folder, database, space, dataset.digest, is_final=True) as opened:
         terminal = opened.terminal
         baselines = sum(each.is_baseline for each in chosen)
-        who = with_baselines(counted(len(chosen) - baselines, "model"), baselines)
+        counts = {"model": len(chosen) - baselines, "baseline": baselines}
+        who = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
         terminal.say(
             f"Training {who}, each for {counted(planned[0].config.train.epochs, 'epoch')} with "
             f"{counted(seeds, 'seed')}, on training and validation data"

@@ -96,7 +96,7 @@ def main(
         accuracy = _tested(out, terminal)
         terminal.say(f"  {command('polynas', 'predict', out)} FILE")
         if he:
-            terminal.say(f"  {command('polynas', 'he', 'compile', out, '--out', 'server')}")
+            terminal.say(f"  {command('polynas', 'he', 'compile', out, '--out', f'{out}-server')}")
     if as_json:
         found = {"test_accuracy": accuracy, "bundle": str(out.resolve()), "run": str(run.path)}
         print(json.dumps(found, indent=2))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from polynas.output.terminal import Terminal
 from polynas_cli.options import (
     Address,
     Artifacts,
@@ -42,7 +43,7 @@ def main(
     mlflow: Mlflow = None,
 ) -> None:
     """Search a space. The same command again continues the search."""
-    run_search(
+    result = run_search(
         space,
         gpus=gpus,
         gpus_per_trial=gpus_per_trial,
@@ -57,3 +58,7 @@ def main(
         artifacts=artifacts,
         mlflow=mlflow,
     )
+    terminal = Terminal()
+    terminal.say("\nNext", "bold")
+    for purpose, line in result._next_steps.items():
+        terminal.say(f"  {purpose:<18} {line}")

@@ -16,7 +16,6 @@ from polynas.output.text import (
     percent,
     short_path,
     signed_points,
-    with_spread,
 )
 from search.report.data import ReportData
 from search.report.effects import effects_of
@@ -68,7 +67,7 @@ def seed_means_table(records: Sequence[Record]) -> Table | None:
     rows = [
         (
             *(as_written(each.candidate.choices.get(key, "")) for key in keys),
-            with_spread(each.score, each.spread) if each.runs else "",
+            percent(each.score, each.spread) if each.runs else "",
             f"{len(each.runs)} of {len(each.trials)}",
         )
         for each in settings
@@ -122,13 +121,9 @@ def show_outcome(
     )
 
 
-def show_next_steps(
-    terminal: Terminal,
-    front: Sequence[Setting],
-    folder: RunFolder,
-    browse: str,
-    more: str | None,
-) -> None:
+def next_steps(
+    front: Sequence[Setting], folder: RunFolder, browse: str, more: str | None
+) -> dict[str, str]:
     steps = {"Read the report": short_path(folder.report), "Browse the runs": browse}
     if front:
         best = folder.bundle(front[0].number)
@@ -141,6 +136,4 @@ def show_next_steps(
         steps[f"Export trial {front[0].number}"] = command(*export, *trust)
     if more is not None:
         steps["Search further"] = f"the same command with {more}"
-    terminal.say("\nNext", "bold")
-    for purpose, line in steps.items():
-        terminal.say(f"  {purpose:<18} {line}")
+    return steps

@@ -45,7 +45,7 @@ class Progress:
         finished = sum(each.status != "running" for each in records)
         line = counted(finished, "trial") if total == math.inf else f"{finished}/{total:.0f} trials"
         left = self._deadline - time.monotonic()
-        if self._start is not None and self._start[1] < done < total:
+        if self._start is not None and self._start[1] < done and total < math.inf:
             pace = (time.monotonic() - self._start[0]) / (done - self._start[1])
             left = min(left, pace * (total - done))
         return line + (f", about {duration(left)} left" if 0 < left < math.inf else "")

@@ -67,12 +67,12 @@ def test_describe_needs_no_download_and_marks_the_papers_figures(cli):
         8,
     ]
     out = cli("describe", "dpdc", "--data", "cifar100").out
-    assert "In the paper's Table 16: test accuracy 0.762 ± 0.001" in out
+    assert "In the paper's Table 16: test accuracy 76.2 ± 0.1%" in out
 
 
 def test_baselines_lists_ours_beside_the_papers(cli):
     [line] = [each for each in cli("baselines").out.splitlines() if each.startswith("pdc ")]
-    assert line.split() == ["pdc", "inferred", "5.88M", "5.4M", "823M", "0.909", "±", "0.002"]
+    assert line.split() == ["pdc", "inferred", "5.88M", "5.4M", "823M", "90.9", "±", "0.2%"]
 
 
 def test_train_makes_a_bundle_that_outlives_its_data_and_is_never_overwritten(cli):

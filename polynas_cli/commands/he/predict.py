@@ -11,6 +11,7 @@ from typer import Option
 from polynas.he.inputs import batch_of
 from polynas.he.service.remote import Remote
 from polynas.output.terminal import Terminal, progress_bar
+from polynas.output.text import short_path
 from polynas_cli.ciphertexts import add_answer, require_within_range
 from polynas_cli.inputs import Inputs
 from polynas_cli.options import AsCsv, AsJson, FilesToEncrypt, Token, Top
@@ -40,6 +41,8 @@ def main(
     inputs = Inputs(files, (interface.preprocessing or {}).get("medium", "vector"))
     readable = inputs.read_by(lambda file: batch_of(file, interface, backbone))
     named = ((file, each) for file, batch in readable for each in batch)
+    if remote._client is None:
+        terminal.say(f"This first use makes keys in {short_path(keys)}, and sends the public ones.")
     try:
         with progress_bar(terminal, "Asking the server", logs=False) as show:
             while part := list(itertools.islice(named, _INPUTS_AT_A_TIME)):

@@ -75,8 +75,9 @@ def main(
             kept = served.prepare(room, served.plans, workers, show)
         app = make_app(served, tokens, clients=clients, queue=queue, workers=workers, token=token)
         terminal.say(
-            f"Within {size_in_bytes(limit)}: keys for {counted(clients, 'client')} at "
-            f"{size_in_bytes(served.keys_bytes)} each, and {kept:.0%} of the weights kept encoded."
+            f"It may use {size_in_bytes(limit)} (--memory). That holds the keys of "
+            f"{counted(clients, 'client')}, at {size_in_bytes(served.keys_bytes)} each, and "
+            f"{kept:.0%} of the encoded weights. It encodes any others for each request."
         )
         if not (token or tokens.are_needed):
             guard_loopback(app, host, listener)

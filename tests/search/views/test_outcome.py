@@ -7,4 +7,4 @@ def test_seeds_are_averaged():
     search = Simulation("grid", model={"widths": [4]}, train=train)
     search.run(in_turn(0.5, 0.7, 0.9, "diverged"))
     columns = [list(column.cells) for column in seed_means_table(search.records).columns]
-    assert columns == [["0.1", "0.2"], ["0.600 ± 0.141", "0.900"], ["2 of 2", "1 of 2"]]
+    assert columns == [["0.1", "0.2"], ["60.0 ± 14.1%", "90.0%"], ["2 of 2", "1 of 2"]]

@@ -16,3 +16,8 @@ def test_progress_counts_trials_and_estimates_the_time_left():
 def test_under_a_time_limit_alone_progress_has_no_total():
     search = Simulation(trials=None, search={"sampler": "random", "time": "1h"})
     assert headline_after(search, 1) == "1 trial, about 60 min left"
+
+
+def test_no_time_is_left_after_the_last_trial_whatever_the_limit():
+    search = Simulation(trials=3, search={"sampler": "random", "time": "1h"})
+    assert headline_after(search, 3) == "3/3 trials"

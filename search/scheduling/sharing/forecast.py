@@ -18,7 +18,7 @@ from search.space.space import Space
 from workers.pace import Pace
 
 SHARE_FOR_READING = (1 - TIME_TO_SCOUT) * (1 - TIME_TO_SHARE) * TIME_TO_READ  # of a time limit
-_SIZE_OF_A_SCOUT, _SIZE_OF_A_STEP = 0.6, 2.3  # beside the mean network
+_SIZE_OF_A_SCOUT, _SIZE_OF_A_STEP = 0.6, 3  # beside the mean network
 _SAMPLES_BESIDE_VALIDATION = 4000  # for a network's statistics and its guard
 _SECONDS_TO_CHOOSE = 0.4
 

@@ -154,6 +154,7 @@ def test_finalize_and_evaluate_agree_on_what_guessing_scores(cli, in_process):
     search.run_search({"model": TINY, "train": {"epochs": 1}}, data="data", out="run")
     said = cli("finalize", "run", "--seeds", 1, "--epochs", 1).out
     assert "largest class gives test_accuracy 54.2%" in said
+    assert "On 24 test samples, chance alone can move a figure by up to 20.0 points." in said
     assert evaluated(cli, "run/final/models/0")["guessing"]["accuracy"] == 13 / 24
 
 

@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from polynas.data.dataset import Dataset
 from polynas.errors import InputError
 from polynas.files import write_text
-from polynas.metrics import QUALITIES, Guess
+from polynas.metrics import QUALITIES, effective_samples
 from polynas.output.spreadsheet import as_csv
 from polynas.output.terminal import Terminal, make_table
 from polynas.output.text import (
@@ -96,8 +97,7 @@ def main(
                 "For all of them, add --set data.train_per_class=none."
             )
         opened.train_all(planned, cluster, mlflow)
-        guess = dataset.guess(dataset.splits.test, space.goals.quality)
-        _summarise(planned, opened.store.records, space.goals, guess, folder, terminal)
+        _summarise(planned, opened.store.records, space.goals, dataset, folder, terminal)
 
 
 def _test_columns(runs: Sequence[Record]) -> dict[str, float | None]:
@@ -111,7 +111,7 @@ def _summarise(
     planned: Sequence[Candidate],
     records: Sequence[Record],
     goals: Goals,
-    guess: Guess,
+    dataset: Dataset,
     folder: RunFolder,
     terminal: Terminal,
 ) -> None:
@@ -147,7 +147,12 @@ def _summarise(
     )
     headers = ("trial", name, "seeds", "params", "flops", "model")
     terminal.print(make_table(headers, shown, text=("model",)))
+    test = dataset.splits.test
+    margin = 98 / effective_samples(dataset.counts(test).tolist(), goals.quality) ** 0.5  # at 95%
+    samples = counted(len(test), "test sample")
+    terminal.say(f"On {samples}, chance alone can move a figure by up to {margin:.1f} points.")
     means = [row[name] for row in rows[: len(shown)] if row[name] is not None]
+    guess = dataset.guess(test, goals.quality)
     say_what_guessing_scores(terminal, guess, name, max(means, default=None))
     terminal.say(f"\n{short_path(folder.final_table)} has these figures and each seed's bundle.")
     terminal.say(f"{short_path(folder.report)} now shows them, and `polynas export` takes them.")

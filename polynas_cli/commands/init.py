@@ -31,9 +31,9 @@ def main(
     for file, copy in new.items():
         write_text(copy, _for_a_wheel(file.read_text("utf-8")))
     terminal = Terminal()
-    terminal.say(
-        f"Copied {counted(len(new), 'file')} into {folder}: spaces/, cluster/ and constraints.txt."
-    )
+    if new:
+        copied = counted(len(new), "file")
+        terminal.say(f"Copied {copied} into {folder}: spaces/, cluster/ and constraints.txt.")
     if kept := len(copies) - len(new):
         terminal.say(f"Left as they were: {counted(kept, 'file')} already there.")
     quickstart = folder / "spaces" / "quickstart.yaml"

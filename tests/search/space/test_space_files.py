@@ -163,5 +163,5 @@ def test_init_gives_copies_that_win_and_never_overwrites_them(cli):
     assert cli("init", ".").code == 0
     assert Path("cluster/setup.sh").exists() and Path("spaces/space.schema.json").exists()
     write("spaces/rpoly.yaml", "name: mine\nbase: pinet18")
-    assert "Copied 0 files" in cli("init", ".").out
+    assert cli("init", ".").out.startswith("Left as they were: ")
     assert Space.load("spaces/rpoly.yaml").name == "mine"

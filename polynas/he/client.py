@@ -18,7 +18,7 @@ from polynas.he.backbone import ClientBackbone
 from polynas.he.compiler.maps import Floats
 from polynas.he.compiler.rotations import CONJUGATE
 from polynas.he.groups import Group, groups_in, joined, layouts_for, sizes_for
-from polynas.he.inputs import File, batch_of
+from polynas.he.inputs import File, as_files, batch_of
 from polynas.he.interface import Interface
 from polynas.he.runtime.seal import Scheme, Secret
 
@@ -89,7 +89,7 @@ class Client:
 
     def encrypt(self, inputs: ArrayLike | File | Sequence[File]) -> bytes:
         """Encrypt a batch of the network's inputs, or a file or several: images, audio or .npy."""
-        batch = batch_of(inputs, self._interface, self._backbone)
+        batch = batch_of(inputs, self._interface, self._backbone if as_files(inputs) else None)
         return self._encrypt(batch, sizes_for(len(batch), self._interface))
 
     def _encrypt(self, batch: Floats, sizes: Sequence[int]) -> bytes:

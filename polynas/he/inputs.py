@@ -18,9 +18,15 @@ File = str | os.PathLike[str]
 _FAR_OUTSIDE = 2**20  # times a typical value
 
 
+def as_files(inputs: Any) -> list[File]:
+    """Empty if they are numbers."""
+    files = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    return files if all(isinstance(each, str | os.PathLike) for each in files) else []
+
+
 def batch_of(inputs: Any, interface: Interface, backbone: ClientBackbone | None) -> Floats:
-    port, files = interface.input, inputs if isinstance(inputs, list | tuple) else [inputs]
-    if files and all(isinstance(each, str | os.PathLike) for each in files):
+    port = interface.input
+    if files := as_files(inputs):
         inputs = np.concatenate(
             [_read(Path(each).expanduser(), interface, backbone) for each in files]
         )
@@ -34,9 +40,7 @@ def batch_of(inputs: Any, interface: Interface, backbone: ClientBackbone | None)
     if batch.shape[1:] != port.shape or not len(batch):
         raise InputError(f"expected a batch of inputs of shape {port.shape}, not {batch.shape}.")
     if not (np.abs(batch) < port.units * _FAR_OUTSIDE).all():
-        which = (
-            files[0] if len(files) == 1 and isinstance(files[0], str | os.PathLike) else "an input"
-        )
+        which = files[0] if len(files) == 1 else "an input"
         raise InputError(f"{which} is not finite, or far outside the compiled range.")
     return batch
 

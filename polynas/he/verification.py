@@ -16,7 +16,6 @@ from polynas.he.client import PUBLIC_FOLDER, Client
 from polynas.he.compilation import as_batch, plain_outputs
 from polynas.he.compiler.maps import Floats
 from polynas.he.host import Progress
-from polynas.he.inputs import batch_of
 from polynas.he.program import Program
 from polynas.he.server import ServerForSingles
 
@@ -70,8 +69,7 @@ def verify(
             progress((len(outputs) + share) / len(batch))
 
     for one in batch.split(1):
-        # Not by `encrypt`, which would look for a backbone among the keys that are now gone.
-        encrypted = client._encrypt(batch_of(one, program._interface, None), [1])
+        encrypted = client.encrypt(one)
         started = time.perf_counter()
         result = server.run(encrypted, workers=workers, progress=show)
         seconds.append(time.perf_counter() - started)

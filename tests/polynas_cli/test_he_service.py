@@ -124,6 +124,8 @@ def test_the_command_needs_nothing_heavy_and_sends_its_keys_once(url, cli, monke
     ]:
         done = cli(*words, *changes)
         assert (done.code, message in done.err, done.err.count("\n")) == (code, True, 1), done.err
+    unreadable = cli("he", "predict", "complex.npy", "--server", url, "--keys", "new")
+    assert unreadable.code == 2 and "makes keys" not in unreadable.err
     assert not Path("new").exists()
 
 

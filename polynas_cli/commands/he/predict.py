@@ -41,11 +41,12 @@ def main(
     inputs = Inputs(files, (interface.preprocessing or {}).get("medium", "vector"))
     readable = inputs.read_by(lambda file: batch_of(file, interface, backbone))
     named = ((file, each) for file, batch in readable for each in batch)
-    if remote._client is None:
-        terminal.say(f"This first use makes keys in {short_path(keys)}, and sends the public ones.")
+    first_use = f"This first use makes keys in {short_path(keys)}, and sends the public ones."
     try:
         with progress_bar(terminal, "Asking the server", logs=False) as show:
             while part := list(itertools.islice(named, _INPUTS_AT_A_TIME)):
+                if remote._client is None:
+                    terminal.say(first_use)
                 outputs = remote._outputs(np.array([each for _, each in part]))
                 for (file, _), each in zip(part, outputs, strict=True):
                     add_answer(found, file, each, interface, input=len(found.rows))

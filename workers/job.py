@@ -47,6 +47,7 @@ class Job:
     make_runner: Callable[[], Runner]
     rungs: tuple[int, ...] = ()  # the epochs after which it may be paused
     part: Part | None = None
+    named: tuple[str, ...] = ()  # the keys of `train` that the space writes, which a part keeps
     starts: tuple[str, ...] = ()  # the stored weights that it begins with, for each fold or for all
 
     @property

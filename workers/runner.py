@@ -138,6 +138,7 @@ class TrainingRunner:
             is_final=job.is_final,
             starts=[self._starts[name] for name in job.starts],
             part=job.part,
+            named=job.named,
             rungs=job.rungs,
         )
         try:

@@ -37,6 +37,7 @@ def start_training(
     is_final: bool = False,
     starts: Sequence[SharedWeights] = (),
     part: Part | None = None,
+    named: Collection[str] = (),
     rungs: Collection[int] = (),
 ) -> AnyTraining:
     """A final training learns from the validation samples too, and so has no validation.
@@ -45,13 +46,13 @@ def start_training(
     """
     dataset = batches.dataset
     if isinstance(part, Scouts | Inherits):
-        config = config_for(part, config, dataset.task)
+        config = config_for(part, config, dataset.task, named)
     train, val, test = dataset.splits
     folds = [Splits(np.concatenate([train, val]), val[:0], test)] if is_final else dataset.folds
 
     def one(splits: Splits, start: SharedWeights | None, saved: Checkpoint) -> Training | Reading:
         if isinstance(part, Shares):
-            return SharedTraining(config, batches, splits, start, part, saved)
+            return SharedTraining(config, batches, splits, start, part, saved, named)
         if isinstance(part, Scouts):
             rows = np.random.default_rng(0).permutation(limited(splits, config, dataset).train)
             splits = splits._replace(train=rows[: round(len(rows) * part.passes / part.epochs)])

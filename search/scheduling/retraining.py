@@ -10,7 +10,6 @@ from polynas.config.resolve import resolve, section
 from polynas.config.train import TrainConfig
 from polynas.config.values import require_known_keys
 from search.space.candidate import SOURCE, Candidate
-from search.space.dimensions import fixed_values
 from search.space.goals import Goals
 from search.space.space import Space
 from search.study.records import Record, log_costs, numbered
@@ -63,8 +62,7 @@ def retraining(
         require_known_keys(changes.tree, ("train", "data"))
         require_known_keys(section(changes.tree, "data"), ("train_per_class",), ("data",))
     document.assign_all(assignments)
-    named = {key.partition(".")[2] for key in source.searched if key.startswith("train.")}
-    named |= fixed_values(space.template.get("train")).keys()
+    named = space.named_for_training(source)
     earlier = chosen_keys(source.config.train, source.config.model, space.task, named)
     with document.locating():
         config = resolve(document.tree, space.task, earlier)

@@ -55,6 +55,11 @@ class Scheduler:
         return False
 
     @property
+    def is_amid_a_plan(self) -> bool:
+        """Whether its next work belongs with the last, and a later launch could not know of it."""
+        return False
+
+    @property
     def unstarted(self) -> float:
         """How many trials are still to be added, at most."""
         return sum(isinstance(each, Proposal) for each in self._first) + len(self._last)

@@ -76,8 +76,10 @@ class Session:
         return time.monotonic() >= self._scheduler.deadline
 
     def _has_work(self) -> bool:
-        """Now or soon. Finding out may add a trial."""
-        if not self._queue and (work := self._scheduler.next_work()) is not None:
+        """Now or soon. Finding out may add trials."""
+        while not self._queue or self._scheduler.is_amid_a_plan:
+            if (work := self._scheduler.next_work()) is None:
+                break
             if isinstance(work, Proposal):
                 self._changed(record := self._store.add(*work))
             elif (record := self._store.records[work]).is_paused:

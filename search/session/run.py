@@ -86,6 +86,7 @@ class Run:
                 make_runner=make_runner,
                 rungs=scheduler.rungs(record),
                 part=record.candidate.part,
+                named=space.named_for_training(record.candidate),
                 starts=starts.stored_for(record.candidate, executor.storage),
             )
 

@@ -111,6 +111,10 @@ class Bounds(Section):
         sides = ((self.min, -1), (self.max, 1))
         return max(sign * (value - at) / (abs(at) or 1) for at, sign in sides if at is not None)
 
+    def covers(self, other: Self) -> bool:
+        pairs = ((self.min, other.min), (self.max, other.max))
+        return all(at is None or (x is not None and self.excess(x) <= 0) for at, x in pairs)
+
     def __str__(self) -> str:
         sides = (("at least", self.min), ("at most", self.max))
         return " and ".join(f"{words} {compact(at)}" for words, at in sides if at is not None)

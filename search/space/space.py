@@ -139,6 +139,11 @@ class Space:
         network = (candidate.config.model, self.task.input_shape, self.task.facts.classes)
         return replace(candidate, costs=costs_of(*network, he_costs=self.he_costs))
 
+    def named_for_training(self, candidate: Candidate) -> tuple[str, ...]:
+        """The keys of its `train` that were written or searched, and not left to the recipe."""
+        searched = (key.split(".")[1] for key in candidate.searched if key.startswith("train."))
+        return (*dimensions.fixed_values(self.template.get("train")), *searched)
+
     def remember(self, candidate: Candidate) -> None:
         """Take a network's costs from an earlier launch."""
         key = candidate.config.model.model_dump_json()

@@ -24,12 +24,15 @@ def inherited_bundle(record: Record, folder: RunFolder, run: StoredRun, data: st
         return place
     config, part = record.candidate.config, record.candidate.part
     heir = part if isinstance(part, Inherits) else Inherits(record.number, epochs=0)
-    dataset = load(run.space(data).task)
+    dataset = load((space := run.space(data)).task)
     if change := data_change(run.data_digest, dataset.digest):
         raise InputError(f"{dataset.task.label} is not the data of that search: {change}.")
     files = (folder.path / shared_name(heir.source, fold) for fold in range(len(dataset.folds)))
     starts, batches = list(map(SharedWeights.read, files)), Batches(dataset, training_device())
-    with closing(start_training(config, batches, starts=starts, part=heir)) as training:
+    named = space.named_for_training(record.candidate)
+    with closing(
+        start_training(config, batches, starts=starts, part=heir, named=named)
+    ) as training:
         while not training.is_finished:
             training.run_epoch()
         marked(training.bundle(), config, heir).save(place, training.scorer.network)

@@ -17,6 +17,7 @@ from polynas.errors import InputError
 from polynas.he.timing import OperationCosts
 from search.space.candidate import Candidate
 from search.space.distributions import distributions_of
+from search.space.goals import RUNNABLE, SCORES, Bounds, Goals
 from search.space.space import Space
 from search.study.database import Database
 from search.study.folder import RunFolder
@@ -200,6 +201,8 @@ class Store:
                 f"{database} holds a search on other data than is now in {self._space.task.label}: "
                 f"{change}. Undo that, or start another with {another}."
             )
+        if self._space.shares_weights:
+            _require_within_first_budget(stored, self._space.goals, another)
         stored["data"] = data_digest
         if not database.prefix:
             _part_from_original(stored, self._folder)
@@ -255,12 +258,25 @@ def require_same_code(records: list[Record], space: Space, folder: RunFolder) ->
         require_alike(record.behaviour, now, model, since, "start another search with --out")
 
 
+def _require_within_first_budget(stored: dict[str, Any], goals: Goals, another: str) -> None:
+    """Shared weights were trained for the networks within it. Others would get untrained layers."""
+    now = {name: each for name, each in goals.constraints.items() if name not in SCORES}
+    first = stored.setdefault("first_budget", {name: x.model_dump() for name, x in now.items()})
+    for name, bounds in first.items():
+        if name not in now or not Bounds.parse(bounds).covers(now[name]):
+            limit = name if name == RUNNABLE else f"{name} {Bounds.parse(bounds)}"
+            raise InputError(
+                f"this search's shared weights serve only networks with {limit}. "
+                f"Keep that constraint, or start another search with {another}."
+            )
+
+
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
     old, new = (
         {key: x for key, x in leaves(tree).items() if x is not None or not key.startswith("data.")}
         for tree in (before, after)
     )
-    # Shared weights serve any budget, so there the constraints may change too.
+    # Shared weights serve any tighter budget, so there the constraints may change too.
     free = (*_FREE_TO_CHANGE, *["constraints"] * (old[_WEIGHTS] == "shared"))
     return "\n".join(
         f"  {key}: was {old.get(key, 'not set')}, now {new.get(key, 'not set')}"

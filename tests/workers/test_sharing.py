@@ -80,6 +80,7 @@ def test_it_continues_exactly(data):
     resumed = finish(started(opened(**data), plan(), Path("state")))
     ours, theirs = map(shared_weights_of, (finish(first), resumed))
     assert len(ours) == data.get("folds", 1)
+    assert resumed.bundle().metrics["val_accuracy"] == resumed.history[-1]["val_accuracy"]
     torch.testing.assert_close(
         [x.tensors for x in ours], [x.tensors for x in theirs], atol=0, rtol=0
     )

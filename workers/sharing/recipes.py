@@ -1,5 +1,6 @@
 """The space's recipe, fitted to each part of a search with shared weights."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from polynas.config.datasets import Task
@@ -11,9 +12,10 @@ _SETTLE_BATCHES, _CLIP_NORM, _WARMUP = 8, 5, 0.07
 _SHARE_OF_RATE = 0.3  # for a training that goes on from shared weights
 
 
-def config_for(part: Part, config: Config, task: Task) -> Config:
+def config_for(part: Part, config: Config, task: Task, named: Collection[str]) -> Config:
+    """`named` are the keys of `train` that the space writes, which are not fitted anew."""
     # An heir has the augmentations of the shared training, since its weights know only those.
-    keys = chosen_keys(config.train, config.model, task)
+    keys = chosen_keys(config.train, config.model, task, named)
     keys["epochs"] = part.epochs if isinstance(part, Scouts) else ROUNDS
     train = with_recipe(keys, config.model, task)
     is_heir = isinstance(part, Inherits)

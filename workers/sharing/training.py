@@ -2,7 +2,7 @@
 
 import functools
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -84,9 +84,11 @@ class SharedTraining(Training):
         start: SharedWeights | None,
         plan: Shares,
         saved: Checkpoint,
+        named: Collection[str],
     ) -> None:
-        self._own_config, self._splits, self._plan = config, splits, plan
-        config = config_for(plan, config, batches.dataset.task)
+        self._splits, self._plan = splits, plan
+        self._config_to_read = config_for(Inherits(0, 0), config, batches.dataset.task, named)
+        config = config_for(plan, config, batches.dataset.task, named)
         task, side = Sharing(config, batches, start, plan), batches.dataset.input_shape.height
         if not all(each.takes_side(small_side(side)) for each in task.models):
             config = replace(config, train=config.train.changed(small_epochs=0))
@@ -110,11 +112,11 @@ class SharedTraining(Training):
 
     def bundle(self, *, test: bool = False) -> Bundle:
         self.scorer = self._reading.scorer
-        return self._reading.bundle()
+        return self.scorer.bundle(self.history[-1], {})  # with folds, that has the pooled scores
 
     @functools.cached_property
     def _reading(self) -> Reading:
-        config = config_for(Inherits(0, epochs=0), self._own_config, self._batches.dataset.task)
+        config = self._config_to_read
         task = Classification(config, self._batches, self.weights())
         (reading := Reading(config, self._batches, self._splits, task)).run_epoch()
         return reading

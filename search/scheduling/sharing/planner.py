@@ -61,7 +61,7 @@ class Planner:
         if any(each.is_unfinished for each in shared):
             return []
         if sources := [each for each in shared if each.status == "complete"]:
-            if self._readings is None and (again := _worth_another_try(shared)):
+            if self._readings is None and (again := self._second_tries(shared)):
                 return list(map(self._proposal, again))
             return list(filter(None, [self._next_heir(sources, records)]))
         if not shared and (scout := self._next_scout(scouts)):
@@ -88,28 +88,35 @@ class Planner:
         ruined = [
             x for x in broken if x.status == "diverged" or (x.status != "failed" and x in lately)
         ]
-        lost, wanted = (
-            [kind_of(x.candidate.point) for x in ruined],
-            self._space.settings.kinds or workers,
-        )
+        lost = [kind_of(x.candidate.point) for x in ruined]
+        # Without scouts nothing says which kind to leave out, so all wait for a worker.
+        wanted = self._space.settings.kinds or (workers if scouts else self._workers)
         kinds = [x for x in self._scouting.best_kinds(scouts) if kind_of(x.point) not in lost]
         if not kinds or len(lately) >= _ATTEMPTS * max(wanted, workers):
             last = [*scouts, *broken][-1]
             cause = str(last.error).rstrip(".")
             raise RunError(f"no weights could be shared. Trial {last.number}: {cause}.")
         pools = pools_of(self._space, kinds[:wanted], workers, self._rng)
-        seconds = (
-            TIME_TO_SHARE * (self._deadline - time.monotonic()) / math.ceil(len(pools) / workers)
-        )
+        seconds = self._seconds_for_each(len(pools), workers)
 
         def training(pool: list[Candidate]) -> Candidate:
             models = [each.config.model.model_dump(mode="json") for each in pool]
             passes = shared_epochs(self._space, pool[-1].config.train.epochs)
-            return replace(
-                pool[-1], part=Shares(models, passes, None if seconds == math.inf else seconds)
-            )
+            return replace(pool[-1], part=Shares(models, passes, seconds))
 
         return list(map(training, pools))
+
+    def _second_tries(self, shared: Sequence[Record]) -> list[Candidate]:
+        """Or the sizes that they were to serve would be cut from a smaller network's weights."""
+        tries = Counter(each.candidate.key for each in shared)
+        failed = [x.candidate for x in shared if x.status == "failed"]
+        again = [(x, x.part) for x in failed if tries[x.key] == 1 and isinstance(x.part, Shares)]
+        seconds = self._seconds_for_each(max(len(again), 1), self._workers)
+        return [replace(each, part=replace(part, seconds=seconds)) for each, part in again]
+
+    def _seconds_for_each(self, trainings: int, workers: int) -> float | None:
+        left = self._deadline - time.monotonic()
+        return None if left == math.inf else TIME_TO_SHARE * left / math.ceil(trainings / workers)
 
     def _next_heir(self, sources: list[Record], records: Sequence[Record]) -> Proposal | None:
         if self._readings is None:
@@ -131,9 +138,3 @@ class Planner:
 
     def _proposal(self, candidate: Candidate) -> Proposal:
         return Proposal(self._space.completed(candidate), {})
-
-
-def _worth_another_try(shared: Sequence[Record]) -> list[Candidate]:
-    """Or the sizes that they were to serve would be cut from a smaller network's weights."""
-    tries = Counter(each.candidate.key for each in shared)
-    return [x.candidate for x in shared if x.status == "failed" and tries[x.candidate.key] == 1]

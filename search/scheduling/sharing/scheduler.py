@@ -41,6 +41,10 @@ class SharingScheduler(Scheduler):
         return any(x.candidate.weights == "inherited" for x in reversed(self._records.values()))
 
     @property
+    def is_amid_a_plan(self) -> bool:
+        return bool(self._planned)
+
+    @property
     def exhaustion(self) -> str | None:
         if self._planner is None or not self._planner.is_exhausted:
             return None

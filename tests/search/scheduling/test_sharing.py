@@ -1,11 +1,13 @@
 """Searches with shared weights, from the command line to an exported model."""
 
 import json
+import math
 import random
 import signal
 import subprocess
 import time
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +20,22 @@ from polynas.config.recipes import FINE_TUNING_RATES
 from polynas.errors import RunError
 from search.report.noise import luck_of_the_best
 from search.scheduling.sharing.planner import Planner
+from search.scheduling.sharing.scheduler import SharingScheduler
+from search.session.loop import Session
 from search.space.space import Space
 from search.strategy.kind_model import KindModel, Scouted
+from search.study.database import Database
+from search.study.folder import RunFolder
 from search.study.records import Record
+from search.study.store import Store
 from tests.helpers import ROOT, finish, running, save_bundle, training, wait_for, write
 from tests.search.harness import RUN, mlflow_runs, table
+from workers.sharing.plans import Inherits, Scouts, Shares
+from workers.sharing.recipes import config_for
 
 MODEL = {"blocks": 1, "widths": [{"values": [4, 8, 12]}, {"values": [8, 16]}], "dropblock": 0}
 MODEL |= {"phi": "batch", "alpha": 1, "init": "torch"}
+TWO_KINDS = MODEL | {"decomposition": {"values": ["ccp", "ncp"]}}
 BLOCK = """
     from torch import nn
 
@@ -126,6 +136,16 @@ class TestASearch:
         assert {row["status"] for row in table()} == {"complete"}
         names = sorted(each.name[:3] for each in Path("run/shared").iterdir())
         assert names == ["0-0", "0-1", "sta"]
+        assert cli("export", "run", "--trial", 0, "--out", "largest").code == 0
+
+    def test_a_budget_may_be_tightened_and_put_back_but_never_loosened(self, cli):
+        space(data={"train_per_class": 20}, search={"trials": 2}, objectives=["val_f1", "params"])
+        for most in ("9k", "8k", "9k"):
+            said = searched(cli, f"--set=constraints.params.max={most}")
+        assert "flattered by luck" in said  # of plain accuracy alone is the amount known
+        for looser in ("params.max=10k", "params.min=1", "flops.max=1G"):
+            done = cli("run", *RUN[3:], f"--set=constraints.{looser}")
+            assert (done.code, "only networks with params at most 9k" in done.err) == (2, True)
 
     def test_shared_trainings_that_diverge_end_it_with_the_cause(self, cli):
         space(train={"optimizer": "sgd", "lr": 1e30})
@@ -225,6 +245,23 @@ def test_a_start_lowers_the_rate_of_a_base_but_leaves_baselines_alone():
     )
 
 
+def test_all_shared_trainings_are_stored_before_any_starts():
+    loaded, folder = Space.load(space(TWO_KINDS, search={"kinds": 2})), RunFolder.at("run")
+    folder.path.mkdir()
+    with closing(Store(Database.of(folder), folder, loaded, "digest")) as store:
+        scheduler = SharingScheduler(loaded, [], math.inf, 1000, workers=1)
+        assert Session(scheduler, store, print, print).wait_for_work()
+        assert [each.candidate.weights for each in store.records] == ["shared", "shared"]
+
+
+@pytest.mark.parametrize("part", [Scouts(1), Shares([], 1, None), Inherits(0, 1)])
+def test_each_part_keeps_what_the_space_writes_although_the_recipe_would_give_the_same(part):
+    loaded = Space.load(space(train={"epochs": 8, "weight_decay": {"values": [0.05, 0.5]}}))
+    candidate = loaded.candidate_at(loaded.lowest_point())
+    named = loaded.named_for_training(candidate)
+    assert config_for(part, candidate.config, loaded.task, named).train.weight_decay == 0.05
+
+
 class TestThePlanner:
     def planned(self, records, workers=1, earlier=0, **tree):
         loaded = Space.load(space(**tree))
@@ -234,6 +271,19 @@ class TestThePlanner:
         [shared], baseline = self.planned([]), Space.load(space(baselines=["resnet18"])).baselines
         [alone] = self.planned([Record(0, baseline[0], 0, {})], 2, search={"kinds": 1})
         assert alone.candidate.part.seconds == pytest.approx(shared.candidate.part.seconds, rel=0.1)
+
+    def test_a_baseline_costs_no_kind_its_training_where_there_are_no_scouts(self):
+        baseline = Space.load(space(baselines=["resnet18"])).baselines[0]
+        planned = self.planned([Record(0, baseline, 0, {})], 2, model=TWO_KINDS)
+        assert [x.candidate.searched["model.decomposition"] for x in planned] == ["ccp", "ncp"]
+
+    def test_a_second_try_leaves_time_to_read(self):
+        good, bad = (each.candidate for each in self.planned([], 2, model=TWO_KINDS))
+        records = [Record(0, good, 0, {}, "complete"), Record(1, bad, 0, {}, "failed")]
+        planner = Planner(Space.load("space.yaml"), 1000, 2, time.monotonic() + 100, 0)
+        [again] = planner.plan(records)
+        assert again.candidate.key == bad.key
+        assert again.candidate.part.seconds < 58
 
     @pytest.mark.parametrize("status", ["failed", "out_of_memory"])
     def test_a_later_launch_tries_again(self, status):

@@ -119,7 +119,8 @@ def open_model(
     look_for_users_code_in([document.folder, Path.cwd()])
     written = dict(document.tree["data"]) if bundle else None
     if bundle and data is not None:
-        document.assign(("data",), {}, "--data")
+        kept = ("backbone", "image_size") if bundle.backbone else ()  # they are the model's
+        document.assign(("data",), {key: document.tree["data"][key] for key in kept}, "--data")
     if fine_tune:
         _start_from_weights(document, bundle, model)
     apply_flags(document, data, assignments)

@@ -25,6 +25,13 @@ from tests.search.harness import answers, free_port, table
 from workers.teaching import lessons_for
 
 HEAD = {"family": "head", "rank": 8}
+OWN = """
+    import math
+    from torch import nn
+
+    def build(input_shape, num_classes):
+        return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(input_shape), num_classes))
+"""
 TRAIN = {"recipe": "fast", "optimizer": "adamw", "epochs": 8, "batch_size": 16, "precision": "fp32"}
 
 
@@ -165,6 +172,23 @@ def test_vectors_keep_their_values_and_are_trained_predicted_and_encrypted(cli):
     )
 
 
+def test_rare_features_do_not_swamp_a_head(cli):
+    rng = np.random.default_rng(0)
+    y, words = rng.integers(2, size=2000), rng.random((2000, 1000)) < 0.002
+    np.savez("sparse.npz", x=np.c_[y + rng.normal(0, 0.2, 2000), words], y=y)
+    net = config(HEAD | {"dropout": 0}, {"epochs": 3, "batch_size": 32}, path="sparse.npz")
+    assert cli("train", net, "--out", "head").code == 0
+    assert json.loads(cli("evaluate", "head", "--json").out)["accuracy"] > 0.85
+
+
+def test_a_head_keeps_its_backbone_on_other_data_and_computes_features_once(cli, monkeypatch):
+    assert cli("train", config(backbone=BACKBONE, image_size=32), "--out", "head").code == 0
+    stripes("others", 10, seed=1)
+    assert open_model("head", "others").task.input_shape == open_model("head").task.input_shape
+    monkeypatch.delattr("polynas.data.outputs._computed")
+    assert cli("evaluate", "head").code == 0
+
+
 def test_a_backbone_that_is_not_there_says_what_to_fetch(cli, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     done = cli("train", config(backbone="timm/absent"))
@@ -223,6 +247,15 @@ class TestATeacher:
         for data in ({"val_fraction": 0.3}, {"folds": 2}):
             done = cli("train", config(TINY, {"teacher": "teacher"}, **data), "--out", "pupil")
             assert (done.code, "has learned from samples that are" in done.err) == (2, True)
+        Path("photos/down/0.png").unlink()
+        done = cli("train", config(TINY, {"teacher": "teacher"}), "--out", "pupil")
+        assert (done.code, "has changed since the teacher" in done.err) == (2, True)
+
+    def test_a_network_of_ones_own_is_refused_for_a_reason_that_holds(self, cli):
+        write("own_teacher.py", OWN)
+        assert cli("train", config({"family": "own_teacher:build"}), "--out", "own").code == 0
+        done = cli("train", config(TINY, {"teacher": "own"}), "--out", "pupil", "--trust-builder")
+        assert (done.code, "needs code of its own" in done.err) == (2, True)
 
     @pytest.mark.slow
     def test_it_works_in_a_search_with_mixes_and_shared_weights(self, cli, in_process):

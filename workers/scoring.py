@@ -20,6 +20,7 @@ from polynas.data.taming import Usual
 from polynas.inference import answers_from
 from polynas.metrics import Answers, qualities_of
 from polynas.models.custom import CustomConfig
+from polynas.models.head import Head
 from workers import distributed
 from workers.guard import Guard, fitted_guard
 from workers.hardware import uses_bf16
@@ -53,9 +54,15 @@ class Scorer:
 
     def settle(self, count: int) -> None:
         """Measure the norms' statistics afresh, on that many batches."""
+        if count:
+            self._measure_statistics(count)
+        if isinstance(self.network, Head):
+            size = self.config.train.batch_size
+            vectors = (x for x, _ in self.batches.in_order(self.trained, size))
+            self.network.bound_inputs(vectors, min(size, len(self.trained)))
+
+    def _measure_statistics(self, count: int) -> None:
         train = self.config.train
-        if not count:
-            return
         seed_epoch(train, train.epochs + 1)
         # Augmented, as the weights know them: products compound any change in a norm's scale.
         batches = self.batches.shuffled(

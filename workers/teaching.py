@@ -116,15 +116,18 @@ def teachers_outputs(
     if is_timm_model(teacher):
         keys = data.changed(backbone=teacher).with_defaults("image_size", "standardize")
         return vectors_of(load(_identified(keys), progress), device, progress)
-    bundle = Bundle.read(folder := Path(teacher))
+    bundle = Bundle.read(folder := Path(teacher), trust_builder=True)  # which imports nothing yet
+    if bundle.config.model.users_code:
+        raise InputError(f"{teacher} cannot be a teacher, since it needs code of its own.")
     order = [label_of(name, bundle) for name in dataset.classes]
     size = {key: getattr(bundle.config.data, key) for key in ("image_size", "fit", "sample_rate")}
     # As if it had been trained on this data, which it is then given in its own way.
     here = replace(bundle, config=replace(bundle.config, data=data.changed(**size)))
     task = task_for(here, None)
     seen = load(Task(task.data.changed(unlabelled=data.unlabelled), task.facts), progress)
-    if validates and seen.decoded.digest == bundle.data_digest:
-        _require_blind(bundle, dataset, teacher)
+    is_same = seen.decoded.digest == bundle.data_digest
+    if validates and (is_same or (data.path and data.path == bundle.config.data.path)):
+        _require_blind(bundle, dataset, teacher, has_changed=not is_same)
     seen, network = (
         replace(seen, preprocessing=bundle.preprocessing),
         lambda: open_bundle(folder)[1],
@@ -136,8 +139,13 @@ def teachers_outputs(
 _identified = functools.lru_cache(maxsize=4)(identify)
 
 
-def _require_blind(bundle: Bundle, dataset: Dataset, teacher: str) -> None:
+def _require_blind(bundle: Bundle, dataset: Dataset, teacher: str, *, has_changed: bool) -> None:
     """It was trained on this data, so it must have held out all that is validated on here."""
+    if has_changed and "val" not in dataset.given:
+        raise InputError(
+            f"{dataset.task.label} has changed since the teacher {teacher} was trained on it, so "
+            "that has learned from samples that are now validated on. Train the teacher again."
+        )
     ours, theirs = dataset.task.data, bundle.config.data
     is_split_alike = not (ours.folds or theirs.folds) and ours.grouping == theirs.grouping
     holds_out = is_split_alike and (theirs.val_fraction or 0) >= (ours.val_fraction or 0)

@@ -1,5 +1,6 @@
 """Decodes a manifest once into a file of uint8 pixels, which all workers on a machine share."""
 
+import functools
 import hashlib
 import json
 import logging
@@ -9,7 +10,7 @@ import shutil
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,15 @@ class DecodingRequest:
     channels: int
     measures_range: bool  # rather than take the decoding's
 
+    @property
+    def home(self) -> Path:
+        key = [_FORMAT_VERSION, self.origin, self.manifest.name, self.channels, self.measures_range]
+        return cache_root() / "decoded" / sha256_of([*key, self.decoding.to_tree()])[:16]
+
+    @functools.cached_property
+    def folder(self) -> Path:
+        return self.home / "entries" / _fingerprint(self.manifest)
+
 
 class Decoded:
     """A cache entry. Rows are read on demand, and the page cache keeps the busy ones.
@@ -50,17 +60,7 @@ class Decoded:
     """
 
     def __init__(self, request: DecodingRequest, progress: Progress | None = None) -> None:
-        self._request = request
-        manifest, decoding = request.manifest, request.decoding
-        key = [
-            _FORMAT_VERSION,
-            request.origin,
-            manifest.name,
-            request.channels,
-            request.measures_range,
-        ]
-        home = cache_root() / "decoded" / sha256_of([*key, decoding.to_tree()])[:16]
-        self._folder = home / "entries" / _fingerprint(manifest)
+        self._request, self._folder, home = request, request.folder, request.home
         self._entry = f"{home.name}/{self._folder.name}"
         make_folder(home)
         self._lock = FileLock(home / "lock")
@@ -141,6 +141,17 @@ class Decoded:
             self._file.close()
 
     __del__ = _close
+
+
+def decoded_for(request: DecodingRequest, progress: Progress | None) -> Decoded:
+    """A bundle asks for the range that its training measured, and can share that one's entry."""
+    unranged = request.decoding.changed(value_range=None)
+    measuring = replace(request, decoding=unranged, measures_range=True)
+    if not request.measures_range and measuring.folder.exists():
+        found = Decoded(measuring, progress)
+        if found.decoding == request.decoding:
+            return found
+    return Decoded(request, progress)
 
 
 def _fingerprint(manifest: Manifest) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from polynas.config.datasets import DEFAULT_SAMPLE_RATE, Medium, Task
 from polynas.config.families import InputShape
-from polynas.data.cache import Decoded, DecodingRequest, Progress
+from polynas.data.cache import Decoded, DecodingRequest, Progress, decoded_for
 from polynas.data.identification import open_manifest
 from polynas.data.manifest import Manifest, Sample
 from polynas.data.preprocessing import Decoding, Preprocessing
@@ -122,7 +122,7 @@ def load(task: Task, progress: Progress | None = None) -> Dataset:
         value_range=None if facts.value_range == "measured" else facts.value_range,
         sample_rate=data.sample_rate or DEFAULT_SAMPLE_RATE,
     )
-    decoded = Decoded(
+    decoded = decoded_for(
         DecodingRequest(manifest, task.label, decoding, shape.channels, measures_range), progress
     )
     preprocessing = Preprocessing(

@@ -3,6 +3,7 @@
 Its blocks are the CCP and NCP recursions of Chrysos et al., "Π-nets", CVPR 2020.
 """
 
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 import torch
@@ -67,6 +68,14 @@ class Head(nn.Module):
         widths = [inputs, *[config.rank] * config.depth * (config.degree > 1)]
         self.blocks = nn.Sequential(*(HeadBlock(config, each) for each in widths[:-1]))
         self.head = nn.Linear(widths[-1], classes)
+
+    def bound_inputs(self, batches: Iterable[Tensor], batch_size: int) -> None:
+        """Keep a rare feature as small as in training, where its own batch gave its variance."""
+        mean, variance = self.norm.running_mean, self.norm.running_var
+        assert mean is not None and variance is not None
+        reach = torch.stack([(x.flatten(1) - mean).abs().amax(0) for x in batches]).amax(0)
+        variance.clamp_(min=reach**2 / batch_size)
+        variance[reach == 0] = variance.max()  # nothing was learned of one that never varied
 
     def forward(self, x: Tensor) -> Tensor:
         logits: Tensor = self.head(self.blocks(self.dropout(self.norm(x.flatten(1)))))

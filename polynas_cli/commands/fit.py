@@ -27,7 +27,7 @@ from polynas.shipped import SHIPPED
 from polynas_cli.commands import export, finalize
 from polynas_cli.options import AsJson, Assignments, Gpus, Mlflow
 from search.api import run_search
-from search.output.loading import decode_showing_progress
+from search.output.loading import ask_teacher, decode_showing_progress
 from search.space.goals import as_time
 from search.space.space import Space, read_space
 from search.study.folder import RunFolder
@@ -86,12 +86,14 @@ def main(
         dataset = decode_showing_progress(space.task, terminal)  # so that the search keeps its time
         if not len(dataset.splits.test):
             raise InputError(f"{space.task.label} has too few samples for a test split.")
+        train = space.config_at(space.lowest_point()).train
+        if train.teacher is not None:
+            ask_teacher(train.teacher, dataset, terminal)  # likewise
         left = max(_SHARE_TO_SEARCH[route] * (started + seconds - time.monotonic()), _LEAST_SECONDS)
         where: dict[str, Any] = {"gpus": gpus, "mlflow": mlflow}
         run_search(file, data=place, set=changes, time=left, out=run.path, **where)
         if not space.shares_weights:  # inherited weights have had the longer training already
-            epochs = space.config_at(space.lowest_point()).train.epochs
-            finalize.main(run.path, models=1, he=he, seeds=1, epochs=epochs, **where)
+            finalize.main(run.path, models=1, he=he, seeds=1, epochs=train.epochs, **where)
         export.main(run.path, out, "bundle", he=he)
         accuracy = _tested(out, terminal)
         terminal.say(f"  {command('polynas', 'predict', out)} FILE")

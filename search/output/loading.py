@@ -38,15 +38,15 @@ def consult_teacher(teacher: str | None, dataset: Dataset, terminal: Terminal) -
     """Now, so that a fault shows before any training, and workers find its answers ready."""
     if teacher is None:
         return
+    extra = dataset.unlabelled and f", with {len(dataset.unlabelled.labels):,} unlabelled samples"
+    terminal.say(f"Teacher: {teacher}{extra or ''}")
+    ask_teacher(teacher, dataset, terminal)
+
+
+def ask_teacher(teacher: str, dataset: Dataset, terminal: Terminal) -> None:
     from workers.hardware import training_device
     from workers.teaching import teachers_outputs
 
-    extra = (
-        f", with {len(dataset.unlabelled.labels):,} unlabelled samples"
-        if dataset.unlabelled
-        else ""
-    )
-    terminal.say(f"Teacher: {teacher}{extra}")
     with _counting("Asking the teacher, once", terminal) as show:
         teachers_outputs(teacher, dataset, training_device(), progress=show)
 

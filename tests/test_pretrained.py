@@ -17,8 +17,10 @@ from PIL import Image
 import polynas
 from polynas import backbones, serving
 from polynas.api import open_bundle, open_model
+from polynas.config.families import InputShape
 from polynas.data.batches import Batches
 from polynas.data.dataset import load
+from polynas.models.head import HeadConfig
 from search.report.data import ReportData
 from tests.helpers import BACKBONE, POLYNAS, TINY, running, wait_for, write
 from tests.search.harness import answers, free_port, table
@@ -179,6 +181,15 @@ def test_rare_features_do_not_swamp_a_head(cli):
     net = config(HEAD | {"dropout": 0}, {"epochs": 3, "batch_size": 32}, path="sparse.npz")
     assert cli("train", net, "--out", "head").code == 0
     assert json.loads(cli("evaluate", "head", "--json").out)["accuracy"] > 0.85
+
+
+def test_a_heads_scales_follow_rare_features_but_not_an_outlier():
+    head = HeadConfig(degree=1).build(InputShape(3, 1, 1), 2)
+    head.norm.running_var.copy_(torch.tensor([4.0, 0, 0]))
+    x = torch.zeros(320, 3)
+    x[::2, 0], x[0, 0], x[5, 1] = 1, 9999, 1
+    head.bound_inputs(x.split(32))
+    assert head.norm.running_var.tolist() == pytest.approx([4, 31 / 32**2, 4])
 
 
 def test_a_head_keeps_its_backbone_on_other_data_and_computes_features_once(cli, monkeypatch):

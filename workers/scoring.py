@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -57,9 +58,9 @@ class Scorer:
         if count:
             self._measure_statistics(count)
         if isinstance(self.network, Head):
-            size = self.config.train.batch_size
-            vectors = (x for x, _ in self.batches.in_order(self.trained, size))
-            self.network.bound_inputs(vectors, min(size, len(self.trained)))
+            rows = np.random.default_rng(0).permutation(self.trained)  # the same on every rank
+            batches = self.batches.in_order(rows, self.config.train.batch_size)
+            self.network.bound_inputs(x for x, _ in batches)
 
     def _measure_statistics(self, count: int) -> None:
         train = self.config.train

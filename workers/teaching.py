@@ -125,8 +125,9 @@ def teachers_outputs(
     here = replace(bundle, config=replace(bundle.config, data=data.changed(**size)))
     task = task_for(here, None)
     seen = load(Task(task.data.changed(unlabelled=data.unlabelled), task.facts), progress)
-    is_same = seen.decoded.digest == bundle.data_digest
-    if validates and (is_same or (data.path and data.path == bundle.config.data.path)):
+    is_same, theirs = seen.decoded.digest == bundle.data_digest, bundle.config.data
+    is_same_place = data.path and (data.path, data.labels) == (theirs.path, theirs.labels)
+    if validates and (is_same or (is_same_place and bundle.data_digest)):
         _require_blind(bundle, dataset, teacher, has_changed=not is_same)
     seen, network = (
         replace(seen, preprocessing=bundle.preprocessing),
@@ -141,7 +142,7 @@ _identified = functools.lru_cache(maxsize=4)(identify)
 
 def _require_blind(bundle: Bundle, dataset: Dataset, teacher: str, *, has_changed: bool) -> None:
     """It was trained on this data, so it must have held out all that is validated on here."""
-    if has_changed and "val" not in dataset.given:
+    if has_changed and not {"val", "test"} <= dataset.given.keys():  # a lone val is for testing
         raise InputError(
             f"{dataset.task.label} has changed since the teacher {teacher} was trained on it, so "
             "that has learned from samples that are now validated on. Train the teacher again."

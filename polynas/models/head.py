@@ -69,13 +69,14 @@ class Head(nn.Module):
         self.blocks = nn.Sequential(*(HeadBlock(config, each) for each in widths[:-1]))
         self.head = nn.Linear(widths[-1], classes)
 
-    def bound_inputs(self, batches: Iterable[Tensor], batch_size: int) -> None:
+    def bound_inputs(self, batches: Iterable[Tensor]) -> None:
         """Keep a rare feature as small as in training, where its own batch gave its variance."""
-        mean, variance = self.norm.running_mean, self.norm.running_var
-        assert mean is not None and variance is not None
-        reach = torch.stack([(x.flatten(1) - mean).abs().amax(0) for x in batches]).amax(0)
-        variance.clamp_(min=reach**2 / batch_size)
-        variance[reach == 0] = variance.max()  # nothing was learned of one that never varied
+        variance = self.norm.running_var
+        assert variance is not None
+        seen = torch.stack([x.flatten(1).var(dim=0, correction=0) for x in batches]).cpu()
+        usual = seen.masked_fill(seen == 0, torch.nan).nanmedian(dim=0).values.to(variance)
+        # Nothing was learned of a feature that never varied, so it gets the smallest scale.
+        variance.clamp_(min=torch.where(usual.isnan(), variance.max(), usual))
 
     def forward(self, x: Tensor) -> Tensor:
         logits: Tensor = self.head(self.blocks(self.dropout(self.norm(x.flatten(1)))))

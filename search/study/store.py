@@ -81,7 +81,7 @@ class Store:
             self.sizes = Sizes.of(self._study)
         if stored is None and (trials or folder.has_results):
             raise lack_of_a_study(folder, database)
-        described = self._claim(stored, data_digest, artifacts)
+        described = self._claim(stored, data_digest, artifacts, [each.record for each in trials])
         folder.note_owner(described["first_id"])
         require_same_code([each.record for each in trials], space, folder)
         self.search_id = str(described["id"])
@@ -180,7 +180,11 @@ class Store:
         )
 
     def _claim(
-        self, stored: dict[str, Any] | None, data_digest: str, artifacts: str | None
+        self,
+        stored: dict[str, Any] | None,
+        data_digest: str,
+        artifacts: str | None,
+        records: list[Record],
     ) -> dict[str, Any]:
         """Mark a new database as this search's, or make sure that an old one is."""
         tree, database = self._space.to_tree(), self._database
@@ -202,7 +206,7 @@ class Store:
                 f"{change}. Undo that, or start another with {another}."
             )
         if self._space.shares_weights:
-            _require_within_first_budget(stored, self._space.goals, another)
+            _require_within_shared_budget(stored, self._space.goals, records, another)
         stored["data"] = data_digest
         if not database.prefix:
             _part_from_original(stored, self._folder)
@@ -258,11 +262,15 @@ def require_same_code(records: list[Record], space: Space, folder: RunFolder) ->
         require_alike(record.behaviour, now, model, since, "start another search with --out")
 
 
-def _require_within_first_budget(stored: dict[str, Any], goals: Goals, another: str) -> None:
+def _require_within_shared_budget(
+    stored: dict[str, Any], goals: Goals, records: list[Record], another: str
+) -> None:
     """Shared weights were trained for the networks within it. Others would get untrained layers."""
     now = {name: each for name, each in goals.constraints.items() if name not in SCORES}
-    first = stored.setdefault("first_budget", {name: x.model_dump() for name, x in now.items()})
-    for name, bounds in first.items():
+    shared = (each for each in records if each.candidate.weights == "shared")
+    if not any(each.is_unfinished or each.status == "complete" for each in shared):
+        stored["shared_budget"] = {name: each.model_dump() for name, each in now.items()}
+    for name, bounds in stored.get("shared_budget", {}).items():
         if name not in now or not Bounds.parse(bounds).covers(now[name]):
             limit = name if name == RUNNABLE else f"{name} {Bounds.parse(bounds)}"
             raise InputError(

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,7 @@ class Bundle:
     started_from: str | None = None  # in words, unless that was random weights
     weights_sha256: str | None = None  # these two once it is saved
     behaviour: Behaviour = ()
+    split_digests: dict[str, str] = field(default_factory=dict)  # of its data, as that came
 
     @property
     def head_shape(self) -> InputShape:
@@ -78,6 +79,7 @@ class Bundle:
             "started_from": self.started_from,
             "weights_sha256": self.weights_sha256,
             "behaviour": list(self.behaviour),
+            "split_digests": self.split_digests,
         }
 
     def to_json(self) -> str:
@@ -147,6 +149,7 @@ class Bundle:
             tree["started_from"],
             tree["weights_sha256"],
             tuple(map(float, tree["behaviour"])),
+            dict(tree.get("split_digests", {})),
         )
 
     def load_network(self, folder: Path) -> nn.Module:

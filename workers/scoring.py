@@ -108,6 +108,7 @@ class Scorer:
             dataset.decoded.digest,
             self.guard.logit_limit,
             dataset.task.facts.backbone,
+            split_digests=dataset.decoded.split_digests,
         )
 
     @torch.no_grad()

@@ -27,7 +27,7 @@ from polynas.files import atomically, cache_root, make_folder, remove
 
 Progress = Callable[[int, int], None]  # samples decoded, and their total
 
-_FORMAT_VERSION = 5
+_FORMAT_VERSION = 6
 _INDEX_FILE = "index.safetensors"
 
 _log = logging.getLogger(__name__)
@@ -77,6 +77,12 @@ class Decoded:
             if not self._read_row(row, target):
                 self._recover(row, target)
         return pixels
+
+    @property
+    def split_digests(self) -> dict[str, str]:
+        """Of the samples in each, in whatever order."""
+        sums = {split: np.sort(self.checksums[rows]) for split, rows in self.splits.items()}
+        return {split: hashlib.sha256(each.data).hexdigest()[:16] for split, each in sums.items()}
 
     def file_beside(self, name: str) -> Path:
         """For what is computed from these rows. It goes when they change."""
@@ -169,7 +175,10 @@ def _fingerprint(manifest: Manifest) -> str:
 def _write_entry(
     folder: Path, entry: str, request: DecodingRequest, progress: Progress | None
 ) -> None:
-    splits, decoding = request.manifest.by_split(), request.decoding
+    decoding = request.decoding
+    if request.measures_range:
+        decoding = decoding.changed(value_range=measure_value_range(request.manifest))
+    splits = request.manifest.at_range(decoding.value_range).by_split()
     shape = (decoding.resize, decoding.resize, request.channels)
     samples = [each for own in splits.values() for each in own]
     numbers = {name: number for number, name in enumerate(request.manifest.classes)}
@@ -182,8 +191,6 @@ def _write_entry(
             f"the decoded data needs {needed / 1e9:.1f} GB, more than is free in {cache_root()}. "
             "Set POLYNAS_CACHE to a larger disk, or lower data.image_size."
         )
-    if request.measures_range:
-        decoding = decoding.changed(value_range=measure_value_range(request.manifest))
     digest, histograms = hashlib.sha256(labels.tobytes()), np.zeros((request.channels, 256))
     hashes, checksums = np.empty(len(labels), "S12"), np.empty(len(labels), np.int64)
     done = 0

@@ -40,6 +40,9 @@ def measure_value_range(manifest: Manifest) -> ValueRange | None:
     """Over the training images of more than 8 bits, if there are any."""
     if manifest.medium != "image":
         return None
+    if manifest.deep is not None:
+        own = manifest.deep.own_range()
+        return None if own in ((0, 1), (0, 255)) else own  # other arrays show those by themselves
     if not of_each_readable(deep_extent, manifest.examples(_FILES_TO_LOOK_AT)):
         return None
     training = [each.item for each in manifest.by_split()["train"]]

@@ -1,5 +1,6 @@
 """A row for each sample. Every layout only fills it, and everything after reads only it."""
 
+import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polynas.config.datasets import Medium
+from polynas.config.datasets import Medium, ValueRange
 from polynas.data.source import Item, Pixels
 from polynas.errors import InputError
 
@@ -22,6 +23,13 @@ class Sample(NamedTuple):
     label: str
     split: str | None = None  # if it came with one
     group: str = ""  # such as its patient
+
+
+class DeepArrays(NamedTuple):
+    """Images of more than 8 bits, which a model must get by the scale that it was trained with."""
+
+    own_range: Callable[[], ValueRange]
+    unpack: Callable[[ValueRange], Iterable[Sample]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,12 @@ class Manifest:
     # The tables' columns that could be groups, each with its value for each of `listed`.
     groupings: Mapping[str, Sequence[str]] = field(default_factory=dict)
     is_explicit: bool = False  # it was read from a manifest, so nothing is added to it
+    deep: DeepArrays | None = None
+
+    def at_range(self, value_range: ValueRange | None) -> "Manifest":
+        if self.deep is None or value_range is None:
+            return self
+        return replace(self, unpack=functools.partial(self.deep.unpack, value_range))
 
     @property
     def files(self) -> list[Item]:

@@ -42,11 +42,19 @@ class Rows(NamedTuple):
 
     def units(self, rows: Indices) -> Indices:
         """A number for every row. A unit is those of `rows` that must stay in one split."""
+        # A class that is all one picture could not be split at all.
+        copied = rows[np.bincount(self.labels[self.distinct(rows)])[self.labels[rows]] > 1]
+        units = self._linked(rows, copied)
+        if len(np.unique(units[rows])) > 1:
+            return units
+        # A blank slice that every patient has does not make them one. It is never scored.
+        owners = np.unique(np.c_[self.originals[rows], self.groups[rows]], axis=0)[:, 0]
+        return self._linked(rows, copied[np.bincount(owners)[self.originals[copied]] <= 2])
+
+    def _linked(self, rows: Indices, copied: Indices) -> Indices:
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
-        # A class that is all one picture could not be split at all.
-        copied = rows[np.bincount(self.labels[self.distinct(rows)])[self.labels[rows]] > 1]
         ends = np.r_[rows, copied], np.r_[self.groups[rows], self.originals[copied]]
         links = coo_array((np.ones(len(ends[0])), ends), shape=(len(self.labels),) * 2)
         return np.asarray(connected_components(links, directed=False)[1])

@@ -102,7 +102,7 @@ def _why_seen(bundle: Bundle, dataset: Dataset, split: Split, *, is_its_own: boo
         return None
     if split == "val" and bundle.metrics.get("val_accuracy") is None:
         return "This model was finalized, so it has trained on the val split too."
-    if is_given:
+    if is_given and _is_still_apart(bundle, dataset, split):
         return None
     if not is_same and bundle.data_digest is not None:
         cause = f"{dataset.task.label} has changed since this model was trained"
@@ -111,6 +111,14 @@ def _why_seen(bundle: Bundle, dataset: Dataset, split: Split, *, is_its_own: boo
     else:
         return None
     return f"The {split} split may now hold its training samples, since {cause}."
+
+
+def _is_still_apart(bundle: Bundle, dataset: Dataset, split: Split) -> bool:
+    """Samples may be added to either side. Where both have changed, some may have crossed."""
+    before, now = bundle.split_digests, dataset.decoded.split_digests
+    changed = {name for name, digest in before.items() if now.get(name) != digest}
+    scored = split if split in now else "val"  # a lone val is for testing
+    return before.get(scored) == now.get(scored) or changed <= {scored}
 
 
 def _rows_of(dataset: Dataset, split: Split) -> Indices:

@@ -19,7 +19,9 @@ import torch
 from PIL import Image
 
 import polynas
+from polynas.api import open_bundle, task_for
 from polynas.bundle import Bundle
+from polynas.data.dataset import load
 from search.space.candidate import SOURCE
 from search.space.space import Space
 from search.study.database import Database
@@ -125,6 +127,27 @@ def test_evaluate_never_passes_training_samples_off_as_a_test(cli):
     assert code == 2 and "has changed since this model was trained" in err
     code, out, _ = cli("evaluate", "trained", "--split", "test")
     assert code == 0 and "may now hold its training samples" in out
+
+
+def test_given_splits_may_grow_but_not_be_drawn_again(cli):
+    for n in range(24):
+        save_image(f"own/{'train' if n < 20 else 'test'}/{'ab'[n % 2]}/{n}.png", (9 * n, 0, 0))
+    write("own.yaml", json.dumps({"model": TINY, "train": {"epochs": 1, "batch_size": 8}}))
+    assert cli("train", "own.yaml", "--data", "own", "--out", "trained").code == 0
+    save_image("own/test/a/new.png", (0, 200, 0))
+    assert cli("evaluate", "trained").code == 0
+    Path("own/train/a/0.png").rename("own/test/a/0.png")
+    assert "has changed since this model was trained" in cli("evaluate", "trained").err
+
+
+def test_other_arrays_are_scaled_as_those_that_it_learned_from(cli):
+    x = np.arange(40, dtype=np.uint16)[:, None, None] * np.full((8, 8), 100, np.uint16)
+    np.savez("scans.npz", x=x, y=np.arange(40) // 20)
+    np.savez("dim.npz", x=x[:20], y=np.arange(20) % 2)
+    write("own.yaml", json.dumps({"model": TINY, "train": {"epochs": 1, "batch_size": 8}}))
+    assert cli("train", "own.yaml", "--data", "scans.npz", "--out", "trained").code == 0
+    dim = load(task_for(open_bundle(Path("trained"))[0], "dim.npz")).decoded
+    assert dim.read(np.array([19])).max() == round(255 * 1900 / 3900)
 
 
 def test_evaluate_matches_new_data_by_class_name(cli):

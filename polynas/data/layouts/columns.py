@@ -69,6 +69,26 @@ def names_files(table: Table, index: FileIndex) -> bool:
     return bool(table.embedded) or any(index.namesakes(x, table.file) for x in cells)
 
 
+def is_about_groups_in(table: Table, others: Sequence[Table], index: FileIndex) -> bool:
+    """Whether it has a row for each of another's patients, although 7 could pass for 7.png."""
+
+    def has_a_column_for_files(each: Table) -> bool:
+        return any(
+            (_FILE.search(_word(name)) or is_a_file_name(cell)) and index.namesakes(cell, each.file)
+            for name, values in each.columns.items()
+            for cell in values[:_ROWS_TO_JUDGE_BY]
+            if name not in keys
+        )
+
+    keys = {
+        x for x, cells in table.columns.items() if is_a_group(x) and len(set(cells)) == len(cells)
+    }
+    listing = (x for x in others if x is not table and keys & x.columns.keys())
+    return any(map(has_a_column_for_files, listing)) and not (
+        table.embedded or has_a_column_for_files(table)
+    )
+
+
 def may_be_groups(table: Table, column: str) -> bool:
     values = set(table.columns[column])
     return bool(fewest_values(column)) and not all(map(split_named, values))
@@ -110,9 +130,13 @@ def evident_labels(table: Table, free: Collection[str]) -> list[str]:
     counts = [sum(cell.lower() in _ON for cell in row) for row in rows]
     are_one_hot = flags[1:] and max(counts) == 1 and sum(counts) >= _NEARLY_ALL * len(counts)
     classes = flags if are_one_hot else []  # which may be called "person", "train" or "Y"
-    if likely := [x for x in free if x not in classes and _LABEL.fullmatch(_word(x))]:
+    if likely := named_for_labels([each for each in free if each not in classes]):
         return [one_label_column([(table, each) for each in likely])]
     return classes if set(possible_labels(table, free)) <= set(classes) else []
+
+
+def named_for_labels(names: Sequence[str]) -> list[str]:
+    return [each for each in names if _LABEL.fullmatch(_word(each))]
 
 
 def possible_labels(table: Table, free: Collection[str]) -> list[str]:

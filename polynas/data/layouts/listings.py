@@ -79,7 +79,10 @@ def listings_in(
         with if_it_matters(file):
             tables += read_tables(file, data.encoding)
     lookups = [x for x in tables if data.combine and not columns.names_files(x, index)]
-    for table in tables:
+    naming = (x for x in tables if data.combine and x not in lookups)
+    numbered = [x for x in naming if columns.is_about_groups_in(x, tables, index)]
+    lookups += numbered
+    for table in (each for each in tables if each not in numbered):
         with if_it_matters(table.file):
             whole = table if table in lookups else table.joined_with(lookups)
             is_asked = not chosen or any(x in chosen for x in (table.file, *whole.lookups))
@@ -182,7 +185,10 @@ def _find_labels(
         classes = {plain_spelling(x) for x in known if each.split == "test" or not x.isdecimal()}
         cells = {x: set(map(plain_spelling, each.table.columns[x])) for x in each.free if classes}
         names = [name for name, own in cells.items() if own - {""} <= classes]
-        each.labels = names[:1] or columns.evident_labels(each.table, each.free)
+        if names[1:]:  # a column such as sex may have the classes' values too
+            names = columns.named_for_labels(names) or names
+            names = [columns.one_label_column([(each.table, x) for x in names])]
+        each.labels = names or columns.evident_labels(each.table, each.free)
     labelled = [each for each in asked if len(each.labels) == 1 and agree]
     for name in (x.labels[0] for x in labelled if all(x.labels[0] in y.free for y in labelled)):
         for each in labelled:  # or one would give the classes' names, and another their numbers

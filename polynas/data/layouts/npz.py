@@ -1,5 +1,6 @@
 """Images or vectors with labels in an `.npz` file, under the names that people usually give."""
 
+import functools
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,9 +10,9 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
-from polynas.config.datasets import Medium
+from polynas.config.datasets import Medium, ValueRange
 from polynas.data.depth import array_in_8_bits, array_range
-from polynas.data.manifest import Manifest, Sample, samples_in
+from polynas.data.manifest import DeepArrays, Manifest, Sample, samples_in
 from polynas.errors import InputError
 
 Array = NDArray[Any]
@@ -41,8 +42,10 @@ def open_npz(file: Path) -> Manifest:
     if are_vectors and len({images.shape[1:] for images, _ in pairs.values()}) > 1:
         raise InputError(f"{file}: its splits have vectors of different lengths.")
 
-    def unpack() -> Iterator[Sample]:
-        levels = array_range(pairs["train"][0])
+    own_range = functools.cache(lambda: array_range(pairs["train"][0]))
+
+    def unpack(levels: ValueRange | None = None) -> Iterator[Sample]:
+        levels = levels or own_range()
         for split, (images, labels) in pairs.items():
             items = images.astype(np.float32) if are_vectors else array_in_8_bits(images, *levels)
             yield from samples_in(split, items, np.searchsorted(values, labels), classes)
@@ -52,7 +55,9 @@ def open_npz(file: Path) -> Manifest:
         (channels if are_vectors else min(channels, 3), height, width),
         "arrays in an .npz file",
     )
-    return Manifest(classes, (), unpack, [str(file)], None, medium, shape, layout)
+    is_deep = not are_vectors and pairs["train"][0].dtype != np.uint8
+    deep = DeepArrays(own_range, unpack) if is_deep else None
+    return Manifest(classes, (), unpack, [str(file)], None, medium, shape, layout, deep=deep)
 
 
 def _load(file: Path) -> dict[str, Array]:

@@ -258,6 +258,24 @@ def test_a_table_of_patients_gives_their_files_labels_and_splits(read):
     assert "patients.csv" not in warned(read())
 
 
+def test_a_numbered_patient_is_not_the_file_of_that_number():
+    for n in range(20):
+        save_image(f"data/a/{n + 1}.png", (n, 0, 0))
+    rows_in("a.csv", "file,patient_id", (f"{n + 1}.png,{n // 2 + 1}" for n in range(20)))
+    rows_in("patients.csv", "patient_id,diagnosis", (f"{n + 1},{'ab'[n % 2]}" for n in range(10)))
+    labels = {Path(x.item).stem: x.label for x in load_data("data").manifest.listed}
+    assert labels == {str(n + 1): "ab"[n // 2 % 2] for n in range(20)}
+
+
+def test_test_labels_are_not_another_column_with_the_same_values():
+    for n in range(20):
+        save_image(f"data/train/{n % 2}/a{n}.png", (n, 0, 0))
+        save_image(f"data/test/b{n}.png", (n, 9, 0))
+    rows_in("test.csv", "file,sex,label", (f"b{n}.png,{n // 10},{n % 2}" for n in range(20)))
+    tested = [x for x in load_data("data").manifest.listed if x.split == "test"]
+    assert {Path(x.item).stem: x.label for x in tested} == {f"b{n}": str(n % 2) for n in range(20)}
+
+
 def test_a_given_split_column_outranks_the_name_of_a_table(read):
     pictures("a/{stem}.png")
     rows_in("train.csv", "file,label", LABELLED)

@@ -68,3 +68,9 @@ def test_folds_are_stratified():
 def test_too_few_groups_are_refused():
     with pytest.raises(InputError, match="too few groups"):
         split([0] * 10 + [1] * 10, groups=[0] * 10 + [1] * 10)
+
+
+def test_a_blank_that_every_patient_has_does_not_make_them_one():
+    rows = np.arange(200)
+    splits, _ = split(rows % 2, pictures=np.where(rows % 10, rows, 0), groups=rows // 10)
+    assert [len(set(each // 10)) for each in splits] == [16, 2, 2]

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import socket
+import threading
 import time
 import zlib
 from collections.abc import Iterator
@@ -32,7 +33,8 @@ def atomically(target: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, which becomes `target` if all goes well."""
     target.parent.mkdir(parents=True, exist_ok=True)
     remove_leftovers(target.parent)
-    short = f"{target.name[:40]}{zlib.crc32(os.fsencode(target.name)):x}"
+    own = zlib.crc32(os.fsencode(f"{target.name} {threading.get_ident()}"))
+    short = f"{target.name[:40]}{own:x}"
     scratch = target.with_name(f".{short}.{_host()}-{os.getpid()}.partial")
     try:
         yield scratch

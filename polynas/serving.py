@@ -14,7 +14,7 @@ from polynas.classifier import Classifier
 from polynas.data.source import InMemory
 from polynas.errors import InputError
 from polynas.inference import on_arrays
-from polynas.web import RequestQueue, has_token, require_token
+from polynas.web import RequestQueue, has_token
 
 LARGEST_UPLOAD = 32 * 2**20
 _WAITING = 32
@@ -31,7 +31,8 @@ def make_app(bundle: Bundle, network: nn.Module, token: str | None) -> FastAPI:
 
     @app.post("/predict")
     async def predict(request: Request) -> JSONResponse:
-        require_token(request, token)
+        if not has_token(request, token):
+            raise HTTPException(401, "the token is missing or wrong.")
         async with uploads.joined(request) as body:
             file = InMemory(await _file_in(request, body), "the upload")
             try:

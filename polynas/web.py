@@ -18,11 +18,6 @@ def has_token(request: Request, token: str | None) -> bool:
     return not token or secrets.compare_digest(given.encode(), f"Bearer {token}".encode())
 
 
-def require_token(request: Request, token: str | None) -> None:
-    if not has_token(request, token):
-        raise HTTPException(401, "the token is missing or wrong.")
-
-
 @dataclass
 class RequestQueue:
     """Requests of one kind, of which one is worked on at a time."""
@@ -52,6 +47,8 @@ class RequestQueue:
                 yield body
         except (ClientDisconnect, TimeoutError):
             raise HTTPException(408, f"the {self.what} did not arrive whole in time.") from None
+        except asyncio.CancelledError:  # uvicorn would answer 500, which no client tries again
+            raise HTTPException(503, "the server is stopping.", TRY_AGAIN) from None
         finally:
             self.length -= 1
 

@@ -6,8 +6,9 @@ from typing import Any
 from polynas.container import Container
 from polynas.errors import InputError, RunError
 from polynas.files import make_folder
-from polynas.he.answers import answer_for
+from polynas.he.answers import SHARED_OVERFLOW, answer_for
 from polynas.he.compiler.maps import Floats
+from polynas.he.groups import FEWEST_TO_SHARE
 from polynas.he.interface import Interface
 from polynas.output.text import counted
 from polynas_cli.predictions import Predictions
@@ -22,6 +23,11 @@ def add_answer(
 
 
 def require_within_range(found: Predictions, interface: Interface) -> None:
+    if spoilt := sum(each.get("reason") == SHARED_OVERFLOW for each in found.rows):
+        raise RunError(
+            f"{spoilt:,} inputs have no answer, since one that shared their ciphertexts "
+            f"overflowed. Ask for them again, fewer than {FEWEST_TO_SHARE} at a time."
+        )
     lost = sum(each["class"] is None for each in found.rows)
     # With a limit, the plain model would have given these no class either.
     if lost and interface.logit_limit is None:
@@ -34,8 +40,11 @@ def require_within_range(found: Predictions, interface: Interface) -> None:
 def require_replaceable(out: Path, kind: str) -> None:
     """Only an earlier output may be overwritten: a slip must not cost a key or a photo."""
     make_folder(out.parent)
-    if out.exists() and (out.is_dir() or out.stat().st_size):
+    refusal = InputError(f"{out} exists and is no {kind}. Choose another --out.")
+    if out.exists() and not out.is_file():
+        raise refusal
+    if out.exists() and out.stat().st_size:
         try:
             Container.read(out, kind)
         except InputError:
-            raise InputError(f"{out} exists and is no {kind}. Choose another --out.") from None
+            raise refusal from None

@@ -9,12 +9,14 @@ from polynas.he.compiler.maps import Floats
 from polynas.he.interface import Interface
 from polynas.refusal import reason_to_refuse
 
-_SHARED = "it, or an input that shared its ciphertexts, overflowed: ask for it alone"
+SHARED_OVERFLOW = "it, or an input that shared its ciphertexts, overflowed: ask for it alone"
 
 
 def answer_for(outputs: Floats, interface: Interface) -> dict[str, Any]:
     logits, names = outputs.ravel(), interface.class_names
-    reason = _SHARED if np.isinf(logits).any() else reason_to_refuse(logits, interface.logit_limit)
+    reason = reason_to_refuse(logits, interface.logit_limit)
+    if np.isinf(logits).any():
+        reason = SHARED_OVERFLOW
     if reason:
         return {"class": None, "probability": None, "logits": None, "reason": reason}
     best = int(logits.argmax())

@@ -9,7 +9,7 @@ from polynas.he.compiler.packing import Layout
 from polynas.he.interface import Interface
 
 _GROUPS_A_REQUEST = 4  # at most, so that no client keeps the others waiting for long
-_FEWEST_TO_SHARE = 8  # an input that overflows takes its group with it, which fewer are not worth
+FEWEST_TO_SHARE = 8  # an input that overflows takes its group with it, which fewer are not worth
 
 
 class Group(NamedTuple):
@@ -19,7 +19,7 @@ class Group(NamedTuple):
 
 def sizes_for(count: int, interface: Interface) -> list[int]:
     """Of the groups in which that many inputs are quickest."""
-    if (batching := interface.batching) is None or count < _FEWEST_TO_SHARE:
+    if (batching := interface.batching) is None or count < FEWEST_TO_SHARE:
         return [1] * count
     full, rest = divmod(count, batching.lanes)
     return [batching.lanes] * full + ([rest] if rest >= batching.fewest else [1] * rest)

@@ -25,24 +25,26 @@ def as_files(inputs: Any) -> list[File]:
 
 
 def batch_of(inputs: Any, interface: Interface, backbone: ClientBackbone | None) -> Floats:
-    port = interface.input
     if files := as_files(inputs):
-        inputs = np.concatenate(
-            [_read(Path(each).expanduser(), interface, backbone) for each in files]
-        )
-    elif hasattr(inputs, "detach"):  # a tensor, which this module must not import
+        read = ((each, _read(Path(each).expanduser(), interface, backbone)) for each in files)
+        return np.concatenate([_checked(batch, interface, str(file)) for file, batch in read])
+    if hasattr(inputs, "detach"):  # a tensor, which this module must not import
         inputs = inputs.detach().cpu().double().numpy()
     try:
         batch = np.asarray(inputs, dtype=float)
     except (TypeError, ValueError):
         kind = type(inputs).__name__
         raise InputError(f"expected files or a batch of numbers, not this {kind}.") from None
+    return _checked(batch, interface, "an input")
+
+
+def _checked(batch: Floats, interface: Interface, name: str) -> Floats:
+    port = interface.input
     if batch.shape[1:] != port.shape or not len(batch):
         raise InputError(f"expected a batch of inputs of shape {port.shape}, not {batch.shape}.")
     if not (np.abs(batch) < port.units * _FAR_OUTSIDE).all():
-        which = files[0] if len(files) == 1 else "an input"
-        raise InputError(f"{which} is not finite, or far outside the compiled range.")
-    return batch
+        raise InputError(f"{name} is not finite, or far outside the compiled range.")
+    return batch.astype(float, copy=False)
 
 
 def _read(file: Path, interface: Interface, backbone: ClientBackbone | None) -> Floats:
@@ -59,6 +61,6 @@ def _read(file: Path, interface: Interface, backbone: ClientBackbone | None) -> 
     shape = interface.input.shape
     if shape[1:] == (1, 1) and array.shape[-1:] == shape[:1]:  # a vector, or several
         array = array[..., None, None]
-    if shape not in (array.shape, array.shape[1:]):
+    if shape not in (array.shape, array.shape[1:]) or not array.size:
         raise InputError(f"{file} has shape {array.shape}, and the model takes {shape}.")
     return np.asarray(array.reshape(-1, *shape))

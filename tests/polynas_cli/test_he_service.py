@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -133,6 +134,27 @@ def test_many_inputs_come_back_in_order(url):
     inputs = np.random.default_rng(0).normal(size=(4 * 64 + 65, 4))
     found = he.Remote(url, "keys", token=TOKEN).predict(inputs)
     np.testing.assert_allclose(found, plain(inputs), atol=1e-4)
+
+
+def test_threads_may_share_new_keys_and_no_proxy_is_asked_for_loopback(url, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("NO_PROXY", "")
+    remote = he.Remote(url, "keys", token=TOKEN)
+    inputs = np.random.default_rng(0).normal(size=(4, 1, 4))
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_allclose(list(pool.map(remote.predict, inputs)), plain(inputs), atol=1e-4)
+
+
+def test_a_request_that_a_stopping_server_cuts_short_may_be_tried_again(model):
+    start = f"PUT /v1/clients/{'0' * 32}/keys/relinearise.key HTTP/1.1\r\nHost: 127.0.0.1\r\n"
+    command = [sys.executable, "-c", MAIN.format(HEAVY[:4]), "he", "serve", str(model)]
+    with running([*command, "--port", str(port := free_port())]) as server:
+        wait_for(lambda: "A client runs" in server.output())
+        with socket.create_connection(("127.0.0.1", port)) as client:
+            client.sendall(f"{start}Content-Length: 99\r\n\r\nhalf".encode())
+            wait_for(lambda: httpx.get(f"http://127.0.0.1:{port}/health").json()["clients"])
+            server.send_signal(signal.SIGINT)
+            assert client.recv(12) == b"HTTP/1.1 503"
 
 
 def test_a_token_is_one_clients_and_binds_its_keys(model, cli):

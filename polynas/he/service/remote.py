@@ -27,7 +27,8 @@ from polynas.text import require_plain
 
 _SECONDS_TO_CONNECT, _SECONDS_TO_ANSWER = 10, 3600
 _SECONDS_WHILE_BUSY, _SECONDS_WHILE_AWAY = 600, 60
-_BUSY = (502, 503, 504)  # or a proxy says that it is away
+_AWAY = (502, 503, 504)  # as a proxy says. A server that is only busy adds Retry-After.
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 _NEEDS_KEYS, _WRONG_TOKEN = 409, 401
 _TRIES_TO_PLACE_KEYS = 5
 
@@ -72,7 +73,8 @@ class Remote:
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._interface = self._fetch_interface()
         self._client = Client(keys) if (self._folder / SECRET_FILE).exists() else None
-        self._require_same_model(self._client._interface if self._client else self._interface)
+        if self._client is not None:
+            self._require_same_model(self._client._interface)
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
@@ -106,7 +108,7 @@ class Remote:
             except (InputError, OSError):
                 if not (self._folder / SECRET_FILE).exists():
                     raise
-                self._client = Client(self._folder)  # another process made them meanwhile
+                self._client = Client(self._folder)  # another process or thread was first
             self._require_same_model(self._client._interface)
         return self._client
 
@@ -133,7 +135,10 @@ class Remote:
                 if name in missing:
                     key = read_bytes(self._folder / PUBLIC_FOLDER / name)
                     self._request("PUT", f"{own}/keys/{name}", key)
-        raise RunError(f"{self._server} keeps dropping the keys. It needs room for more clients.")
+        raise RunError(
+            f"{self._server} keeps dropping the keys. It needs room for more clients, or this "
+            "token is in use with other keys."
+        )
 
     def _fetch_interface(self) -> Interface:
         return Interface.from_json(
@@ -164,6 +169,8 @@ class Remote:
                     auth=self._login,
                     timeout=timeout,
                     verify=self._trust,
+                    # A proxy cannot reach this machine's loopback, and would see the token.
+                    trust_env=not _LOOPBACK.fullmatch(httpx.URL(self._server).host),
                 )
             except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
                 raise InputError(f"{self._server} is not a URL: {cause_of(error)}.") from None
@@ -178,9 +185,14 @@ class Remote:
                 if not self._has_answered or time.monotonic() - away_since > _SECONDS_WHILE_AWAY:
                     raise RunError(f"{self._server} does not answer: {cause_of(error)}.") from None
             else:
-                self._has_answered, away_since = True, math.inf
-                is_patient = time.monotonic() - started < _SECONDS_WHILE_BUSY
-                if not (answer.status_code in _BUSY and is_patient):
+                now, is_away = time.monotonic(), answer.status_code in _AWAY
+                if is_away and "retry-after" in answer.headers:
+                    away_since, waits = math.inf, now - started < _SECONDS_WHILE_BUSY
+                else:
+                    away_since = min(away_since, now)
+                    waits = is_away and now - away_since < _SECONDS_WHILE_AWAY
+                self._has_answered = True
+                if not waits:
                     return self._accepted(answer)
             time.sleep(1)
 

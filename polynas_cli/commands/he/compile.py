@@ -33,7 +33,7 @@ def main(
         if (out / CLIENT_FILE).exists() and Interface.read(out) != program._interface:
             raise InputError(
                 f"{out} holds another compiled model, whose clients' keys would be no good for "
-                "this one. Remove it, or choose another --out."
+                "this one. Choose another --out, or remove all of it but any tokens.json."
             )
         program.save(out)
     terminal.say(

@@ -1,6 +1,9 @@
 """`polynas he encrypt`."""
 
+from itertools import accumulate
 from pathlib import Path
+
+import numpy as np
 
 from polynas.files import write_bytes
 from polynas.he.client import Client
@@ -22,9 +25,10 @@ def main(
     require_replaceable(out, "encrypted input")
     medium = (client._interface.preprocessing or {}).get("medium", "vector")
     found = Inputs(files, medium).files
-    inputs = batch_of(found, client._interface, client._backbone)
-    write_bytes(out, encrypted := client.encrypt(inputs))
-    for number, file in enumerate(found if any(map(Path.is_dir, files)) else ()):
-        Terminal().say(f"{number}  {file}" if len(found) == len(inputs) else file)
+    batches = [batch_of(each, client._interface, client._backbone) for each in found]
+    write_bytes(out, encrypted := client.encrypt(inputs := np.concatenate(batches)))
+    if any(map(Path.is_dir, files)):
+        for number, file in zip(accumulate(map(len, batches), initial=0), found, strict=False):
+            Terminal().say(f"{number}  {file}")
     size = size_in_bytes(len(encrypted))
     Terminal().say(f"Encrypted {counted(len(inputs), 'input')} to {short_path(out)} ({size}).")

@@ -1,6 +1,7 @@
 """On SEAL, at 128-bit security."""
 
 import json
+import os
 import shutil
 import stat
 import subprocess
@@ -134,6 +135,22 @@ def test_an_overflow_among_many_gives_no_wrong_answer_and_says_what_to_do(partie
     assert all("ask for it alone" in each["reason"] for each in answers[:-8])
     found = [each["logits"] for each in answers[-8:]]
     np.testing.assert_allclose(found, Small(0)(inputs[-8:]).detach(), atol=1e-4)
+
+
+def test_the_commands_name_each_input_and_fail_if_a_group_is_lost(parties, cli):
+    inputs = np.zeros((parties[0]._interface.batching.lanes, 4))
+    inputs[3] = 1e4
+    Path("arrays").mkdir()
+    np.save("arrays/a.npy", inputs[:5]), np.save("arrays/b.npy", inputs[5:])
+    encrypt = ("he", "encrypt", "arrays", "--keys", "keys", "--out")
+    assert "5  arrays/b.npy" in cli(*encrypt, "in").out
+    Path("out").write_bytes(parties[1].run(Path("in").read_bytes()))
+    done = cli("he", "decrypt", "out", "--keys", "keys")
+    assert (done.code, "fewer than 8 at a time" in done.err) == (1, True)
+    os.mkfifo("pipe")
+    assert "pipe exists" in cli(*encrypt, "pipe").err
+    np.save("arrays/c.npy", np.full(4, np.nan))
+    assert "c.npy is not finite" in cli(*encrypt, "in").err
 
 
 @pytest.mark.parametrize("groups", [[0], [1, 1], [10**9], [2.0], [True], "1", None, [], [[1]]])

@@ -20,12 +20,12 @@ class Conversion(Classification):
     """If its weights were trained without the swaps, it gets them gradually, and a teacher."""
 
     def build(self) -> nn.Module:
-        before, draws = super().build(), torch.get_rng_state()
+        fresh, before, draws = torch.get_rng_state(), super().build(), torch.get_rng_state()
         network = super().build()
         assert isinstance(before, Swapped) and isinstance(network, Swapped)
         if self._start is None:
-            seeds_itself = torch.equal(draws, torch.get_rng_state())
-            is_trained = _has_seen_data(network) or (
+            seeds_itself = torch.equal(draws, torch.get_rng_state()) and not draws.equal(fresh)
+            is_trained = _have_seen_data(before, network) or (
                 _are_alike(before, network) and not seeds_itself
             )
         else:
@@ -58,8 +58,10 @@ class Conversion(Classification):
         return loss + _PENALTY * sum(self._network.overshoots)
 
 
-def _has_seen_data(network: nn.Module) -> bool:
-    return any(x.any() for name, x in network.named_buffers() if name.endswith("running_mean"))
+def _have_seen_data(first: nn.Module, second: nn.Module) -> bool:
+    """A builder's pass to measure a size moves the statistics too, but differently in each."""
+    pairs = zip(first.named_buffers(), second.buffers(), strict=True)
+    return any(x.any() and x.equal(y) for (name, x), y in pairs if name.endswith("running_mean"))
 
 
 def _are_alike(first: nn.Module, second: nn.Module) -> bool:

@@ -28,9 +28,11 @@ def settle_statistics(network: nn.Module, batches: Iterable[Tensor]) -> None:
 @contextmanager
 def statistics_restored(network: nn.Module) -> Iterator[None]:
     before = [each.clone() for each in network.buffers()]
-    yield
-    for buffer, value in zip(network.buffers(), before, strict=True):
-        buffer.copy_(value)
+    try:
+        yield
+    finally:
+        for buffer, value in zip(network.buffers(), before, strict=True):
+            buffer.copy_(value)
 
 
 def _is_learning_norm(layer: nn.Module) -> bool:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from polynas.errors import cause_of
+from workers.settling import statistics_restored
 from workers.speed.pooling import safe_pooling
 
 # Cautious estimates for a GPU. On an H100, ten separable blocks compile in over a minute.
@@ -95,17 +96,14 @@ class Stepper(nn.Module):
         # An old graph is in a cycle, and to collect it in mid-capture ruins the new one:
         # github.com/pytorch/pytorch/pull/161037.
         gc.collect()
-        statistics = [(each, each.clone()) for each in self.network.train().buffers()]
         try:
-            self._run = make()
+            with statistics_restored(self.network.train()):  # which trial runs move
+                self._run = make()
         except Exception as error:
             traceback.print_exc()
             cause = cause_of(error)
             _log.warning("Training is slower, since the network could not be %s: %s.", done, cause)
             return False
-        finally:
-            for buffer, before in statistics:  # trial runs have moved them
-                buffer.copy_(before)
         return True
 
 

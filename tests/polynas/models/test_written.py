@@ -115,8 +115,11 @@ def test_an_odd_network_is_converted_or_told_why_not(form, message, cli):
     assert message in done.err and bool(done.code) == bool(message), done.err
 
 
-@pytest.mark.parametrize("how", ["random", "seeded", "loaded, with a new stem"])
+@pytest.mark.parametrize(
+    "how", ["random", "seeded", "tried on zeros", "loaded, with a new stem", "loaded whole"]
+)
 def test_only_trained_weights_teach(how):
+    torch.save(written.begun((1, 8, 8), 10, "random"), "whole.pt")
     run = training({"family": f"{written.__name__}:begun", "how": how, "he": True})
     assert (run._task._teacher is not None) == how.startswith("loaded")
 

@@ -158,7 +158,11 @@ def odd(shape, classes, form):
 def begun(shape, classes, how):
     if how == "seeded":
         torch.manual_seed(0)
-    network = _around(nn.ReLU())
+    if how == "loaded whole":
+        return torch.load("whole.pt", weights_only=False)
+    network = _around(nn.Sequential(nn.BatchNorm2d(2), nn.ReLU()))
+    if how == "tried on zeros":
+        network(torch.zeros(1, *shape))
     if how == "loaded, with a new stem":
         network[3].weight.data = torch.linspace(-1, 1, 720).view(10, 72)
     return network

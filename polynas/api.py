@@ -114,7 +114,11 @@ def open_model(
 ) -> OpenedModel:
     """`defaults` are for the dotted keys that the user leaves out."""
     if is_shipped := fine_tune and str(model) in shipped_weights():
-        model = find_weights(Path(str(model)))
+        if (weights := find_weights(Path(str(model)))).is_file():
+            raise InputError(
+                f"{model} has no one size. Give a model --set train.start_from={model}."
+            )
+        model = weights
     document, baseline, bundle = _read(model, trust_builder)
     look_for_users_code_in([document.folder, Path.cwd()])
     written = dict(document.tree["data"]) if bundle else None
@@ -132,10 +136,10 @@ def open_model(
         require_top_level_keys(document.tree, (*CONFIG_KEYS, *extra_keys))
         if bundle and not needs_data and document.tree["data"] == written:
             task = _stored_task(bundle)
+        elif bundle and fine_tune:
+            task = _task_to_tune_on(requested_data(document.tree), bundle)
         else:
             task = _task_of(requested_data(document.tree), baseline)
-        if bundle and fine_tune:
-            task = _as_input_to(bundle, task)
         if is_baseline_file:
             _apply_per_data(document, task, assignments)
         earlier = chosen_keys(bundle.config.train, bundle.config.model, task) if bundle else None
@@ -176,6 +180,13 @@ def _task_of(asked: DataConfig, baseline: Baseline | None) -> Task:
     if task.data.name == own.name and own.val_fraction and not asked.val_fraction:
         return task._replace(data=task.data.changed(val_fraction=own.val_fraction))
     return task
+
+
+def _task_to_tune_on(asked: DataConfig, bundle: Bundle) -> Task:
+    """The bundle brings its backbone. If it knew only 8 bits, deeper images get their own scale."""
+    task = _as_input_to(bundle, _task_of(asked.with_defaults("backbone"), None))
+    facts = dataclasses.replace(task.facts, value_range=task.facts.value_range or "measured")
+    return Task(task.data.changed(backbone=asked.backbone), facts)
 
 
 def _apply_per_data(document: Document, task: Task, assignments: Sequence[str]) -> None:

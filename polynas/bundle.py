@@ -54,9 +54,11 @@ class Bundle:
         return self.backbone.output_shape if self.backbone else self.input_shape
 
     def save(self, folder: Path, network: nn.Module) -> None:
-        """A whole model with a backbone takes a copy of that. A bare head only pins it."""
+        """A whole model takes a copy of its backbone. A bare head pins it, or passes a copy on."""
         if isinstance(network, Backboned):
             copy_backbone(network.about, folder / BACKBONE_FOLDER)
+        elif self.backbone is not None and self.backbone.copy_in is not None:
+            copy_backbone(self.backbone, folder / BACKBONE_FOLDER)
         tensors = portable(head_of(network).state_dict())
         write_bytes(folder / WEIGHTS_FILE, weights := save(tensors))
         saved = replace(self, weights_sha256=hashlib.sha256(weights).hexdigest())

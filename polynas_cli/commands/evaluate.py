@@ -23,6 +23,7 @@ from polynas.metrics import QUALITIES, Guess
 from polynas.output.spreadsheet import as_csv, csv_line
 from polynas.output.terminal import Terminal, make_table, progress_bar
 from polynas.output.text import counted, percent, short_path
+from polynas.seen import is_its_own, why_seen
 from polynas_cli.options import AsJson, Assignments, BundleFolder, Split, TrustBuilder
 from search.output.loading import decode_showing_progress
 from workers.hardware import training_device
@@ -56,19 +57,21 @@ def main(
         Terminal(sys.stderr if as_json else None),
     )
     if out is not None:
+        _require_ours(out)
         make_folder(out)
     dataset = decode_showing_progress(task, terminal)
-    is_its_own = task.label == str(bundle.config.data.path or bundle.config.data.name)
-    chosen, split = split, split or _unseen_split(bundle, dataset, is_its_own=is_its_own)
-    if seen := _why_seen(bundle, dataset, split, is_its_own=is_its_own):
+    is_new = not is_its_own(bundle, dataset)
+    chosen, split = (
+        split,
+        split or ("all" if is_new and len(dataset.decoded.splits) == 1 else "test"),
+    )
+    if seen := why_seen(bundle, dataset, split):
         if chosen is None:
             raise InputError(f"{seen} Give unseen samples with --data, or insist with --split.")
         terminal.warn(seen)
     if not len(rows := _rows_of(dataset, split)):
         raise InputError(f"{task.label} has too few samples for a {split} split. Choose a --split.")
-    if split != "train" and not (
-        is_its_own or dataset.scores_copies or dataset.decoded.digest == bundle.data_digest
-    ):
+    if split != "train" and is_new and not dataset.scores_copies:
         rows = _unlearned(bundle, dataset, rows, terminal)
     for line in (*dataset.manifest.remarks, *(leaks(dataset) if split != "all" else ())):
         terminal.warn(line)
@@ -89,36 +92,11 @@ def main(
         terminal.say(f"\n{short_path(out)} has classes.csv, confusion.csv and confusion.png.")
 
 
-def _unseen_split(bundle: Bundle, dataset: Dataset, *, is_its_own: bool) -> Split:
-    has_learned_from_it = is_its_own or dataset.decoded.digest == bundle.data_digest
-    return "test" if has_learned_from_it or len(dataset.decoded.splits) > 1 else "all"
-
-
-def _why_seen(bundle: Bundle, dataset: Dataset, split: Split, *, is_its_own: bool) -> str | None:
-    """Why a split that passes for unseen may hold samples that the model learned from."""
-    given, is_same = dataset.given, dataset.decoded.digest == bundle.data_digest
-    is_given = "test" in given and split in given if split == "val" else len(given) > 1
-    if split in ("train", "all") or not (is_its_own or is_same):
-        return None
-    if split == "val" and bundle.metrics.get("val_accuracy") is None:
-        return "This model was finalized, so it has trained on the val split too."
-    if is_given and _is_still_apart(bundle, dataset, split):
-        return None
-    if not is_same and bundle.data_digest is not None:
-        cause = f"{dataset.task.label} has changed since this model was trained"
-    elif dataset.task.data.grouping != bundle.config.data.grouping:
-        cause = "the data is grouped otherwise than when this model was trained"
-    else:
-        return None
-    return f"The {split} split may now hold its training samples, since {cause}."
-
-
-def _is_still_apart(bundle: Bundle, dataset: Dataset, split: Split) -> bool:
-    """Samples may be added to either side. Where both have changed, some may have crossed."""
-    before, now = bundle.split_digests, dataset.decoded.split_digests
-    changed = {name for name, digest in before.items() if now.get(name) != digest}
-    scored = split if split in now else "val"  # a lone val is for testing
-    return before.get(scored) == now.get(scored) or changed <= {scored}
+def _require_ours(out: Path) -> None:
+    """Data sets often come with a classes.csv of their own."""
+    for name, start in (("classes.csv", ",".join(_COLUMNS[:4])), ("confusion.csv", "true class")):
+        if (out / name).is_file() and not (out / name).read_bytes().startswith(start.encode()):
+            raise InputError(f"{out / name} is not from an evaluation. Choose another --out.")
 
 
 def _rows_of(dataset: Dataset, split: Split) -> Indices:

@@ -19,6 +19,7 @@ from polynas.errors import InputError, RunError
 from polynas.files import claimed, make_folder, set_aside
 from polynas.output.terminal import Terminal, noise_to
 from polynas.output.text import command, compact, percent
+from polynas.seen import why_seen
 from polynas.sharing.start import read_start, require_fit
 from polynas.sharing.weights import SharedWeights
 from polynas_cli.epochs import run_epochs
@@ -81,14 +82,19 @@ def main(
             f"Fine-tuning {start} with {head}, at train.lr={opened.config.train.lr:g}. "
             f"It gives {given.share:.0%} of the parameters."
         )
+    seen = []
     if fine_tune and opened.bundle is not None:
+        for split in ("val", "test"):
+            if why := why_seen(opened.bundle, dataset, split):
+                terminal.warn(f"{why} The tuned model therefore keeps no {split} figures.")
+                seen.append(split)
         known = opened.bundle.preprocessing
         steps = dataset.preprocessing.changed(mean=known.mean, std=known.std)
         dataset = replace(dataset, preprocessing=steps)
     make_folder(out)
     with claimed(out / WEIGHTS_FILE):
         _require_free(out)  # another command may have finished meanwhile
-        _train(opened, dataset, starts, start, out)
+        _train(opened, dataset, starts, start, seen, out)
 
 
 def _leaves_balance_open(opened: OpenedModel, dataset: Dataset) -> bool:
@@ -108,6 +114,7 @@ def _train(
     dataset: Dataset,
     starts: Sequence[SharedWeights],
     start: str | None,
+    seen: Sequence[str],
     out: Path,
 ) -> None:
     config, costs = opened.config, opened.costs
@@ -124,6 +131,8 @@ def _train(
             with closing(start_training(config, batches, checkpoint, starts=starts)) as training:
                 run_epochs(training, checkpoint, terminal)
                 bundle = replace(training.bundle(test=True), started_from=start)
+                if opened.bundle is not None:
+                    bundle = _without_figures_for(seen, bundle, opened.bundle)
                 bundle.save(out, training.scorer.network)
         except DivergedError as error:
             set_aside(checkpoint)  # so that another rate can use this folder
@@ -143,6 +152,14 @@ def _train(
         _show_scores(bundle, dataset, out, terminal)
 
 
+def _without_figures_for(seen: Sequence[str], bundle: Bundle, start: Bundle) -> Bundle:
+    metrics = {k: x for k, x in bundle.metrics.items() if k.partition("_")[0] not in seen}
+    origin = start if "test" in seen else bundle  # so that `evaluate` sees the change too
+    return replace(
+        bundle, metrics=metrics, data_digest=origin.data_digest, split_digests=origin.split_digests
+    )
+
+
 def _show_scores(bundle: Bundle, dataset: Dataset, out: Path, terminal: Terminal) -> None:
     quality = "balanced_accuracy" if bundle.config.train.balance else "accuracy"
     metrics = bundle.metrics.items()
@@ -151,6 +168,7 @@ def _show_scores(bundle: Bundle, dataset: Dataset, out: Path, terminal: Terminal
         for key, x in metrics
         if key.partition("_")[2] in (quality, "accuracy")
     )
-    terminal.say(f"{', '.join(scores)}. The bundle is {command(out)}.", "bold")
-    guess = dataset.guess(dataset.validated, quality)
-    say_what_guessing_scores(terminal, guess, f"val_{quality}", bundle.metrics[f"val_{quality}"])
+    terminal.say(f"{', '.join(scores) or 'Done'}. The bundle is {command(out)}.", "bold")
+    if (key := f"val_{quality}") in bundle.metrics:
+        guess = dataset.guess(dataset.validated, quality)
+        say_what_guessing_scores(terminal, guess, key, bundle.metrics[key])

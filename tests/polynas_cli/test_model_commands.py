@@ -19,7 +19,7 @@ import torch
 from PIL import Image
 
 import polynas
-from polynas.api import open_bundle, task_for
+from polynas.api import open_bundle, open_model, task_for
 from polynas.bundle import Bundle
 from polynas.data.dataset import load
 from search.space.candidate import SOURCE
@@ -210,6 +210,36 @@ def test_fine_tuning_keeps_the_body_and_replaces_the_head_for_other_classes(cli)
     wider = cli("train", "model", "--fine-tune", "--set", "model.widths=[4,9]", "--out", "wide")
     assert re.search(r"It gives \d\d% of the parameters", wider.out)
     assert "needs a bundle" in cli("train", "pinet18", "--fine-tune", "--out", "x").err
+    assert "start_from" in cli("train", "polynas-pretrained", "--fine-tune", "--out", "x").err
+
+
+def test_a_tuned_model_is_never_scored_on_what_its_start_has_learned(cli):
+    colour_folder("growing", COLOURS)
+    write("net.yaml", json.dumps({"data": "growing", "model": TINY, "train": {"epochs": 1}}))
+    assert cli("train", "net.yaml", "--out", "first").code == 0
+    assert "test_accuracy" in cli("train", "first", "--fine-tune", "--out", "same").out
+    colour_folder("growing", COLOURS, count=23)
+    done = cli("train", "first", "--fine-tune", "--out", "grown")
+    assert done.code == 0 and "keeps no test figures" in done.out + done.err
+    assert not [x for x in Bundle.read(Path("grown")).metrics if x.startswith(("val_", "test_"))]
+    assert "may now hold its training samples" in cli("evaluate", "grown").err
+    assert cli("predict", "grown", "growing").code == cli("describe", "grown").code == 0
+
+
+def test_deep_images_get_their_own_scale_when_they_tune_a_model_of_eight_bits():
+    for number in range(20):
+        Path(f"scans/{number % 2}").mkdir(parents=True, exist_ok=True)
+        values = np.linspace(0, 4095 - number, 64).reshape(8, 8).astype(np.uint16)
+        Image.fromarray(values).save(f"scans/{number % 2}/{number}.png")
+    dataset = load(open_model("model", "scans", fine_tune=True).task)
+    assert dataset.decoded.read(np.arange(20)).max() > 240
+
+
+def test_evaluate_replaces_its_own_tables_but_not_a_data_sets(cli):
+    assert [cli("evaluate", "model", "--out", "scores").code for _ in range(2)] == [0, 0]
+    write("classes.csv", "0,cat\n")
+    assert "not from an evaluation" in cli("evaluate", "model", "--out", ".").err
+    assert Path("classes.csv").read_text() == "0,cat\n"
 
 
 def test_an_exports_config_trains_and_nothing_is_overwritten(cli):

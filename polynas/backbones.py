@@ -68,6 +68,10 @@ def describe_backbone(name: str, side: int | None) -> Backbone:
     )
 
 
+def digest_of_backbone(name: str) -> str:
+    return _digest_of(_folder_of(name))
+
+
 def load_backbone(about: Backbone) -> nn.Module:
     with torch.random.fork_rng(devices=[]):
         return _built(_pinned_folder(about), about.side, pretrained=True).requires_grad_(False)

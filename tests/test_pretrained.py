@@ -22,8 +22,13 @@ from polynas.data.batches import Batches
 from polynas.data.dataset import load
 from polynas.models.head import HeadConfig
 from search.report.data import ReportData
+from search.scheduling.retraining import retraining
+from search.study.folder import RunFolder
+from search.study.stored import read_run
 from tests.helpers import BACKBONE, POLYNAS, TINY, running, wait_for, write
 from tests.search.harness import answers, free_port, table
+from workers.sharing.plans import Scouts
+from workers.starting import start_training
 from workers.teaching import lessons_for
 
 HEAD = {"family": "head", "rank": 8}
@@ -84,6 +89,8 @@ def test_a_head_takes_pictures_in_every_format_and_needs_its_backbone_nowhere_el
     shutil.rmtree(own_copy)
     assert predicted(cli, "whole", picture) == (name, probability)
     assert json.loads(cli("evaluate", "whole", "--json").out)["accuracy"] == 1
+    assert cli("train", "whole", "--fine-tune", "--out", "tuned").code == 0
+    assert predicted(cli, "tuned", picture)[0] == name
     described = json.loads(cli("describe", "whole", "--json").out)
     assert described["params"] < 30_000 < 2_000_000 < described["backbone"]["params"]
     assert "no map to explain" in cli("explain", "whole", picture).err
@@ -277,6 +284,29 @@ class TestATeacher:
         done = cli("run", "--space", space, "--out", "run", "--set=search.weights=shared")
         assert "with 40 unlabelled samples" in done.out, done.err
         assert min(float(row["val_accuracy"]) for row in table()) > 0.9
+
+    def test_a_search_keeps_to_one_and_later_commands_find_it(self, cli, in_process):
+        def train(out, seed):
+            net = config(TINY, {"epochs": 1, "seed": seed}, image_size=8)
+            assert cli("train", net, "--out", out).code == 0
+
+        train("teacher", 0), train("other", 1)
+        model = TINY | {"widths": [{"values": [4, 8]}]}
+        space = config(model, {"epochs": 1, "teacher": "teacher"}, image_size=8, folds=None)
+        assert cli("run", "--space", space, "--out", "run", "--trials", 1).code == 0
+        stored = read_run(RunFolder.at("run"))
+        final = retraining(stored.records[0], stored.space(None), 0, 1, ["train.teacher=other"])
+        assert final.config.train.teacher == str(Path("other").resolve())
+        shutil.copytree("other", "teacher", dirs_exist_ok=True)
+        done = cli("run", "--space", space, "--out", "run", "--trials", 2)
+        assert (done.code, "has changed since earlier trials" in done.err) == (2, True), done.err
+
+    def test_scouts_leave_out_the_unlabelled_samples(self):
+        stripes("more", 50, seed=1)
+        opened = open_model(config(TINY, {"teacher": BACKBONE}, image_size=16, unlabelled="more"))
+        batches = Batches(dataset := load(opened.task), torch.device("cpu"))
+        scout = start_training(opened.config, batches, part=Scouts(1))
+        assert sorted(scout.rows) == sorted(dataset.splits.train)
 
     def test_unlabelled_samples_need_one(self, cli):
         assert "needs a train.teacher" in cli("train", config(TINY, unlabelled="photos")).err

@@ -49,6 +49,7 @@ class Job:
     part: Part | None = None
     named: tuple[str, ...] = ()  # the keys of `train` that the space writes, which a part keeps
     starts: tuple[str, ...] = ()  # the stored weights that it begins with, for each fold or for all
+    teacher_digest: str | None = None
 
     @property
     def use_gpu(self) -> bool:

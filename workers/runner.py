@@ -29,6 +29,7 @@ from workers.results import Report
 from workers.sharing.plans import Inherits
 from workers.starting import AnyTraining, marked, shared_weights_of, start_training
 from workers.storage import Folder, bundle_name, checkpoint_name, shared_name
+from workers.teaching import digest_of_teacher
 
 
 class TrainingRunner:
@@ -131,6 +132,11 @@ class TrainingRunner:
     def _start(self, job: Job, checkpoint: Path) -> AnyTraining:
         job.users_code.install()
         config, batches = Config.from_tree(job.config), self._load_data(job)
+        if (
+            job.teacher_digest
+            and digest_of_teacher(str(config.train.teacher)) != job.teacher_digest
+        ):
+            raise InputError(f"this worker has another {config.train.teacher} than the driver had.")
         start = functools.partial(
             start_training,
             config,

@@ -60,7 +60,10 @@ def start_training(
         task = kind(config, batches, start)
         if config.train.epochs == 0:
             return Reading(config, batches, splits, task)
-        return Training(config, batches, splits, task, saved=saved, rungs=rungs)
+        training = Training(config, batches, splits, task, saved=saved, rungs=rungs)
+        if isinstance(part, Scouts):  # unlabelled samples would make it many times as long
+            training.rows = training.scorer.trained
+        return training
 
     identity = f"{config.identity}-{_identity_of(dataset, folds)}"
     if starts and not isinstance(part, Inherits):  # a search's shared weights never change

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from polynas.api import open_bundle, task_for
-from polynas.backbones import is_timm_model
+from polynas.backbones import digest_of_backbone, is_timm_model
 from polynas.bundle import Bundle
 from polynas.config.datasets import Task
 from polynas.config.train import TrainConfig
@@ -101,6 +101,12 @@ def _takes_the_same_pictures(folder: Path, dataset: Dataset) -> bool:
     ours, theirs = (x.preprocessing.model_dump(exclude=keys) for x in (dataset, bundle))
     has_a_backbone = bundle.backbone or dataset.task.facts.backbone
     return ours == theirs and bundle.input_shape == dataset.input_shape and not has_a_backbone
+
+
+def digest_of_teacher(teacher: str) -> str:
+    if is_timm_model(teacher):
+        return digest_of_backbone(teacher)
+    return Bundle.read(Path(teacher), trust_builder=True).weights_sha256 or "unknown"
 
 
 def teachers_outputs(

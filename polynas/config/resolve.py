@@ -154,8 +154,16 @@ def _anchor_path(document: Document, folder: Path) -> None:
     labels = data.get("labels")  # one that is not here is looked for in the data's folder
     if isinstance(labels, str) and (table := folder / Path(labels).expanduser()).is_file():
         data["labels"] = str(table.resolve())
+    baselines = document.tree.get("baselines")
+    for tree in (document.tree, *(baselines if isinstance(baselines, list) else ())):
+        if isinstance(tree, dict):
+            anchor_helpers(tree, folder)
+
+
+def anchor_helpers(tree: dict[str, Any], folder: Path) -> None:
+    """Make the paths of a teacher, a start and the like absolute, since workers run elsewhere."""
     for name, key in _MAY_BE_PATHS:
-        if isinstance(keys := document.tree.get(name), dict) and key in keys:
+        if isinstance(keys := tree.get(name), dict) and key in keys:
             keys[key] = _anchored(keys[key], folder, may_be_a_name=key in ("teacher", "backbone"))
 
 

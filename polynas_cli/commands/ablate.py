@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from polynas.config.document import Document
+from polynas.config.resolve import anchor_helpers
 from polynas.errors import ConfigError, InputError, suggest
 from polynas.files import write_text
 from polynas.output.spreadsheet import as_csv
@@ -27,6 +29,7 @@ from search.study.database import Database
 from search.study.folder import RunFolder
 from search.study.records import Record, numbered
 from search.study.settings import Setting, pareto_front, settings_of
+from search.study.starts import copy_starts
 from search.study.store import data_change, require_same_code
 from search.study.stored import read_run
 
@@ -78,6 +81,7 @@ def main(
     with Run.opened(folder, database, space, dataset.digest, artifacts=stored.artifacts) as opened:
         terminal = opened.terminal
         opened.store.note_sizes(stored.sizes)
+        copy_starts(home, folder)
         terminal.say(
             f"Training trial {source.number} and {counted(len(variants) - 1, 'change')} of it, "
             f"each with {counted(seeds, 'new seed')}"
@@ -138,6 +142,7 @@ def _given_values(tree: dict[str, Any], space: Space, written: str) -> Iterator[
     (values := Document({}, "--key")).assign_all([f"values=[{listed}]"])
     for value in values.tree["values"]:
         (document := Document.of(tree, "--key")).assign_all({key: value})
+        anchor_helpers(document.tree, Path.cwd())
         try:
             yield f"{key}: → {as_written(value)}", space.candidate_of(document.tree)
         except ConfigError as error:

@@ -85,9 +85,10 @@ class Capacity:
         """The devices that its trial takes."""
         if candidate.weights == "shared":
             return self._share(1)
+        if not candidate.epochs:  # a reading. With one share for all, each finds a warm worker.
+            return min(self.smallest_share, 1)
         work = candidate.costs.flops * candidate.config.train.batch_size
-        share = self._share(next((count for count, limit in _TRIALS_BELOW if 0 < work < limit), 1))
-        return share if candidate.epochs else min(share, 1)  # a reading needs no ranks
+        return self._share(next((count for count, limit in _TRIALS_BELOW if 0 < work < limit), 1))
 
     @property
     def workers(self) -> int:

@@ -3,10 +3,11 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 from polynas.config.document import Document
 from polynas.config.recipes import chosen_keys
-from polynas.config.resolve import resolve, section
+from polynas.config.resolve import anchor_helpers, resolve, section
 from polynas.config.train import TrainConfig
 from polynas.config.values import require_known_keys
 from search.space.candidate import SOURCE, Candidate
@@ -62,6 +63,7 @@ def retraining(
         require_known_keys(changes.tree, ("train", "data"))
         require_known_keys(section(changes.tree, "data"), ("train_per_class",), ("data",))
     document.assign_all(assignments)
+    anchor_helpers(document.tree, Path.cwd())
     named = space.named_for_training(source)
     earlier = chosen_keys(source.config.train, source.config.model, space.task, named)
     with document.locating():

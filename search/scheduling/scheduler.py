@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from search.space.candidate import Candidate
 from search.study.records import Record
+from workers.sharing.plans import Part
 
 _ATTEMPTS = 3  # at a config that fails, one in each launch
 
@@ -77,6 +78,10 @@ class Scheduler:
     def rungs(self, record: Record) -> tuple[int, ...]:
         """The epochs after which it may be paused."""
         return ()
+
+    def part_of(self, record: Record) -> Part | None:
+        """For a trial that is about to start or to go on."""
+        return record.candidate.part
 
     def given_up(self) -> list[int]:
         """Paused trials that are to be stopped for good."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from polynas.cost.weightless import build_weightless
@@ -25,6 +25,7 @@ from search.study.starts import Starts
 from search.study.store import Store
 from workers.job import Job, code_digest
 from workers.startup import make_runner
+from workers.teaching import digest_of_teacher
 from workers.users_code import UsersCode
 
 
@@ -67,6 +68,14 @@ class Run:
         session = Session(scheduler, store, views.show, terminal.warn)
         users_code, starts = UsersCode.in_folders(space.code_folders), Starts(folder, space.task)
 
+        digest_of = cache(digest_of_teacher)
+
+        def pinned(candidate: Candidate) -> str | None:
+            if (teacher := candidate.config.train.teacher) is None or not candidate.epochs:
+                return None
+            store.pin_teacher(teacher, digest_of(teacher))
+            return digest_of(teacher)
+
         def make_job(record: Record, resources: tuple[dict[str, float], ...]) -> Job:
             model, carried = record.candidate.config.model, UsersCode()
             if model.users_code:
@@ -85,13 +94,17 @@ class Run:
                 resources=resources,
                 make_runner=make_runner,
                 rungs=scheduler.rungs(record),
-                part=record.candidate.part,
+                part=scheduler.part_of(record),
                 named=space.named_for_training(record.candidate),
                 starts=starts.stored_for(record.candidate, executor.storage),
+                teacher_digest=pinned(record.candidate),
             )
 
         with views.until_ended():
             if session.wait_for_work():
+                for each in store.records:  # before Ray starts
+                    if each.is_unfinished:
+                        pinned(each.candidate)
                 needs = (views.retention.storage, space.task, store.data_digest)
                 with (
                     executor_on(cluster, *needs, terminal, lambda: session.must_end) as executor,

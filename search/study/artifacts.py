@@ -61,7 +61,7 @@ def probe(storage: Storage) -> Iterator[str]:
 
 
 class Retention:
-    """Drops what finished trials no longer need, and brings kept bundles into the run folder.
+    """Drops what finished trials no longer need, and brings the rest into the run folder.
 
     It spares a model that was there before this launch, since the user may have been given its
     path, and any folder with a file that is not ours. It works on a thread, since S3 may be slow.
@@ -100,9 +100,14 @@ class Retention:
                 for name in storage.children(kind):
                     if name.isdecimal() and int(name) in needless:
                         self._drop(storage, f"{kind}/{name}")
+        if self._elsewhere is None:
+            return
         for number in kept:
-            if self._elsewhere is not None and not is_bundle(self._folder.bundle(number)):
+            if not is_bundle(self._folder.bundle(number)):
                 self._fetch(self._elsewhere, number)
+        for name in set(self._elsewhere.children("shared")) - set(self._home.children("shared")):
+            if name.endswith(".safetensors"):
+                self._elsewhere.download(f"shared/{name}", self._folder.path / "shared" / name)
 
     def _drop(self, storage: Storage, folder: str) -> None:
         if storage is not self._home or folder not in self._earlier:

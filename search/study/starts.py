@@ -8,30 +8,36 @@ from polynas.sharing.start import read_start
 from search.space.candidate import Candidate
 from search.study.folder import RunFolder
 from workers.sharing.plans import Inherits
-from workers.storage import Storage, shared_name
+from workers.storage import Folder, Storage, shared_name
 
 
 class Starts:
     def __init__(self, folder: RunFolder, task: Task) -> None:
-        self._folder, self._folds = folder, task.data.folds or 1
+        self._folder, self._folds = folder, range(task.data.folds or 1)
         self._stored: set[str] = set()
 
-    def names_for(self, candidate: Candidate) -> tuple[str, ...]:
-        """The run keeps its own copy of `train.start_from`, so that all trials start alike."""
-        if isinstance(candidate.part, Inherits):
-            return tuple(shared_name(candidate.part.source, fold) for fold in range(self._folds))
-        if (source := candidate.config.train.start_from) is None:
-            return ()
-        name = f"shared/start-{hashlib.sha256(source.encode()).hexdigest()[:8]}.safetensors"
-        if not (file := self._folder.path / name).exists():
-            read_start(source, candidate.config.model).save(file)
-        return (name,)
-
     def stored_for(self, candidate: Candidate, storage: Storage) -> tuple[str, ...]:
-        for name in set(names := self.names_for(candidate)) - self._stored:
+        """The run keeps its own copy of `train.start_from`, so that all trials start alike."""
+        source = candidate.config.train.start_from
+        if isinstance(candidate.part, Inherits):
+            source, names = None, [shared_name(candidate.part.source, x) for x in self._folds]
+        elif source is not None:
+            names = [f"shared/start-{hashlib.sha256(source.encode()).hexdigest()[:8]}.safetensors"]
+        else:
+            return ()
+        for name in set(names) - self._stored:
             if (file := self._folder.path / name).exists():
                 storage.upload(file, name)
             elif not storage.download(name, file):
-                raise RunError(f"{file} is missing. Put it back, or start another search.")
+                if source is None:
+                    raise RunError(f"{file} is missing. Put it back, or start another search.")
+                read_start(source, candidate.config.model).save(file)
+                storage.upload(file, name)
             self._stored.add(name)
-        return names
+        return tuple(names)
+
+
+def copy_starts(run: RunFolder, to: RunFolder) -> None:
+    """For trainings that must begin as that run's did, whatever became of the original."""
+    for file in run.path.glob("shared/start-*.safetensors"):
+        Folder(to.path).upload(file, f"shared/{file.name}")

@@ -111,6 +111,17 @@ class Store:
             self._search.set_user_attr(SIZES, with_checksum(sizes._asdict()))
         self.sizes = sizes
 
+    def pin_teacher(self, teacher: str, digest: str) -> None:
+        """Trials that learned from different teachers of one name could not be compared."""
+        with self._database.writing():
+            if teacher not in (pinned := self._study.user_attrs.get("teachers", {})):
+                self._study.set_user_attr("teachers", pinned | {teacher: digest})
+        if pinned.get(teacher, digest) != digest:
+            raise InputError(
+                f"the teacher {teacher} has changed since earlier trials learned from it. "
+                "Put it back, or give the new one another name and start again."
+            )
+
     def add(self, candidate: Candidate, sampler_state: dict[str, int]) -> Record:
         record = Record(
             len(self.records), candidate, time.time(), sampler_state, lead=self._space.goals.lead

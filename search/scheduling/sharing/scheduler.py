@@ -1,18 +1,23 @@
 """Runs the planner on a thread, so that the loop never waits for it."""
 
 import math
+import time
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from search import late_imports
 from search.scheduling.scheduler import Proposal, Scheduler, Work
 from search.space.space import Space
 from search.study.records import Record
+from workers.sharing.plans import Part, Shares
 
 if TYPE_CHECKING:
     from search.scheduling.sharing.planner import Planner
+
+_MOST_TIME_TO_SHARE = 0.75  # of what is left
 
 
 class SharingScheduler(Scheduler):
@@ -75,6 +80,13 @@ class SharingScheduler(Scheduler):
         before = self._records.get(record.number)
         self._has_news |= before is None or before.status != record.status
         self._records[record.number] = record
+
+    def part_of(self, record: Record) -> Part | None:
+        """A shared training that starts late, for want of a worker, leaves time for readings."""
+        if not isinstance(part := record.candidate.part, Shares) or part.seconds is None:
+            return part
+        spent, left = sum(x["seconds"] for x in record.history), self.deadline - time.monotonic()
+        return replace(part, seconds=min(part.seconds, spent + _MOST_TIME_TO_SHARE * left))
 
     @property
     def _readings_left(self) -> float:

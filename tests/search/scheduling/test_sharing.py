@@ -3,11 +3,13 @@
 import json
 import math
 import random
+import shutil
 import signal
 import subprocess
 import time
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,14 +26,17 @@ from search.scheduling.sharing.scheduler import SharingScheduler
 from search.session.loop import Session
 from search.space.space import Space
 from search.strategy.kind_model import KindModel, Scouted
+from search.study.artifacts import Retention
 from search.study.database import Database
 from search.study.folder import RunFolder
 from search.study.records import Record
+from search.study.starts import Starts, copy_starts
 from search.study.store import Store
 from tests.helpers import ROOT, finish, running, save_bundle, training, wait_for, write
 from tests.search.harness import RUN, mlflow_runs, table
 from workers.sharing.plans import Inherits, Scouts, Shares
 from workers.sharing.recipes import config_for
+from workers.storage import Folder
 
 MODEL = {"blocks": 1, "widths": [{"values": [4, 8, 12]}, {"values": [8, 16]}], "dropblock": 0}
 MODEL |= {"phi": "batch", "alpha": 1, "init": "torch"}
@@ -252,6 +257,30 @@ def test_all_shared_trainings_are_stored_before_any_starts():
         scheduler = SharingScheduler(loaded, [], math.inf, 1000, workers=1)
         assert Session(scheduler, store, print, print).wait_for_work()
         assert [each.candidate.weights for each in store.records] == ["shared", "shared"]
+
+
+@pytest.mark.parametrize(("left", "seconds"), [(1000, 580), (400, 300)])
+def test_a_shared_training_that_starts_late_leaves_time_for_readings(left, seconds):
+    loaded = Space.load(space())
+    candidate = replace(loaded.candidate_at(loaded.lowest_point()), part=Shares([], 1, 580))
+    scheduler = SharingScheduler(loaded, [], time.monotonic() + left, 1000, workers=1)
+    assert scheduler.part_of(Record(0, candidate, 0, {})).seconds == pytest.approx(seconds, abs=20)
+
+
+def test_a_start_outlives_its_original_and_shared_weights_reach_the_run_folder():
+    save_bundle(finish(training(epochs=1)), "start")
+    loaded = Space.load(space(train={"start_from": "start"}))
+    candidate, bucket = loaded.candidate_at(loaded.lowest_point()), Folder(Path("bucket/id"))
+    first, lost, ablation = map(RunFolder.at, ("first", "lost", "ablation"))
+    [name] = Starts(first, loaded.task).stored_for(candidate, bucket)
+    shutil.rmtree("start")
+    copy_starts(first, ablation)
+    for folder, storage in ((lost, bucket), (ablation, Folder(Path("empty")))):
+        assert Starts(folder, loaded.task).stored_for(candidate, storage) == (name,)
+    (retention := Retention(RunFolder.at("fetched"), "bucket", "id")).keep([], [])
+    retention.finish()
+    for folder in ("lost", "ablation", "fetched"):
+        assert Path(folder, name).read_bytes() == (first.path / name).read_bytes()
 
 
 @pytest.mark.parametrize("part", [Scouts(1), Shares([], 1, None), Inherits(0, 1)])

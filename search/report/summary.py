@@ -14,7 +14,7 @@ from search.report.words import name_of
 from search.space.candidate import Candidate
 from search.space.goals import ACCURACY
 from search.study.settings import Setting
-from workers.sharing.plans import Inherits
+from workers.sharing.plans import Inherits, Shares
 
 _FEWER = {
     "params": "{}× fewer parameters",
@@ -63,6 +63,9 @@ def of_inheritance(data: ReportData) -> Claim | None:
             f"As the best of {counted(len(heirs), 'trial')} on the same samples, the winner is "
             f"flattered {amount}. {evidence}"
         )
+    parts = (x.first.candidate.part for x in data.eligible)
+    if limits := [x.most_flops for x in parts if isinstance(x, Shares) and x.most_flops]:
+        evidence += f" The time was too short for sizes above {compact(max(limits))} FLOPs."
     return Claim("Trials marked inherited, shared or tuned have shared weights.", evidence)
 
 

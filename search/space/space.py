@@ -34,7 +34,7 @@ from polynas.shipped import SHIPPED, find_file
 from search.space import dimensions
 from search.space.candidate import SEED, Candidate
 from search.space.dimensions import Dimension, FamilyChoice, Picker, Point, Value
-from search.space.goals import ACCURACY, Goals, SearchSettings
+from search.space.goals import ACCURACY, Bounds, Goals, SearchSettings
 from search.space.greedy import swap_chains
 from search.space.kinds import FAMILIES_THAT_SHARE, narrowed
 from search.space.matching import point_of
@@ -104,6 +104,13 @@ class Space:
         space = copy.copy(self)
         space.template = narrowed(self.template, kind)
         space.size = dimensions.count_points(space.template)
+        return space
+
+    def within(self, flops: float) -> "Space":
+        """Only networks of at most that many FLOPs are feasible."""
+        space, own = copy.copy(self), self.goals.constraints.get("flops", Bounds(max=flops))
+        bounds = Bounds(min=own.min, max=min(own.max or flops, flops))
+        space.goals = replace(self.goals, constraints=self.goals.constraints | {"flops": bounds})
         return space
 
     @property

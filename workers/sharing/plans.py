@@ -33,6 +33,7 @@ class Shares:
     models: list[dict[str, Any]]  # the cheapest first
     passes: float  # at most
     seconds: float | None  # at most
+    most_flops: int | None = None  # if larger sizes of its kind were left out for lack of time
 
     name, epochs = "shared", ROUNDS
 

@@ -12,7 +12,8 @@ from dataclasses import replace
 
 from polynas.errors import RunError
 from search.scheduling.scheduler import Proposal
-from search.scheduling.sharing.pools import pools_of
+from search.scheduling.sharing.pace import ScoutedPace
+from search.scheduling.sharing.pools import Pool, pools_of
 from search.scheduling.sharing.reading import Readings
 from search.scheduling.sharing.scouting import Scouting
 from search.scheduling.sharing.tuning import next_tuning
@@ -27,6 +28,8 @@ from workers.sharing.plans import Shares
 TIME_TO_SCOUT, TIME_TO_SHARE, TIME_TO_READ = 0.2, 0.58, 0.27
 _TIMES_THE_EPOCHS, _MOST_TIMES_THE_EPOCHS = 2, 10  # without a time limit, and with one
 _ATTEMPTS = 3
+_ENOUGH_PASSES = 10  # of a shared training, where the space has more epochs
+_SHARED_PASS = 0.8  # its time, beside that of a scout as large as its largest size
 
 
 def shared_epochs(space: Space, epochs: int) -> int:
@@ -96,15 +99,26 @@ class Planner:
             last = [*scouts, *broken][-1]
             cause = str(last.error).rstrip(".")
             raise RunError(f"no weights could be shared. Trial {last.number}: {cause}.")
-        pools = pools_of(self._space, kinds[:wanted], workers, self._rng)
+        kinds = kinds[:wanted]
+        pools = pools_of(
+            self._space, kinds, workers, self._rng, self._most_flops(kinds, scouts, workers)
+        )
         seconds = self._seconds_for_each(len(pools), workers)
 
-        def training(pool: list[Candidate]) -> Candidate:
-            models = [each.config.model.model_dump(mode="json") for each in pool]
-            passes = shared_epochs(self._space, pool[-1].config.train.epochs)
-            return replace(pool[-1], part=Shares(models, passes, seconds))
+        def training(pool: Pool) -> Candidate:
+            models = [each.config.model.model_dump(mode="json") for each in pool.members]
+            passes = shared_epochs(self._space, (largest := pool.members[-1]).config.train.epochs)
+            return replace(largest, part=Shares(models, passes, seconds, pool.most_flops))
 
         return list(map(training, pools))
+
+    def _most_flops(self, kinds: list[Candidate], scouts: Sequence[Record], workers: int) -> float:
+        """Each step trains a large size, so one too large for the time would starve all others."""
+        if (seconds := self._seconds_for_each(len(kinds), workers)) is None:
+            return math.inf
+        epochs = kinds[0].config.train.epochs
+        passes = min(epochs, shared_epochs(self._space, epochs), _ENOUGH_PASSES)
+        return ScoutedPace.of(scouts).most_flops(seconds / passes / _SHARED_PASS)
 
     def _second_tries(self, shared: Sequence[Record]) -> list[Candidate]:
         """Or the sizes that they were to serve would be cut from a smaller network's weights."""
@@ -131,8 +145,8 @@ class Planner:
             may_read = False
         if not may_read and any(each.is_unfinished for each in readings):
             return None
-        has_time = self._deadline < math.inf
-        if tuning := next_tuning(sources + heirs, self._space.goals, may_lengthen=has_time):
+        pace, left = ScoutedPace.of(records), self._deadline - time.monotonic()
+        if tuning := next_tuning(sources + heirs, self._space.goals, pace, left):
             return self._proposal(tuning)
         return self._readings.propose(readings) if may_read else None
 

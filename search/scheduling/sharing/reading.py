@@ -13,17 +13,28 @@ from search.space.space import Space
 from search.strategy.curves import Budget, Curve
 from search.study.records import Record
 from search.study.settings import pareto_front, settings_of
-from workers.sharing.plans import Inherits
+from workers.sharing.plans import Inherits, Shares
 
 
 class _Kind:
     def __init__(self, space: Space, sources: list[Record], records: Sequence[Record]) -> None:
         self._kind, self._sources = kind_of(sources[0].candidate.point), sources
         self._space, self._curves = space, dict[int, tuple[Record, Curve]]()
-        self.proposer = Proposer(space.narrowed(self._kind), records)
+        sizes = space.narrowed(self._kind)
+        if (limit := self._most_flops(records)) is not None:
+            sizes = sizes.within(limit)
+        self.proposer = Proposer(sizes, records)
 
     def has(self, candidate: Candidate) -> bool:
         return kind_of(candidate.point) == self._kind
+
+    def _most_flops(self, records: Sequence[Record]) -> int | None:
+        """Beyond which no weights were trained, for lack of time or since a training broke."""
+        largest = max(self._sources, key=_flops)
+        planned = (x for x in records if x.candidate.weights == "shared" and self.has(x.candidate))
+        if any(_flops(each) > _flops(largest) for each in planned):
+            return _flops(largest)
+        return part.most_flops if isinstance(part := largest.candidate.part, Shares) else None
 
     def propose(self, readings: Sequence[Record]) -> Proposal | None:
         for record in readings:

@@ -3,6 +3,7 @@
 import itertools
 import random
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -65,7 +66,15 @@ class Scouting:
         # The second place is for accuracy at any cost, so that both ends of the front are served.
         ranked[1:1] = sorted(sound, key=lambda each: -(each.score or 0))[:1]
         kinds = {frozenset(kind_of(x.candidate.point).items()): x.candidate for x in ranked}
-        return [replace(each, part=None) for each in kinds.values()]
+        # The same network at another rate adds little, so each network has its turn first.
+        turns = Counter[frozenset[object]]()
+
+        def turn(each: Candidate) -> int:
+            options = kind_of(each.point).items()
+            turns[network := frozenset(x for x in options if x[0].startswith("model"))] += 1
+            return turns[network]
+
+        return [replace(each, part=None) for each in sorted(kinds.values(), key=turn)]
 
     def _sizes_of(self, point: Point) -> Iterator[Candidate]:
         kind = self._space.narrowed(kind_of(point))

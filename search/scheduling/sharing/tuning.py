@@ -1,10 +1,12 @@
 """The last part: networks on the front go on alone, for as long as that pays."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
 from search.scheduling.retraining import spread_of
+from search.scheduling.sharing.pace import ScoutedPace
 from search.space.candidate import Candidate
 from search.space.goals import Goals
 from search.study.records import Record
@@ -20,13 +22,15 @@ def first_length(epochs: int) -> int:
     return max(round(epochs / 4), 1)
 
 
-def next_tuning(heirs: Sequence[Record], goals: Goals, *, may_lengthen: bool) -> Candidate | None:
-    """A spread of the front trains briefly. Then the front of those trains twice as long."""
+def next_tuning(
+    heirs: Sequence[Record], goals: Goals, pace: ScoutedPace, seconds_left: float
+) -> Candidate | None:
+    """A spread of the front trains briefly. With a time limit, the best of those go on."""
     heirs = [each for each in heirs if not goals.objection(each.candidate.cost_metrics)]
     before = [each for each in heirs if each.candidate.weights != "tuned"]
     while front := [each.first for each in pareto_front(settings_of(before), goals)]:
         full, done = front[0].candidate.config.train.epochs, _own_epochs(front[0])
-        if done and (not may_lengthen or done >= full):
+        if done and (seconds_left == math.inf or done >= full):
             return None
         epochs = 2 * done or first_length(full)
         begun = [each for each in heirs if _own_epochs(each) == epochs]
@@ -36,7 +40,8 @@ def next_tuning(heirs: Sequence[Record], goals: Goals, *, may_lengthen: bool) ->
         # The spread grows one at a time, so that a deadline finds the whole front served.
         for count in range(1, min(len(front), MOST_TUNED) + 1) if len(begun) < MOST_TUNED else ():
             for each in spread_of(front, count, goals):
-                if each.candidate.config.identity not in tuned:
+                ends_in_time = epochs * pace.seconds(each.candidate.costs.flops) <= seconds_left
+                if ends_in_time and each.candidate.config.identity not in tuned:
                     return replace(each.candidate, part=Inherits(_source(each), epochs))
         before = [] if any(each.is_unfinished for each in begun) else begun
     return None

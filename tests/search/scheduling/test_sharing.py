@@ -21,10 +21,13 @@ from polynas.api import open_model
 from polynas.config.recipes import FINE_TUNING_RATES
 from polynas.errors import RunError
 from search.report.noise import luck_of_the_best
+from search.scheduling.sharing.pace import ScoutedPace
 from search.scheduling.sharing.planner import Planner
 from search.scheduling.sharing.scheduler import SharingScheduler
+from search.scheduling.sharing.tuning import next_tuning
 from search.session.loop import Session
 from search.space.space import Space
+from search.space.survey import feasible_among, points_to_try
 from search.strategy.kind_model import KindModel, Scouted
 from search.study.artifacts import Retention
 from search.study.database import Database
@@ -305,6 +308,34 @@ class TestThePlanner:
         baseline = Space.load(space(baselines=["resnet18"])).baselines[0]
         planned = self.planned([Record(0, baseline, 0, {})], 2, model=TWO_KINDS)
         assert [x.candidate.searched["model.decomposition"] for x in planned] == ["ccp", "ncp"]
+
+    def test_sizes_that_the_time_cannot_train_are_neither_shared_nor_read_nor_tuned(self):
+        model = TWO_KINDS | {"widths": [{"values": [4, 6, 8, 64]}, {"values": [8, 12, 128]}]}
+        loaded = Space.load(space(model, {"epochs": 8}, search={"time": 1000}))
+        sizes = list(feasible_among(loaded, points_to_try(loaded, 99, random.Random(0))))
+
+        def ended(number, candidate, seconds):
+            epoch = {"epoch": 1, "val_accuracy": 0.5 + candidate.costs.flops / 1e9}
+            return Record(number, candidate, 0, {}, "complete", ({**epoch, "seconds": seconds},))
+
+        records = [
+            ended(n, replace(x, part=Scouts(1)), x.costs.flops / 1000)
+            for n, x in enumerate(sizes[:12])
+        ]
+        planner = Planner(loaded, 1000, 1, time.monotonic() + 700, 0)
+        [shared] = (each.candidate for each in planner.plan(records))
+        limit = shared.part.most_flops
+        assert limit == pytest.approx(1000 * shared.part.seconds / 8 / 0.8, rel=0.1)
+        assert shared.costs.flops <= limit < max(x.costs.flops for x in sizes)
+        while True:
+            records.append(ended(len(records), shared, 1))
+            if not (planned := planner.plan(records)):
+                break
+            shared = planned[0].candidate
+            assert shared.costs.flops <= limit
+        assert {"inherited", "tuned"} <= {x.candidate.weights for x in records}
+        heirs = [x for x in records if x.candidate.weights == "inherited"]
+        assert next_tuning(heirs, loaded.goals, ScoutedPace.of(records), 1) is None
 
     def test_a_second_try_leaves_time_to_read(self):
         good, bad = (each.candidate for each in self.planned([], 2, model=TWO_KINDS))

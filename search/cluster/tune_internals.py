@@ -6,6 +6,7 @@ restore that would disagree with our database. So the session steps Tune's contr
 
 import math
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -94,7 +95,10 @@ class SteppedController(tune_controller.TuneController):
         if self._pending_trials - self._resetting_trials:
             # No free actor suited it, and they may hold the devices that it needs.
             self._cleanup_cached_actors(force_all=True)
-        (manager := self._actor_manager).next(timeout=patience)
+        manager, until = self._actor_manager, time.monotonic() + patience
+        if not manager.next(timeout=patience):
+            # With no trial at work Ray does not wait, and spinning would starve the sampler.
+            time.sleep(max(until - time.monotonic(), 0))
         self._cleanup_stopping_actors()
         # Tune never lets go of an actor's answers, and ours are reused for ever.
         awaited = manager._actor_task_events.get_futures()

@@ -29,7 +29,7 @@ TIME_TO_SCOUT, TIME_TO_SHARE, TIME_TO_READ = 0.2, 0.58, 0.27
 _TIMES_THE_EPOCHS, _MOST_TIMES_THE_EPOCHS = 2, 10  # without a time limit, and with one
 _ATTEMPTS = 3
 _ENOUGH_PASSES = 10  # of a shared training, where the space has more epochs
-_SHARED_PASS = 0.8  # its time, beside that of a scout as large as its largest size
+_SHARED_PASS = 1.25  # its time, beside that of a scout as large as its largest size
 
 
 def shared_epochs(space: Space, epochs: int) -> int:

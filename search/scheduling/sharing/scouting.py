@@ -1,6 +1,7 @@
 """The first part: short trainings, which choose the kinds that get shared weights."""
 
 import itertools
+import math
 import random
 import statistics
 from collections import Counter
@@ -86,6 +87,8 @@ class Scouting:
             candidate, costs = record.candidate, log_costs(record.metrics, self._space.goals)
             assert isinstance(candidate.part, Scouts)
             cost = statistics.mean(costs or [0.0])
+            if self._space.settings.time and "flops" not in self._space.goals.costs:
+                cost = (cost + math.log(candidate.costs.flops or 1)) / 2  # they take the time
             return Scouted(candidate.point, cost, candidate.part.passes, record.score)
 
         self._model.fit([scouted(each) for each in scouts if not each.is_unfinished])

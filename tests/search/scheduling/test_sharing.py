@@ -325,7 +325,7 @@ class TestThePlanner:
         planner = Planner(loaded, 1000, 1, time.monotonic() + 700, 0)
         [shared] = (each.candidate for each in planner.plan(records))
         limit = shared.part.most_flops
-        assert limit == pytest.approx(1000 * shared.part.seconds / 8 / 0.8, rel=0.1)
+        assert limit == pytest.approx(1000 * shared.part.seconds / 8 / 1.25, rel=0.1)
         assert shared.costs.flops <= limit < max(x.costs.flops for x in sizes)
         while True:
             records.append(ended(len(records), shared, 1))

@@ -1,6 +1,7 @@
 """What a session relies on, of every executor."""
 
 import os
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -91,6 +92,12 @@ def test_jobs_run_side_by_side_and_each_waits_for_its_answer(executor):
     executor.proceed(1)
     assert events(executor, 1)[1].report["history"] == [11, 11]
     assert [executor.events(0.1) for _ in range(3)] == [[]] * 3
+
+
+def test_with_no_job_it_waits_and_so_leaves_the_interpreter_to_the_sampler(executor):
+    started = time.monotonic()
+    assert executor.events(0.2) == []
+    assert time.monotonic() - started > 0.15
 
 
 def test_free_workers_are_reused_unless_they_are_not_to_be(executor):

@@ -319,13 +319,13 @@ class TestThePlanner:
             return Record(number, candidate, 0, {}, "complete", ({**epoch, "seconds": seconds},))
 
         records = [
-            ended(n, replace(x, part=Scouts(1)), x.costs.flops / 1000)
+            ended(n, replace(x, part=Scouts(1)), x.costs.flops / 2000)
             for n, x in enumerate(sizes[:12])
         ]
         planner = Planner(loaded, 1000, 1, time.monotonic() + 700, 0)
         [shared] = (each.candidate for each in planner.plan(records))
         limit = shared.part.most_flops
-        assert limit == pytest.approx(1000 * shared.part.seconds / 8 / 1.25, rel=0.1)
+        assert limit == pytest.approx(2000 * shared.part.seconds / 8 / 1.25, rel=0.1)
         assert shared.costs.flops <= limit < max(x.costs.flops for x in sizes)
         while True:
             records.append(ended(len(records), shared, 1))

@@ -66,7 +66,7 @@ class Client:
         folder = Path(keys).expanduser().resolve()
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{keys} is not an empty folder, and keys are never overwritten.")
-        if folder.is_mount():  # which cannot be replaced in one step
+        if os.path.ismount(folder):  # which cannot be replaced in one step
             raise InputError(f"{keys} is a mount point. Name a new folder in it: {keys}/keys.")
         make_folder(folder.parent)
         secret = Secret(Scheme(interface.parameters))

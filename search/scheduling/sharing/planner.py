@@ -94,7 +94,8 @@ class Planner:
         lost = [kind_of(x.candidate.point) for x in ruined]
         # Without scouts nothing says which kind to leave out, so all wait for a worker.
         wanted = self._space.settings.kinds or (workers if scouts else self._workers)
-        kinds = [x for x in self._scouting.best_kinds(scouts) if kind_of(x.point) not in lost]
+        ranked = self._scouting.best_kinds(scouts, wanted)
+        kinds = [each for each in ranked if kind_of(each.point) not in lost]
         if not kinds or len(lately) >= _ATTEMPTS * max(wanted, workers):
             last = [*scouts, *broken][-1]
             cause = str(last.error).rstrip(".")

@@ -34,6 +34,7 @@ class Scouting:
         growing = (round(first * _GROWTH**power, 3) for power in itertools.count())
         self._lengths = [*itertools.takewhile(lambda x: x < longest, growing), longest]
         self.kinds = count_points(at_one_size(space.template))
+        self._floors: dict[str, float] = {}
         self._at_each_length = int(_SCOUTS_FOR_AN_UNKNOWN * (self._model.unknowns + 1))
 
     @property
@@ -47,14 +48,17 @@ class Scouting:
         self._learn(scouts)
         part, taken = Scouts(self.planned[len(scouts)]), {x.candidate.key for x in scouts}
         points = list(points_to_try(self._space, _KINDS_DRAWN, self._rng))
-        for best in np.argsort(-self._model.plausible_merits(points, self._rng)):
+        merits = self._model.plausible_merits(points, self._rng)
+        if len(scouts) % 2:  # every other one looks for the cheap end of the front
+            merits += self._model.savings(points)
+        for best in np.argsort(-merits):
             sizes = (replace(each, part=part) for each in self._sizes_of(points[best]))
             new = itertools.islice((x for x in sizes if x.key not in taken), _SIZES_DRAWN)
             if cheap := min(new, key=lambda each: each.costs.flops, default=None):
                 return cheap
         return None
 
-    def best_kinds(self, scouts: Sequence[Record]) -> list[Candidate]:
+    def best_kinds(self, scouts: Sequence[Record], wanted: int) -> list[Candidate]:
         """A network of each that was tried and did not break, the best first. Or else of all."""
         if not scouts:
             every = map(self._sizes_of, all_points(at_one_size(self._space.template)))
@@ -62,10 +66,11 @@ class Scouting:
             return found or [self._example]  # few sizes may be feasible
         self._learn(scouts)
         sound = [each for each in scouts if each.status == "complete"]
-        merits = self._model.merits([each.candidate.point for each in sound])
+        merits = self._model.merits(points := [each.candidate.point for each in sound])
         ranked = [sound[each] for each in np.argsort(-merits, kind="stable")]
-        # The second place is for accuracy at any cost, so that both ends of the front are served.
-        ranked[1:1] = sorted(sound, key=lambda each: -(each.score or 0))[:1]
+        if sound and wanted > 1:  # each end of the front gets a kind
+            cheap = sound[np.argmax(merits + self._model.savings(points))]
+            ranked[:0] = cheap, max(sound, key=lambda each: each.score or 0)
         kinds = {frozenset(kind_of(x.candidate.point).items()): x.candidate for x in ranked}
         # The same network at another rate adds little, so each network has its turn first.
         turns = Counter[frozenset[object]]()
@@ -84,11 +89,21 @@ class Scouting:
 
     def _learn(self, scouts: Sequence[Record]) -> None:
         def scouted(record: Record) -> Scouted:
-            candidate, costs = record.candidate, log_costs(record.metrics, self._space.goals)
+            candidate, cost = record.candidate, self._cost(record.candidate)
             assert isinstance(candidate.part, Scouts)
-            cost = statistics.mean(costs or [0.0])
             if self._space.settings.time and "flops" not in self._space.goals.costs:
                 cost = (cost + math.log(candidate.costs.flops or 1)) / 2  # they take the time
-            return Scouted(candidate.point, cost, candidate.part.passes, record.score)
+            floor = self._floor(candidate)
+            return Scouted(candidate.point, cost, candidate.part.passes, record.score, floor)
 
         self._model.fit([scouted(each) for each in scouts if not each.is_unfinished])
+
+    def _floor(self, scout: Candidate) -> float:
+        if scout.key not in self._floors:
+            lowest = self._space.lowest_point(kind_of(scout.point))
+            sizes = [scout, *feasible_among(self._space, [lowest])]
+            self._floors[scout.key] = min(map(self._cost, sizes))
+        return self._floors[scout.key]
+
+    def _cost(self, candidate: Candidate) -> float:
+        return statistics.mean(log_costs(candidate.cost_metrics, self._space.goals) or [0.0])

@@ -41,10 +41,18 @@ class Answers:
             np.concatenate(scores) if len(scores) == len(parts) else None,
         )
 
-    def accuracy_by_part(self) -> list[float]:
-        """The samples are dealt to the parts in turn, so each has all classes."""
-        is_right, parts = self.truth == self.predicted, min(_PARTS, len(self.truth))
-        return [round(float(is_right[part::parts].mean()), 5) for part in range(parts)]
+    def dealt(self, parts: int) -> list["Answers"]:
+        """Each class is dealt to the parts in turn."""
+        order, scores = np.argsort(self.truth, kind="stable"), self.scores
+        return [
+            Answers(
+                self.classes,
+                self.truth[x],
+                self.predicted[x],
+                None if scores is None else scores[x],
+            )
+            for x in (order[part::parts] for part in range(parts))
+        ]
 
     @functools.cached_property
     def samples(self) -> Counts:
@@ -141,6 +149,14 @@ QUALITIES = {
 def qualities_of(answers: Answers, split: str) -> dict[str, float | None]:
     """By names such as val_f1."""
     return {f"{split}_{name}": each.of(answers) for name, each in QUALITIES.items()}
+
+
+def quality_by_part(answers: Answers, quality: str) -> list[float]:
+    """Where every class counts the same, each part needs some of the smallest."""
+    smallest = answers.samples[answers.samples > 0].min()
+    most = _PARTS if quality == "accuracy" else np.clip(smallest, 2, _PARTS)
+    parts = answers.dealt(min(most, len(answers.truth)))
+    return [round(QUALITIES[quality].of(each) or 0, 5) for each in parts]
 
 
 def effective_samples(samples: Sequence[int], quality: str) -> float:

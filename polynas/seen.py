@@ -24,9 +24,29 @@ def why_seen(bundle: Bundle, dataset: Dataset, split: str) -> str | None:
         cause = f"{dataset.task.label} has changed since this model was trained"
     elif dataset.task.data.grouping != bundle.config.data.grouping:
         cause = "the data is grouped otherwise than when this model was trained"
+    elif split == "val" and (key := _val_key_to_restore(bundle, dataset)):
+        cause = f"this model was trained with {key}"
     else:
         return None
     return f"The {split} split may now hold its training samples, since {cause}."
+
+
+def seen_by_start(start: Bundle, dataset: Dataset) -> dict[str, str]:
+    """The splits that cannot score a training from these weights, each with the reason."""
+    found = {split: why for split in ("val", "test") if (why := why_seen(start, dataset, split))}
+    if dataset.task.data.folds and is_its_own(start, dataset):
+        found["val"] = "With data.folds, this model's training samples are validated on too."
+    return found
+
+
+def _val_key_to_restore(bundle: Bundle, dataset: Dataset) -> str | None:
+    """A smaller validation split is part of a larger one, unless groups decide it."""
+    before, (now, facts) = bundle.config.data, dataset.task
+    if before.folds != now.folds:
+        return f"data.folds={before.folds or 'none'}"
+    held, asked = (each.val_fraction or facts.val_fraction for each in (before, now))
+    is_apart = asked == held or (asked < held and not dataset.rows.has_groups)
+    return None if is_apart or now.folds else f"data.val_fraction={held:g}"
 
 
 def _is_still_apart(bundle: Bundle, dataset: Dataset, split: str) -> bool:

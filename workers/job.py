@@ -50,6 +50,7 @@ class Job:
     named: tuple[str, ...] = ()  # the keys of `train` that the space writes, which a part keeps
     starts: tuple[str, ...] = ()  # the stored weights that it begins with, for each fold or for all
     teacher_digest: str | None = None
+    quality: str = "accuracy"  # that the search goes by
 
     @property
     def use_gpu(self) -> bool:

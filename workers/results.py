@@ -16,7 +16,7 @@ class Epoch(TypedDict):
     lr: float
     seconds: float
     setup_seconds: NotRequired[float]  # the part of those that went to capturing or compiling
-    val_parts: NotRequired[list[float]]  # of inherited weights, the accuracy on each of several
+    val_parts: NotRequired[list[float]]  # of inherited weights, the search's score on each
     samples: NotRequired[int]  # that a round of a shared training took
     time: float  # when it ended, in seconds since 1970
 

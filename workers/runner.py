@@ -18,6 +18,7 @@ from polynas.data.batches import Batches
 from polynas.data.dataset import load
 from polynas.errors import InputError
 from polynas.files import set_aside
+from polynas.metrics import quality_by_part
 from polynas.sharing.weights import SharedWeights
 from workers import distributed
 from workers.checkpoint import ForeignCheckpointError, UnreadableCheckpointError
@@ -119,7 +120,9 @@ class TrainingRunner:
                     job, functools.partial(weights.save, self._local(job, shared)), [shared]
                 )
             if isinstance(job.part, Inherits) and training.validation is not None:
-                training.history[-1]["val_parts"] = training.validation.accuracy_by_part()
+                training.history[-1]["val_parts"] = quality_by_part(
+                    training.validation, job.quality
+                )
             bundle, name = training.bundle(test=job.is_final), bundle_name(job.number)
             bundle = marked(bundle, Config.from_tree(job.config), job.part)
             files = [f"{name}/{each}" for each in (WEIGHTS_FILE, CONFIG_FILE)]

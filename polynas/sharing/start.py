@@ -15,12 +15,18 @@ LEAST_SHARE = 0.05  # a stem and a few norms fit nearly any network
 
 def read_start(source: str, model: ModelConfig) -> SharedWeights:
     """A bundle, or a file of shared weights. It runs no code but what `model` names too."""
-    if (path := find_weights(Path(source))).is_file():
+    path = find_weights(Path(source))
+    if (bundle := bundle_of_start(source)) is None:
         return SharedWeights.read(path)
-    bundle = Bundle.read(path, trust_builder=True)
     if others := set(bundle.config.model.users_code) - set(model.users_code):
         raise InputError(f"{source} was built by {min(others)}, which this network does not use.")
     return SharedWeights.of(bundle.load_head(path), bundle.config.model, bundle.classes)
+
+
+def bundle_of_start(source: str) -> Bundle | None:
+    """Unless it is a file of shared weights, which does not record its data."""
+    path = find_weights(Path(source))
+    return None if path.is_file() else Bundle.read(path, trust_builder=True)
 
 
 def require_fit(

@@ -1,6 +1,6 @@
 """`polynas train`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -19,8 +19,8 @@ from polynas.errors import InputError, RunError
 from polynas.files import claimed, make_folder, set_aside
 from polynas.output.terminal import Terminal, noise_to
 from polynas.output.text import command, compact, percent
-from polynas.seen import why_seen
-from polynas.sharing.start import read_start, require_fit
+from polynas.seen import seen_by_start
+from polynas.sharing.start import bundle_of_start, read_start, require_fit
 from polynas.sharing.weights import SharedWeights
 from polynas_cli.epochs import run_epochs
 from polynas_cli.options import Assignments, Data, Model, TrustBuilder
@@ -82,19 +82,15 @@ def main(
             f"Fine-tuning {start} with {head}, at train.lr={opened.config.train.lr:g}. "
             f"It gives {given.share:.0%} of the parameters."
         )
-    seen = []
+    finish = _finisher(start, dataset, terminal)
     if fine_tune and opened.bundle is not None:
-        for split in ("val", "test"):
-            if why := why_seen(opened.bundle, dataset, split):
-                terminal.warn(f"{why} The tuned model therefore keeps no {split} figures.")
-                seen.append(split)
         known = opened.bundle.preprocessing
         steps = dataset.preprocessing.changed(mean=known.mean, std=known.std)
         dataset = replace(dataset, preprocessing=steps)
     make_folder(out)
     with claimed(out / WEIGHTS_FILE):
         _require_free(out)  # another command may have finished meanwhile
-        _train(opened, dataset, starts, start, seen, out)
+        _train(opened, dataset, starts, finish, out)
 
 
 def _leaves_balance_open(opened: OpenedModel, dataset: Dataset) -> bool:
@@ -113,8 +109,7 @@ def _train(
     opened: OpenedModel,
     dataset: Dataset,
     starts: Sequence[SharedWeights],
-    start: str | None,
-    seen: Sequence[str],
+    finish: Callable[[Bundle], Bundle],
     out: Path,
 ) -> None:
     config, costs = opened.config, opened.costs
@@ -130,9 +125,7 @@ def _train(
             batches = Batches(dataset, device)
             with closing(start_training(config, batches, checkpoint, starts=starts)) as training:
                 run_epochs(training, checkpoint, terminal)
-                bundle = replace(training.bundle(test=True), started_from=start)
-                if opened.bundle is not None:
-                    bundle = _without_figures_for(seen, bundle, opened.bundle)
+                bundle = finish(training.bundle(test=True))
                 bundle.save(out, training.scorer.network)
         except DivergedError as error:
             set_aside(checkpoint)  # so that another rate can use this folder
@@ -152,12 +145,23 @@ def _train(
         _show_scores(bundle, dataset, out, terminal)
 
 
-def _without_figures_for(seen: Sequence[str], bundle: Bundle, start: Bundle) -> Bundle:
-    metrics = {k: x for k, x in bundle.metrics.items() if k.partition("_")[0] not in seen}
-    origin = start if "test" in seen else bundle  # so that `evaluate` sees the change too
-    return replace(
-        bundle, metrics=metrics, data_digest=origin.data_digest, split_digests=origin.split_digests
-    )
+def _finisher(
+    start: str | None, dataset: Dataset, terminal: Terminal
+) -> Callable[[Bundle], Bundle]:
+    """What records the start in the new bundle, and drops the figures that the start spoils."""
+    parent = bundle_of_start(start) if start else None
+    seen = seen_by_start(parent, dataset) if parent else {}
+    for split, why in seen.items():
+        terminal.warn(f"{start}: {why} The tuned model therefore keeps no {split} figures.")
+
+    def finish(bundle: Bundle) -> Bundle:
+        metrics = {k: x for k, x in bundle.metrics.items() if k.partition("_")[0] not in seen}
+        if parent and "test" in seen:  # so that `evaluate` sees the change too
+            digest, digests = parent.data_digest, parent.split_digests
+            bundle = replace(bundle, data_digest=digest, split_digests=digests)
+        return replace(bundle, metrics=metrics, started_from=start)
+
+    return finish
 
 
 def _show_scores(bundle: Bundle, dataset: Dataset, out: Path, terminal: Terminal) -> None:

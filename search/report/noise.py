@@ -32,12 +32,13 @@ def lead_of(ours: Sequence[float], theirs: Sequence[float], samples: float | Non
     return Lead(size, 1.96 * math.sqrt(2 * middle * (1 - middle) / samples))
 
 
-def luck_of_the_best(accuracies: Sequence[Sequence[float]]) -> float | None:
-    """How much of the best trial's accuracy is chance. Each has one for each part of the samples.
+def luck_of_the_best(scores: Sequence[Sequence[float]]) -> float | None:
+    """How much of the best trial's score is chance. Each has one for each part of the samples.
 
     The best on all other parts is scored on each part in turn, where its luck does not help it.
     """
-    table = np.array([each for each in accuracies if len(each) > 1])
+    # An earlier launch with another objective may have had other parts.
+    table = np.array([each for each in scores if len(each) == len(scores[-1]) > 1])
     if len(table) < 2:
         return None
     winners = (table.sum(axis=1, keepdims=True) - table).argmax(axis=0)

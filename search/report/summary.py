@@ -56,12 +56,9 @@ def of_inheritance(data: ReportData) -> Claim | None:
         return None
     evidence = "Finalizing gives the figures of training from scratch."
     if (luck := luck_of_the_best([x.history[-1].get("val_parts", []) for x in heirs])) is not None:
-        # The parts hold plain accuracies, which say nothing of another score.
-        is_known = data.goals.quality == "accuracy"
-        amount = f"by about {100 * luck:.1f} points" if is_known else "by luck"
         evidence = (
             f"As the best of {counted(len(heirs), 'trial')} on the same samples, the winner is "
-            f"flattered {amount}. {evidence}"
+            f"flattered by about {100 * luck:.1f} points. {evidence}"
         )
     parts = (x.first.candidate.part for x in data.eligible)
     if limits := [x.most_flops for x in parts if isinstance(x, Shares) and x.most_flops]:

@@ -98,6 +98,7 @@ class Run:
                 named=space.named_for_training(record.candidate),
                 starts=starts.stored_for(record.candidate, executor.storage),
                 teacher_digest=pinned(record.candidate),
+                quality=space.goals.quality,
             )
 
         with views.until_ended():

@@ -7,7 +7,8 @@ from polynas.config.resolve import Config
 from polynas.data.dataset import Dataset
 from polynas.errors import ConfigError, InputError
 from polynas.output.terminal import Terminal
-from polynas.sharing.start import LEAST_SHARE, read_start, require_fit
+from polynas.seen import seen_by_start
+from polynas.sharing.start import LEAST_SHARE, bundle_of_start, read_start, require_fit
 from search.output.loading import consult_teacher
 from search.space.space import Space
 from search.space.survey import points_to_try
@@ -28,6 +29,9 @@ def require_helpers(space: Space, dataset: Dataset, terminal: Terminal, *, is_ne
     for source in filter(None, {each.train.start_from for each in drawn if is_new}):
         models = [each.model for each in drawn if each.train.start_from == source]
         start = read_start(source, max(models, key=lambda each: len(each.users_code)))
+        if (parent := bundle_of_start(source)) and (seen := seen_by_start(parent, dataset)):
+            why = seen.get("test") or seen["val"]
+            raise InputError(f"no trial that starts from {source} could be scored fairly. {why}")
         shares = [start.for_network(x, dataset.input_shape, dataset.classes).share for x in models]
         require_fit(start, source, models[shares.index(max(shares))], space.task, dataset.classes)
         if min(shares) < LEAST_SHARE and not space.document.has("train.lr"):

@@ -18,23 +18,30 @@ class Starts:
 
     def stored_for(self, candidate: Candidate, storage: Storage) -> tuple[str, ...]:
         """The run keeps its own copy of `train.start_from`, so that all trials start alike."""
-        source = candidate.config.train.start_from
         if isinstance(candidate.part, Inherits):
-            source, names = None, [shared_name(candidate.part.source, x) for x in self._folds]
-        elif source is not None:
-            names = [f"shared/start-{hashlib.sha256(source.encode()).hexdigest()[:8]}.safetensors"]
-        else:
+            names = tuple(shared_name(candidate.part.source, fold) for fold in self._folds)
+            for name in names:
+                if not self._is_in_both(name, storage):
+                    file = self._folder.path / name
+                    raise RunError(f"{file} is missing. Put it back, or start another search.")
+            return names
+        if (source := candidate.config.train.start_from) is None:
             return ()
-        for name in set(names) - self._stored:
+        name = f"shared/start-{hashlib.sha256(source.encode()).hexdigest()[:8]}.safetensors"
+        if not self._is_in_both(name, storage):
+            read_start(source, candidate.config.model).save(file := self._folder.path / name)
+            storage.upload(file, name)
+        return (name,)
+
+    def _is_in_both(self, name: str, storage: Storage) -> bool:
+        """The run folder and the storage, once it is copied from whichever has it."""
+        if name not in self._stored:
             if (file := self._folder.path / name).exists():
                 storage.upload(file, name)
             elif not storage.download(name, file):
-                if source is None:
-                    raise RunError(f"{file} is missing. Put it back, or start another search.")
-                read_start(source, candidate.config.model).save(file)
-                storage.upload(file, name)
+                return False
             self._stored.add(name)
-        return tuple(names)
+        return True
 
 
 def copy_starts(run: RunFolder, to: RunFolder) -> None:

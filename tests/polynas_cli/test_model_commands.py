@@ -218,6 +218,11 @@ def test_a_tuned_model_is_never_scored_on_what_its_start_has_learned(cli):
     write("net.yaml", json.dumps({"data": "growing", "model": TINY, "train": {"epochs": 1}}))
     assert cli("train", "net.yaml", "--out", "first").code == 0
     assert "test_accuracy" in cli("train", "first", "--fine-tune", "--out", "same").out
+    wider = ("--set=train.start_from=first", "--set=data.val_fraction=0.5", "--out", "wider")
+    assert "keeps no val figures" in "".join(cli("train", "net.yaml", *wider)[1:])
+    assert {x.split("_")[0] for x in Bundle.read(Path("wider")).metrics} & {"val", "test"} == {
+        "test"
+    }
     colour_folder("growing", COLOURS, count=23)
     done = cli("train", "first", "--fine-tune", "--out", "grown")
     assert done.code == 0 and "keeps no test figures" in done.out + done.err

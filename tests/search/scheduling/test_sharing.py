@@ -20,6 +20,8 @@ from ruamel.yaml import YAML
 from polynas.api import open_model
 from polynas.config.recipes import FINE_TUNING_RATES
 from polynas.errors import RunError
+from polynas.metrics import Answers, quality_by_part
+from polynas.sharing.weights import SharedWeights
 from search.report.noise import luck_of_the_best
 from search.scheduling.sharing.pace import ScoutedPace
 from search.scheduling.sharing.planner import Planner
@@ -136,7 +138,9 @@ class TestASearch:
         assert min(float(row["val_accuracy"]) for row in rows) > 0.3
 
     def test_each_fold_has_weights_of_its_own_and_the_start_is_kept(self, cli):
-        save_bundle(finish(training(MODEL | {"widths": [12, 16]}, epochs=1)), "parent")
+        parent = finish(training(MODEL | {"widths": [12, 16]}, epochs=1))
+        weights = SharedWeights.of(parent.network, parent.config.model, parent.bundle().classes)
+        weights.save(Path("parent"))
         space(train={"start_from": "parent"}, data={"folds": 2, "train_per_class": 20})
         assert "gives 100% to 100%" in searched(cli, "--trials", 1)
         Path("parent").rename("moved")
@@ -150,7 +154,7 @@ class TestASearch:
         space(data={"train_per_class": 20}, search={"trials": 2}, objectives=["val_f1", "params"])
         for most in ("9k", "8k", "9k"):
             said = searched(cli, f"--set=constraints.params.max={most}")
-        assert "flattered by luck" in said  # of plain accuracy alone is the amount known
+        assert "flattered by about" in said
         for looser in ("params.max=10k", "params.min=1", "flops.max=1G"):
             done = cli("run", *RUN[3:], f"--set=constraints.{looser}")
             assert (done.code, "only networks with params at most 9k" in done.err) == (2, True)
@@ -171,6 +175,16 @@ class TestASearch:
 )
 def test_what_cannot_work_is_refused_before_anything_trains(cli, model, train, complaint):
     done = cli("run", "--space", space(model, train), "--out", "run")
+    assert (done.code, complaint in done.err, Path("run").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("data", "complaint"),
+    [({"val_fraction": 0.4}, "data.val_fraction=0.2"), ({"folds": 2}, "With data.folds")],
+)
+def test_no_trial_is_validated_on_what_its_start_has_learned(cli, data, complaint):
+    save_bundle(finish(training(MODEL | {"widths": 16}, {"val_fraction": 0.2}, epochs=1)), "parent")
+    done = cli("run", "--space", space(train={"start_from": "parent"}, data=data), "--out", "run")
     assert (done.code, complaint in done.err, Path("run").exists()) == (2, True, False)
 
 
@@ -231,6 +245,13 @@ def test_scouts_find_the_better_kind_although_it_was_drawn_smaller():
         scouted.append(Scouted({"model.pool": pool}, cost, 1, score))
     kinds.fit(scouted)
     assert list(np.argsort(-kinds.merits([each.point for each in scouted[:3]]))) == [0, 1, 2]
+
+
+def test_each_part_of_the_validation_is_scored_as_the_whole_is():
+    truth = np.random.default_rng(0).permutation(np.repeat([0, 1], [96, 4]))
+    answers = Answers(2, truth, np.zeros_like(truth), None)
+    assert np.mean(quality_by_part(answers, "accuracy")) == pytest.approx(0.96)
+    assert quality_by_part(answers, "balanced_accuracy") == [0.5] * 4
 
 
 def test_the_winners_luck_is_what_selection_really_adds():
@@ -336,6 +357,23 @@ class TestThePlanner:
         assert {"inherited", "tuned"} <= {x.candidate.weights for x in records}
         heirs = [x for x in records if x.candidate.weights == "inherited"]
         assert next_tuning(heirs, loaded.goals, ScoutedPace.of(records), 1) is None
+
+    @pytest.mark.parametrize(
+        ("workers", "convs"), [(1, ["full"]), (2, ["separable", "full"])], ids=["one", "two"]
+    )
+    def test_two_kinds_serve_both_ends_of_the_front_although_the_costly_ones_lead(
+        self, workers, convs
+    ):
+        model = MODEL | {"widths": [{"values": [16, 24, 32]}, {"values": [32, 48]}]}
+        model |= {"conv": {"values": ["full", "separable"]}, "pool": {"values": ["max", "avg"]}}
+        loaded, records = Space.load(space(model)), []
+        planner = Planner(loaded, 1000, workers, math.inf, 0)
+        while (planned := planner.plan(records))[0].candidate.weights == "scout":
+            scout = planned[0].candidate
+            score = {"full": 0.97, "separable": 0.94}[scout.searched["model.conv"]]
+            epoch = {"epoch": 1, "val_accuracy": score, "seconds": 1}
+            records.append(Record(len(records), scout, 0, {}, "complete", (epoch,)))
+        assert [each.candidate.searched["model.conv"] for each in planned] == convs
 
     def test_a_second_try_leaves_time_to_read(self):
         good, bad = (each.candidate for each in self.planned([], 2, model=TWO_KINDS))

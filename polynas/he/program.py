@@ -65,6 +65,11 @@ class Program:
     def save(self, folder: str | Path) -> None:
         folder = Path(folder).expanduser()
         make_folder(folder)
+        if (folder / CLIENT_FILE).exists() and Interface.read(folder) != self._interface:
+            raise InputError(
+                f"{folder} holds another compiled model, whose clients' keys would be no good for "
+                "this one. Choose another folder, or remove all of it but any tokens.json."
+            )
         for name, stored in zip((PROGRAM_FILE, _BATCH_FILE), self._stored, strict=False):
             write_bytes(folder / name, stored.to_bytes())
         if self._backbone is not None:

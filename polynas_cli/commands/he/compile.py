@@ -5,10 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from polynas.errors import InputError
 from polynas.files import claimed, make_folder
 from polynas.he.backbone import BACKBONE_FILE
-from polynas.he.interface import CLIENT_FILE, Interface
+from polynas.he.interface import CLIENT_FILE
 from polynas.output.terminal import Terminal
 from polynas.output.text import command, compact, short_path
 from polynas.shipped import find_weights
@@ -30,11 +29,6 @@ def main(
     make_folder(out)
     with claimed(out / CLIENT_FILE):
         program = compile_bundle(bundle, network, dataset)
-        if (out / CLIENT_FILE).exists() and Interface.read(out) != program._interface:
-            raise InputError(
-                f"{out} holds another compiled model, whose clients' keys would be no good for "
-                "this one. Choose another --out, or remove all of it but any tokens.json."
-            )
         program.save(out)
     terminal.say(
         f"Depth {program.depth}, ring degree {program.ring_degree}, {program.modulus_bits} modulus "

@@ -97,6 +97,15 @@ def parties(made):
     return he.Client("keys"), he.Server("model", "keys/public")
 
 
+def test_saving_never_replaces_another_compiled_model():
+    first, second = (he.compile(nn.Linear(2, 2), torch.randn(4, 2)) for _ in range(2))
+    first.save("kept"), first.save("kept")
+    before = {each: each.read_bytes() for each in Path("kept").iterdir()}
+    with pytest.raises(polynas.InputError, match="holds another compiled model"):
+        second.save("kept")
+    assert {each: each.read_bytes() for each in Path("kept").iterdir()} == before
+
+
 def test_the_server_does_exactly_the_operations_that_were_costed():
     network = random_network({"decomposition": "ccp", "blocks": 1, "widths": [4]}, (2, 8, 8))
     program = he.compile(network, torch.randn(4, 2, 8, 8))

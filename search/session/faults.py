@@ -47,12 +47,15 @@ class Faults:
     def is_held_up(self, trial: int, report: Report) -> bool:
         """By its storage. If so, the report is not to be stored."""
         if obstacle := report.get("waiting_for"):
-            if obstacle not in self._obstacles.values():
-                self._warn(f"Waiting, since a worker {obstacle}. Put that right, and it goes on.")
-            self._obstacles[trial] = obstacle
+            self.note_obstacle(trial, f"a worker {obstacle}")
         elif self._obstacles.pop(trial, None) and not self._obstacles:
             self._warn("The storage works again.")
         return bool(obstacle)
+
+    def note_obstacle(self, trial: int, obstacle: str) -> None:
+        if obstacle not in self._obstacles.values():
+            self._warn(f"Waiting, since {obstacle}. Put that right, and it goes on.")
+        self._obstacles[trial] = obstacle
 
     def reason_to_give_up(self, trial: int, death: Died) -> str | None:
         self._deaths[trial] += 1

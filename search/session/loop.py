@@ -10,6 +10,7 @@ from search.session.executor import Executor
 from search.session.faults import Faults
 from search.session.seating import Seat, Seating
 from search.study.records import Record
+from search.study.starts import StorageDownError
 from search.study.store import Store
 from workers.job import Job
 from workers.results import Arrived, Died, Event, FailedOnGpu, Report, Reported, Status
@@ -37,6 +38,7 @@ class Session:
         self._queue: deque[int] = deque()  # trials that only lack a seat
         self._undecided: list[Seat] = []
         self._held_up: deque[tuple[float, Seat]] = deque()  # each with the time of its next try
+        self._next_seating = 0.0
 
     @property
     def must_end(self) -> bool:
@@ -88,6 +90,8 @@ class Session:
         return bool(self._queue) or self._scheduler.is_thinking
 
     def _fill_seats(self, make_job: MakeJob) -> None:
+        if time.monotonic() < self._next_seating:
+            return
         smallest = (
             min(self._executor.devices.smallest_share, 1) if self._scheduler.is_reading else None
         )
@@ -95,8 +99,14 @@ class Session:
             record = self._store.records[self._queue[0]]
             if (seat := self._seating.admit(record)) is None:
                 return
+            try:
+                job = make_job(record, self._executor.devices.resources(seat.share))
+            except StorageDownError as error:
+                del self._seating.seats[seat.name]
+                self.faults.note_obstacle(record.number, str(error))
+                self._next_seating = time.monotonic() + _SECONDS_BETWEEN_TRIES
+                return
             self._queue.popleft()
-            job = make_job(record, self._executor.devices.resources(seat.share))
             self._executor.start(seat.name, job)
 
     def _handle(self, seat: Seat, event: Event) -> None:

@@ -11,6 +11,10 @@ from workers.sharing.plans import Inherits
 from workers.storage import Folder, Storage, shared_name
 
 
+class StorageDownError(RunError):
+    """A later try may work."""
+
+
 class Starts:
     def __init__(self, folder: RunFolder, task: Task) -> None:
         self._folder, self._folds = folder, range(task.data.folds or 1)
@@ -28,19 +32,23 @@ class Starts:
         if (source := candidate.config.train.start_from) is None:
             return ()
         name = f"shared/start-{hashlib.sha256(source.encode()).hexdigest()[:8]}.safetensors"
-        if not self._is_in_both(name, storage):
-            read_start(source, candidate.config.model).save(file := self._folder.path / name)
-            storage.upload(file, name)
+        while not self._is_in_both(name, storage):
+            read_start(source, candidate.config.model).save(self._folder.path / name)
         return (name,)
 
     def _is_in_both(self, name: str, storage: Storage) -> bool:
         """The run folder and the storage, once it is copied from whichever has it."""
-        if name not in self._stored:
+        if name in self._stored:
+            return True
+        try:
             if (file := self._folder.path / name).exists():
                 storage.upload(file, name)
             elif not storage.download(name, file):
                 return False
-            self._stored.add(name)
+        except OSError as error:
+            cause = error.strerror or error
+            raise StorageDownError(f"the driver cannot use {storage}: {cause}") from None
+        self._stored.add(name)
         return True
 
 

@@ -84,6 +84,11 @@ class Decoded:
         sums = {split: np.sort(self.checksums[rows]) for split, rows in self.splits.items()}
         return {split: hashlib.sha256(each.data).hexdigest()[:16] for split, each in sums.items()}
 
+    @property
+    def groups_digest(self) -> str:
+        """Of which samples belong together, whatever their groups are called."""
+        return hashlib.sha256(self.groups.tobytes()).hexdigest()[:16]
+
     def file_beside(self, name: str) -> Path:
         """For what is computed from these rows. It goes when they change."""
         return self._folder / name
@@ -178,7 +183,8 @@ def _write_entry(
     decoding = request.decoding
     if request.measures_range:
         decoding = decoding.changed(value_range=measure_value_range(request.manifest))
-    splits = request.manifest.at_range(decoding.value_range).by_split()
+    splits = request.manifest.by_split()
+    own_range = request.manifest.own_range
     shape = (decoding.resize, decoding.resize, request.channels)
     samples = [each for own in splits.values() for each in own]
     numbers = {name: number for number, name in enumerate(request.manifest.classes)}
@@ -195,7 +201,7 @@ def _write_entry(
     hashes, checksums = np.empty(len(labels), "S12"), np.empty(len(labels), np.int64)
     done = 0
     with (folder / "pixels.bin").open("wb") as file:
-        for split, chunk in decode_all(splits, decoding, request.channels):
+        for split, chunk in decode_all(splits, decoding, request.channels, own_range):
             file.write(chunk.data)
             digest.update(chunk.data)
             for row, pixels in enumerate(chunk, start=done):

@@ -12,7 +12,7 @@ import numpy as np
 from polynas.config.datasets import DEFAULT_SAMPLE_RATE, ValueRange
 from polynas.cores import usable_cores
 from polynas.data.audio import rate_needed
-from polynas.data.depth import shared_range
+from polynas.data.depth import array_in_8_bits, shared_range
 from polynas.data.images import deep_extent, fit_array
 from polynas.data.manifest import Manifest, Sample
 from polynas.data.preprocessing import Decoding
@@ -40,8 +40,8 @@ def measure_value_range(manifest: Manifest) -> ValueRange | None:
     """Over the training images of more than 8 bits, if there are any."""
     if manifest.medium != "image":
         return None
-    if manifest.deep is not None:
-        own = manifest.deep.own_range()
+    if manifest.own_range is not None:
+        own = manifest.own_range()
         return None if own in ((0, 1), (0, 255)) else own  # other arrays show those by themselves
     if not of_each_readable(deep_extent, manifest.examples(_FILES_TO_LOOK_AT)):
         return None
@@ -58,13 +58,19 @@ def sample_rate_for(manifest: Manifest) -> int | None:
 
 
 def decode_all(
-    splits: dict[str, list[Sample]], decoding: Decoding, channels: int
+    splits: dict[str, list[Sample]],
+    decoding: Decoding,
+    channels: int,
+    own_range: Callable[[], ValueRange] | None,
 ) -> Iterator[tuple[str, Pixels]]:
     """Chunks, each with its split. It raises only at the end, to name every bad file."""
     shape, faults = (decoding.resize, decoding.resize, channels), []
+    levels = own_range and (decoding.value_range or own_range())
 
     def decode_one(item: Item | Pixels) -> Pixels:
         if isinstance(item, np.ndarray):
+            if levels and item.dtype != np.uint8:
+                item = array_in_8_bits(item, *levels)
             return fit_array(item, channels, decoding.resize, decoding.fit)
         try:
             return decoding.square(file_of(item), channels)

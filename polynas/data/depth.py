@@ -65,7 +65,5 @@ def array_range(images: NDArray[Any]) -> tuple[float, float]:
 
 
 def array_in_8_bits(images: NDArray[Any], black: float, white: float) -> Pixels:
-    if images.dtype == np.uint8 and (black, white) == (0, 255):
-        return images
     levels = (images.astype(np.float32) - black) * (255 / (white - black))
     return np.asarray(np.rint(levels.clip(0, 255)), dtype=np.uint8)

@@ -1,6 +1,5 @@
 """A row for each sample. Every layout only fills it, and everything after reads only it."""
 
-import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -25,13 +24,6 @@ class Sample(NamedTuple):
     group: str = ""  # such as its patient
 
 
-class DeepArrays(NamedTuple):
-    """Images of more than 8 bits, which a model must get by the scale that it was trained with."""
-
-    own_range: Callable[[], ValueRange]
-    unpack: Callable[[ValueRange], Iterable[Sample]]
-
-
 @dataclass(frozen=True)
 class Manifest:
     classes: Sequence[str]
@@ -46,12 +38,8 @@ class Manifest:
     # The tables' columns that could be groups, each with its value for each of `listed`.
     groupings: Mapping[str, Sequence[str]] = field(default_factory=dict)
     is_explicit: bool = False  # it was read from a manifest, so nothing is added to it
-    deep: DeepArrays | None = None
-
-    def at_range(self, value_range: ValueRange | None) -> "Manifest":
-        if self.deep is None or value_range is None:
-            return self
-        return replace(self, unpack=functools.partial(self.deep.unpack, value_range))
+    # Of arrays of more than 8 bits. They stay as they are, for a model to scale as it learned to.
+    own_range: Callable[[], ValueRange] | None = None
 
     @property
     def files(self) -> list[Item]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from polynas.config.datasets import DataConfig, dataset_named
+from polynas.config.datasets import DataConfig, ValueRange, dataset_named
 from polynas.data.manifest import PACKED, Manifest
 from polynas.data.source import Item, Pixels
 from polynas.data.tables import read_tables
@@ -31,6 +31,7 @@ def with_packed_samples(
     if not names or not all(names):
         return manifest
     containers, written = list(manifest.containers), Path(manifest.containers[0])
+    ranges: list[ValueRange] = []
 
     @functools.cache
     def items_at(place: str) -> Sequence[Item | Pixels]:
@@ -43,6 +44,7 @@ def with_packed_samples(
         name = dataset_named(place)
         whole = open_data(DataConfig(name=name, path=None if name else path))
         containers.extend(whole.containers)
+        ranges.extend([whole.own_range()] if whole.own_range else ())
         return [each.item for each in whole.samples()]
 
     listed = []
@@ -53,6 +55,9 @@ def with_packed_samples(
     unpacked = replace(manifest, listed=listed, containers=containers)
     if not isinstance(first := listed[0].item, np.ndarray):
         return replace(unpacked, medium=main_medium(unpacked.files))
-    if first.dtype == np.float32:
+    if ranges:
+        lows, highs = zip(*ranges, strict=True)
+        unpacked = replace(unpacked, own_range=lambda: (min(lows), max(highs)))
+    elif first.dtype == np.float32:
         return replace(unpacked, medium="vector", shape=(first.size, 1, 1))
     return replace(unpacked, shape=(min(first.shape[2], 3), first.shape[0], first.shape[1]))

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
-from polynas.config.datasets import Medium, ValueRange
-from polynas.data.depth import array_in_8_bits, array_range
-from polynas.data.manifest import DeepArrays, Manifest, Sample, samples_in
+from polynas.config.datasets import Medium
+from polynas.data.depth import array_range
+from polynas.data.manifest import Manifest, Sample, samples_in
 from polynas.errors import InputError
 
 Array = NDArray[Any]
@@ -42,12 +42,12 @@ def open_npz(file: Path) -> Manifest:
     if are_vectors and len({images.shape[1:] for images, _ in pairs.values()}) > 1:
         raise InputError(f"{file}: its splits have vectors of different lengths.")
 
-    own_range = functools.cache(lambda: array_range(pairs["train"][0]))
+    is_deep = not are_vectors and any(images.dtype != np.uint8 for images, _ in pairs.values())
+    own_range = functools.cache(lambda: array_range(pairs["train"][0])) if is_deep else None
 
-    def unpack(levels: ValueRange | None = None) -> Iterator[Sample]:
-        levels = levels or own_range()
+    def unpack() -> Iterator[Sample]:
         for split, (images, labels) in pairs.items():
-            items = images.astype(np.float32) if are_vectors else array_in_8_bits(images, *levels)
+            items = images.astype(np.float32) if are_vectors else images
             yield from samples_in(split, items, np.searchsorted(values, labels), classes)
 
     medium: Medium = "vector" if are_vectors else "image"
@@ -55,9 +55,9 @@ def open_npz(file: Path) -> Manifest:
         (channels if are_vectors else min(channels, 3), height, width),
         "arrays in an .npz file",
     )
-    is_deep = not are_vectors and pairs["train"][0].dtype != np.uint8
-    deep = DeepArrays(own_range, unpack) if is_deep else None
-    return Manifest(classes, (), unpack, [str(file)], None, medium, shape, layout, deep=deep)
+    return Manifest(
+        classes, (), unpack, [str(file)], None, medium, shape, layout, own_range=own_range
+    )
 
 
 def _load(file: Path) -> dict[str, Array]:

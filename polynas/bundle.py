@@ -47,6 +47,7 @@ class Bundle:
     weights_sha256: str | None = None  # these two once it is saved
     behaviour: Behaviour = ()
     split_digests: dict[str, str] = field(default_factory=dict)  # of its data, as that came
+    groups_digest: str | None = None
 
     @property
     def head_shape(self) -> InputShape:
@@ -82,6 +83,7 @@ class Bundle:
             "weights_sha256": self.weights_sha256,
             "behaviour": list(self.behaviour),
             "split_digests": self.split_digests,
+            "groups_digest": self.groups_digest,
         }
 
     def to_json(self) -> str:
@@ -152,6 +154,7 @@ class Bundle:
             tree["weights_sha256"],
             tuple(map(float, tree["behaviour"])),
             dict(tree.get("split_digests", {})),
+            tree.get("groups_digest"),
         )
 
     def load_network(self, folder: Path) -> nn.Module:

@@ -264,10 +264,10 @@ class TestATeacher:
         assert open_model("taught", fine_tune=True).config.train.teacher is None
         for data in ({"val_fraction": 0.3}, {"folds": 2}):
             done = cli("train", config(TINY, {"teacher": "teacher"}, **data), "--out", "pupil")
-            assert (done.code, "has learned from samples that are" in done.err) == (2, True)
+            assert (done.code, "could be scored fairly" in done.err) == (2, True)
         Path("photos/down/0.png").unlink()
         done = cli("train", config(TINY, {"teacher": "teacher"}), "--out", "pupil")
-        assert (done.code, "has changed since the teacher" in done.err) == (2, True)
+        assert (done.code, "photos has changed since" in done.err) == (2, True)
 
     def test_a_network_of_ones_own_is_refused_for_a_reason_that_holds(self, cli):
         write("own_teacher.py", OWN)

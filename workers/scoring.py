@@ -109,6 +109,7 @@ class Scorer:
             self.guard.logit_limit,
             dataset.task.facts.backbone,
             split_digests=dataset.decoded.split_digests,
+            groups_digest=dataset.decoded.groups_digest,
         )
 
     @torch.no_grad()

@@ -25,6 +25,7 @@ from polynas.data.source import Indices
 from polynas.data.splits import Splits
 from polynas.errors import InputError
 from polynas.inference import label_of
+from polynas.seen import Learned
 from workers.hardware import uses_bf16
 from workers.speed.fusion import fused
 from workers.speed.layout import use_channels_last
@@ -131,10 +132,12 @@ def teachers_outputs(
     here = replace(bundle, config=replace(bundle.config, data=data.changed(**size)))
     task = task_for(here, None)
     seen = load(Task(task.data.changed(unlabelled=data.unlabelled), task.facts), progress)
-    is_same, theirs = seen.decoded.digest == bundle.data_digest, bundle.config.data
-    is_same_place = data.path and (data.path, data.labels) == (theirs.path, theirs.labels)
-    if validates and (is_same or (is_same_place and bundle.data_digest)):
-        _require_blind(bundle, dataset, teacher, has_changed=not is_same)
+    for split, why in Learned.of(bundle).spoiled_splits(seen).items():
+        if validates or split == "test":
+            raise InputError(
+                f"no pupil of the teacher {teacher} could be scored fairly. {why} Train a teacher "
+                "with `polynas train`, on the same splits and without data.folds."
+            )
     seen, network = (
         replace(seen, preprocessing=bundle.preprocessing),
         lambda: open_bundle(folder)[1],
@@ -144,23 +147,6 @@ def teachers_outputs(
 
 
 _identified = functools.lru_cache(maxsize=4)(identify)
-
-
-def _require_blind(bundle: Bundle, dataset: Dataset, teacher: str, *, has_changed: bool) -> None:
-    """It was trained on this data, so it must have held out all that is validated on here."""
-    if has_changed and not {"val", "test"} <= dataset.given.keys():  # a lone val is for testing
-        raise InputError(
-            f"{dataset.task.label} has changed since the teacher {teacher} was trained on it, so "
-            "that has learned from samples that are now validated on. Train the teacher again."
-        )
-    ours, theirs = dataset.task.data, bundle.config.data
-    is_split_alike = not (ours.folds or theirs.folds) and ours.grouping == theirs.grouping
-    holds_out = is_split_alike and (theirs.val_fraction or 0) >= (ours.val_fraction or 0)
-    if bundle.metrics.get("val_accuracy") is None or not holds_out:
-        raise InputError(
-            f"the teacher {teacher} has learned from samples that are validated on here. Train one "
-            "with `polynas train`, and give both the same data.val_fraction and no data.folds."
-        )
 
 
 def _probe_logits(

@@ -1,12 +1,14 @@
 """Finds the weights that `train.start_from` names."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from polynas.bundle import Bundle
 from polynas.config.datasets import Task
 from polynas.config.families import ModelConfig
 from polynas.errors import InputError
+from polynas.seen import Learned
 from polynas.sharing.weights import Inheritance, SharedWeights
 from polynas.shipped import find_weights
 
@@ -15,18 +17,13 @@ LEAST_SHARE = 0.05  # a stem and a few norms fit nearly any network
 
 def read_start(source: str, model: ModelConfig) -> SharedWeights:
     """A bundle, or a file of shared weights. It runs no code but what `model` names too."""
-    path = find_weights(Path(source))
-    if (bundle := bundle_of_start(source)) is None:
+    if (path := find_weights(Path(source))).is_file():
         return SharedWeights.read(path)
+    bundle = Bundle.read(path, trust_builder=True)
     if others := set(bundle.config.model.users_code) - set(model.users_code):
         raise InputError(f"{source} was built by {min(others)}, which this network does not use.")
-    return SharedWeights.of(bundle.load_head(path), bundle.config.model, bundle.classes)
-
-
-def bundle_of_start(source: str) -> Bundle | None:
-    """Unless it is a file of shared weights, which does not record its data."""
-    path = find_weights(Path(source))
-    return None if path.is_file() else Bundle.read(path, trust_builder=True)
+    weights = SharedWeights.of(bundle.load_head(path), bundle.config.model, bundle.classes)
+    return replace(weights, learned=Learned.of(bundle))
 
 
 def require_fit(

@@ -13,7 +13,9 @@ from polynas.bundle import portable
 from polynas.config.families import InputShape, ModelConfig
 from polynas.container import Container
 from polynas.cost.weightless import build_weightless
+from polynas.data.dataset import Dataset
 from polynas.files import write_bytes
+from polynas.seen import Learned
 from polynas.sharing.places import Place, places_of
 
 _CPU = torch.device("cpu")
@@ -23,6 +25,7 @@ _CPU = torch.device("cpu")
 class SharedWeights:
     tensors: Mapping[str, Tensor]  # by the key of their place
     classes: tuple[str, ...]
+    learned: Learned | None = None
 
     @classmethod
     def of(cls, network: nn.Module, config: ModelConfig, classes: Sequence[str]) -> "SharedWeights":
@@ -36,11 +39,16 @@ class SharedWeights:
     def read(cls, file: Path) -> "SharedWeights":
         stored = Container.read(file, "shared weights")
         tensors = {key: torch.from_numpy(each) for key, each in stored.arrays.items()}
-        return cls(tensors, tuple(stored.header["classes"]))
+        learned = stored.header.get("learned")
+        return cls(tensors, tuple(stored.header["classes"]), learned and Learned.from_tree(learned))
 
     def save(self, file: Path) -> None:
         arrays = {key: each.numpy() for key, each in self.tensors.items()}
-        write_bytes(file, Container("shared weights", {"classes": self.classes}, arrays).to_bytes())
+        header = {"classes": self.classes, "learned": self.learned and self.learned.to_tree()}
+        write_bytes(file, Container("shared weights", header, arrays).to_bytes())
+
+    def spoiled_splits(self, dataset: Dataset) -> dict[str, str]:
+        return self.learned.spoiled_splits(dataset) if self.learned else {}
 
     def for_network(
         self, config: ModelConfig, shape: InputShape, classes: Sequence[str]

@@ -23,7 +23,7 @@ from polynas.metrics import QUALITIES, Guess
 from polynas.output.spreadsheet import as_csv, csv_line
 from polynas.output.terminal import Terminal, make_table, progress_bar
 from polynas.output.text import counted, percent, short_path
-from polynas.seen import is_its_own, why_seen
+from polynas.seen import Learned
 from polynas_cli.options import AsJson, Assignments, BundleFolder, Split, TrustBuilder
 from search.output.loading import decode_showing_progress
 from workers.hardware import training_device
@@ -60,12 +60,13 @@ def main(
         _require_ours(out)
         make_folder(out)
     dataset = decode_showing_progress(task, terminal)
-    is_new = not is_its_own(bundle, dataset)
+    learned = Learned.of(bundle)
+    is_new = not learned.is_of(dataset)
     chosen, split = (
         split,
         split or ("all" if is_new and len(dataset.decoded.splits) == 1 else "test"),
     )
-    if seen := why_seen(bundle, dataset, split):
+    if seen := learned.why_seen(dataset, split):
         if chosen is None:
             raise InputError(f"{seen} Give unseen samples with --data, or insist with --split.")
         terminal.warn(seen)

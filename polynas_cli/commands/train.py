@@ -19,8 +19,8 @@ from polynas.errors import InputError, RunError
 from polynas.files import claimed, make_folder, set_aside
 from polynas.output.terminal import Terminal, noise_to
 from polynas.output.text import command, compact, percent
-from polynas.seen import seen_by_start
-from polynas.sharing.start import bundle_of_start, read_start, require_fit
+from polynas.seen import Learned
+from polynas.sharing.start import read_start, require_fit
 from polynas.sharing.weights import SharedWeights
 from polynas_cli.epochs import run_epochs
 from polynas_cli.options import Assignments, Data, Model, TrustBuilder
@@ -82,7 +82,7 @@ def main(
             f"Fine-tuning {start} with {head}, at train.lr={opened.config.train.lr:g}. "
             f"It gives {given.share:.0%} of the parameters."
         )
-    finish = _finisher(start, dataset, terminal)
+    finish = _finisher(start, starts[0].learned if starts else None, dataset, terminal)
     if fine_tune and opened.bundle is not None:
         known = opened.bundle.preprocessing
         steps = dataset.preprocessing.changed(mean=known.mean, std=known.std)
@@ -146,19 +146,22 @@ def _train(
 
 
 def _finisher(
-    start: str | None, dataset: Dataset, terminal: Terminal
+    start: str | None, parent: Learned | None, dataset: Dataset, terminal: Terminal
 ) -> Callable[[Bundle], Bundle]:
     """What records the start in the new bundle, and drops the figures that the start spoils."""
-    parent = bundle_of_start(start) if start else None
-    seen = seen_by_start(parent, dataset) if parent else {}
+    seen = parent.spoiled_splits(dataset) if parent else {}
     for split, why in seen.items():
         terminal.warn(f"{start}: {why} The tuned model therefore keeps no {split} figures.")
 
     def finish(bundle: Bundle) -> Bundle:
         metrics = {k: x for k, x in bundle.metrics.items() if k.partition("_")[0] not in seen}
         if parent and "test" in seen:  # so that `evaluate` sees the change too
-            digest, digests = parent.data_digest, parent.split_digests
-            bundle = replace(bundle, data_digest=digest, split_digests=digests)
+            bundle = replace(
+                bundle,
+                data_digest=parent.digest,
+                split_digests=parent.split_digests,
+                groups_digest=parent.groups_digest,
+            )
         return replace(bundle, metrics=metrics, started_from=start)
 
     return finish

@@ -7,8 +7,7 @@ from polynas.config.resolve import Config
 from polynas.data.dataset import Dataset
 from polynas.errors import ConfigError, InputError
 from polynas.output.terminal import Terminal
-from polynas.seen import seen_by_start
-from polynas.sharing.start import LEAST_SHARE, bundle_of_start, read_start, require_fit
+from polynas.sharing.start import LEAST_SHARE, read_start, require_fit
 from search.output.loading import consult_teacher
 from search.space.space import Space
 from search.space.survey import points_to_try
@@ -29,7 +28,7 @@ def require_helpers(space: Space, dataset: Dataset, terminal: Terminal, *, is_ne
     for source in filter(None, {each.train.start_from for each in drawn if is_new}):
         models = [each.model for each in drawn if each.train.start_from == source]
         start = read_start(source, max(models, key=lambda each: len(each.users_code)))
-        if (parent := bundle_of_start(source)) and (seen := seen_by_start(parent, dataset)):
+        if seen := start.spoiled_splits(dataset):
             why = seen.get("test") or seen["val"]
             raise InputError(f"no trial that starts from {source} could be scored fairly. {why}")
         shares = [start.for_network(x, dataset.input_shape, dataset.classes).share for x in models]

@@ -140,14 +140,43 @@ def test_given_splits_may_grow_but_not_be_drawn_again(cli):
     assert "has changed since this model was trained" in cli("evaluate", "trained").err
 
 
-def test_other_arrays_are_scaled_as_those_that_it_learned_from(cli):
-    x = np.arange(40, dtype=np.uint16)[:, None, None] * np.full((8, 8), 100, np.uint16)
+def test_corrected_groups_never_move_the_test_split_unnoticed(cli):
+    def list_patients(patient_of):
+        rows = (f"{n}.png,{'ab'[n % 2]},{patient_of(n)}" for n in range(48))
+        write("own/labels.csv", "\n".join(["file,label,patient", *rows]))
+
+    for n in range(48):
+        save_image(f"own/{n}.png", (5 * n, 0, 0))
+    list_patients(lambda n: f"p{n // 2}")
+    write("own.yaml", json.dumps({"model": TINY, "train": {"epochs": 1, "batch_size": 8}}))
+    assert cli("train", "own.yaml", "--data", "own", "--out", "trained").code == 0
+    list_patients(lambda n: f"renamed{n // 2}")
+    assert cli("evaluate", "trained").code == 0
+    list_patients(lambda n: f"p{n // 4}")
+    assert "is grouped otherwise" in cli("evaluate", "trained").err
+    taught = cli("train", "own.yaml", "--data=own", "--set=train.teacher=trained", "--out=pupil")
+    assert (taught.code, "is grouped otherwise" in taught.err) == (2, True)
+
+
+@pytest.mark.parametrize("learned", ["scans.npz", "scans.csv"])
+@pytest.mark.parametrize("dtype", [np.uint16, np.float32])
+def test_other_arrays_are_scaled_as_those_that_it_learned_from(cli, learned, dtype):
+    x = np.arange(40, dtype=dtype)[:, None, None] * np.full((8, 8), 100, dtype)
     np.savez("scans.npz", x=x, y=np.arange(40) // 20)
     np.savez("dim.npz", x=x[:20], y=np.arange(20) % 2)
+    for name in ("scans", "dim"):
+        assert cli("data", f"{name}.npz", "--manifest", f"{name}.csv").code == 0
     write("own.yaml", json.dumps({"model": TINY, "train": {"epochs": 1, "batch_size": 8}}))
-    assert cli("train", "own.yaml", "--data", "scans.npz", "--out", "trained").code == 0
-    dim = load(task_for(open_bundle(Path("trained"))[0], "dim.npz")).decoded
-    assert dim.read(np.array([19])).max() == round(255 * 1900 / 3900)
+    assert cli("train", "own.yaml", "--data", learned, "--out", "trained").code == 0
+    for other in ("dim.npz", "dim.csv"):
+        dim = load(task_for(open_bundle(Path("trained"))[0], other)).decoded
+        assert dim.read(np.arange(20)).max() == round(255 * 1900 / 3900)
+
+
+def test_deep_arrays_may_spell_a_class_in_two_ways(cli):
+    x = np.arange(30, dtype=np.uint16)[:, None, None] * np.full((8, 8), 100, np.uint16)
+    np.savez("scans.npz", x=x, y=["bone", "Bone", "lung"] * 10)
+    assert "2 classes" in cli("data", "scans.npz").out
 
 
 def test_evaluate_matches_new_data_by_class_name(cli):

@@ -16,6 +16,7 @@ from polynas.config.train import small_side
 from polynas.data.batches import Batch, Batches
 from polynas.data.splits import Splits
 from polynas.metrics import Answers
+from polynas.seen import Learned
 from polynas.sharing.weights import SharedWeights
 from workers import distributed
 from workers.checkpoint import Checkpoint
@@ -108,7 +109,9 @@ class SharedTraining(Training):
         return 0
 
     def weights(self) -> SharedWeights:
-        return SharedWeights(self.network.tensors(), self._batches.dataset.classes)
+        dataset = self._batches.dataset
+        learned = Learned.from_training_split(dataset)
+        return SharedWeights(self.network.tensors(), dataset.classes, learned)
 
     def bundle(self, *, test: bool = False) -> Bundle:
         self.scorer = self._reading.scorer

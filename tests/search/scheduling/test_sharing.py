@@ -150,6 +150,28 @@ class TestASearch:
         assert names == ["0-0", "0-1", "sta"]
         assert cli("export", "run", "--trial", 0, "--out", "largest").code == 0
 
+    def test_its_weights_start_no_search_that_validates_on_what_they_learned(self, cli):
+        space(data={"train_per_class": 20, "val_fraction": 0.2})
+        searched(cli, "--trials", 1)
+        start = {"start_from": "run/shared/0-0.safetensors"}
+        done = cli("run", "--space", space(train=start, data={"val_fraction": 0.4}), "--out=next")
+        assert (done.code, "data.val_fraction=0.2" in done.err) == (2, True)
+
+    def test_it_waits_while_the_driver_cannot_reach_the_storage(self, cli, monkeypatch):
+        upload, outages = Folder.upload, [OSError("it is down")]
+
+        def upload_at_the_second_try(storage, file, name):
+            if "start" in name and outages:
+                raise outages.pop()
+            upload(storage, file, name)
+
+        monkeypatch.setattr(Folder, "upload", upload_at_the_second_try)
+        save_bundle(finish(training(MODEL | {"widths": 16}, epochs=1)), "parent")
+        space(train={"start_from": "parent"}, data={"train_per_class": 20})
+        said = searched(cli, "--trials", 1)
+        assert "it is down. Put that right" in said and "The storage works again" in said
+        assert {row["status"] for row in table()} == {"complete"}
+
     def test_a_budget_may_be_tightened_and_put_back_but_never_loosened(self, cli):
         space(data={"train_per_class": 20}, search={"trials": 2}, objectives=["val_f1", "params"])
         for most in ("9k", "8k", "9k"):

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 from polynas import he
 from polynas.he.service.tokens import Tokens
 from tests.compatibility.freeze_extras import NUMBERS
@@ -16,7 +18,8 @@ SHARING = """
       blocks: {min: 1, max: 2}
       widths: [{values: [4, 8]}, 8]
       init: torch
-    train: {recipe: fast, epochs: 2}
+    train: {recipe: fast, epochs: 2, teacher: ../bundle}
+    constraints: {params: {max: 9k}}
     search: {weights: shared, trials: 3}
 """
 HEAD = f"""
@@ -24,6 +27,12 @@ HEAD = f"""
     model: {{family: head, rank: 2}}
     train: {{epochs: 2, batch_size: 8, optimizer: adamw, precision: fp32}}
 """
+VECTORS = """
+    data: vectors.npz
+    model: {family: head, rank: 2}
+    train: {epochs: 2, batch_size: 8, optimizer: adamw, precision: fp32}
+"""
+FEATURES = np.linspace(-1, 1, 40, dtype=np.float32)[:, None] * np.float32([0.001, 1, 1000])
 BUILDER = """
     from torch import nn
 
@@ -41,6 +50,8 @@ COMMANDS = (
     "data photos --manifest manifest.csv",
     "train head.yaml --out head",
     "train converted.yaml --out converted",
+    "train vectors.yaml --out vectors",
+    "he compile vectors --out vectors-server",
 )
 BUNDLES = ("head", "converted")
 GROUP = NUMBERS.repeat(4, 1)  # enough inputs to share their ciphertexts
@@ -49,7 +60,8 @@ GROUP = NUMBERS.repeat(4, 1)  # enough inputs to share their ciphertexts
 def freeze_third(polynas):
     """It uses the compiled model and the keys in `extras/`."""
     image_folder("photos", count=12)
-    files = {"space": SHARING, "head": HEAD, "converted": CONVERTED}
+    np.savez("vectors.npz", x=FEATURES, y=np.arange(40) // 20)
+    files = {"space": SHARING, "head": HEAD, "converted": CONVERTED, "vectors": VECTORS}
     for name, text in files.items():
         write(f"{name}.yaml", text)
     write("frozen_relu.py", BUILDER)

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+import polynas
 from polynas import he
 from polynas.container import Container
 from polynas.he.service.tokens import Tokens
-from tests.compatibility.freeze_third import BUNDLES
+from tests.compatibility.freeze_third import BUNDLES, FEATURES
 from tests.search.harness import table
 
 FROZEN = sorted(each.parent for each in Path(__file__).parent.glob("v*/third"))
@@ -50,6 +52,21 @@ def test_a_reading_is_cut_from_the_shared_weights_again(cli):
     assert done.code == 0, done.err
     found = json.loads(Path("cut/config.json").read_text())["metrics"]["val_accuracy"]
     assert found == pytest.approx(float(reading["val_accuracy"]), abs=0.03)
+
+
+def test_shared_weights_still_know_their_data(cli):
+    start = "--set=train.start_from=run/shared/0-0.safetensors"
+    wider = ("--set=data.val_fraction=0.5", "--set=train.teacher=null", "--out=wider")
+    done = cli("run", "--space", "space.yaml", start, *wider)
+    assert (done.code, "trained with data.val_fraction" in done.err) == (2, True), done.err
+
+
+def test_a_server_of_features_with_unlike_sizes_answers_as_its_bundle():
+    assert "feature_units" in Path("vectors-server/client.json").read_text()
+    client, features = he.Client.keygen("vectors-server", "keys"), FEATURES[:1, :, None, None]
+    result = he.Server("vectors-server", "keys/public").run(client.encrypt(features))
+    expected = polynas.load_model("vectors")(torch.from_numpy(features)).detach().numpy()
+    assert client.decrypt(result) == pytest.approx(expected, abs=1e-2)
 
 
 def test_inputs_that_share_ciphertexts_are_answered():

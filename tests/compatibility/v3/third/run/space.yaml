@@ -8,7 +8,8 @@ model:
   - values: [4, 8]
   - 8
   init: torch
-train: {recipe: fast, epochs: 2}
+train: {recipe: fast, epochs: 2, teacher: /tmp/example/bundle}
 objectives: [val_accuracy, params, flops]
-constraints: {}
+constraints:
+  params: {max: 9000.0}
 search: {trials: 3, sampler: auto, seed: 0, max_paused: 32, weights: shared}

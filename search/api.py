@@ -126,7 +126,9 @@ def run_search(
                 loaded, store.records, deadline, samples, cluster.workers()
             )
         else:
-            scheduler = SearchScheduler(loaded, store.records, deadline, earlier)
+            scheduler = SearchScheduler(
+                loaded, store.records, deadline, earlier, has_ended=store.has_ended
+            )
         views = run.train(scheduler, cluster, mlflow)
         show_outcome(terminal, store.records, views.front, folder)
         if views.front:

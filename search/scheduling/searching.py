@@ -37,8 +37,10 @@ class SearchScheduler(Scheduler):
         records: Sequence[Record],
         deadline: float = math.inf,
         earlier: Sequence[Record] = (),
+        *,
+        has_ended: bool = False,
     ) -> None:
-        """`earlier` is a warm start's trials."""
+        """`earlier` is a warm start's trials. A search that `has_ended` promotes none by itself."""
         self._space, self._earlier, self.deadline = space, earlier, deadline
         super().__init__(space.baselines, records)
         self._records = {each.number: each for each in records}
@@ -52,7 +54,7 @@ class SearchScheduler(Scheduler):
         self._planning: Future[_Plan] | None = None
         self._verdicts: dict[int, Future[bool]] = {}  # on whether to stop these trials
         self._chosen: Work | None = None
-        self._has_news = True
+        self._has_news, self._has_ended = True, has_ended
         self.exhaustion: str | None = None
 
     @property
@@ -103,7 +105,7 @@ class SearchScheduler(Scheduler):
         return Decision.PROMOTE
 
     def observe(self, record: Record) -> None:
-        before = self._records.get(record.number)
+        before, self._has_ended = self._records.get(record.number), False
         self._has_news |= before is None or before.status != record.status
         self._records[record.number], self._curves[record.number] = record, self._curve(record)
 
@@ -158,6 +160,8 @@ class SearchScheduler(Scheduler):
         self._has_news = False
         states: dict[int, State] = dict.fromkeys(self._at_rungs, "paused")
         states |= {each: "running" for each in self._first if isinstance(each, int)}
+        if self._has_ended:  # a model that is fitted afresh may judge a close case otherwise
+            states |= {n: "stopped" for n, each in self._curves.items() if each.state == "paused"}
         curves = self._curves | {n: replace(self._curves[n], state=x) for n, x in states.items()}
         running = sum(each.status == "running" for each in self._records.values())
         self._workers = max(self._workers, running)

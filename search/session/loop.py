@@ -72,6 +72,8 @@ class Session:
         for record in list(self._store.records) if self._is_out_of_time else ():
             if record.status == "running":
                 self._mark(record.number, "stopped", paused=True)
+        if not self.must_end:
+            self._store.note_end()
 
     @property
     def _is_out_of_time(self) -> bool:

@@ -9,7 +9,7 @@ import optuna
 from optuna.trial import TrialState
 
 from polynas.behaviour import behaviour_of, require_alike
-from polynas.checksums import CHECKSUM, with_checksum
+from polynas.checksums import CHECKSUM, sha256_of, with_checksum
 from polynas.config.datasets import LAYOUT_KEYS
 from polynas.config.document import leaves
 from polynas.cost.latency import latency_device
@@ -100,6 +100,15 @@ class Store:
             if not trial.is_settled:
                 self._settle(trial.record)  # a driver may have died between its two writes
 
+    @property
+    def has_ended(self) -> bool:
+        """Whether a launch ran out of work, with these same settings and trials."""
+        return bool(self._study.user_attrs.get("ended") == self._standing())
+
+    def note_end(self) -> None:
+        with self._database.writing():
+            self._study.set_user_attr("ended", self._standing())
+
     def note_time(self, now: float, precision: float = 0) -> None:
         if now - self.origin > self._seconds + precision:
             with self._database.writing():
@@ -169,6 +178,10 @@ class Store:
     def close(self) -> None:
         self._storage.remove_session()
         self._storage.engine.dispose()
+
+    def _standing(self) -> str:
+        progress = [(each.status, len(each.history)) for each in self.records]
+        return sha256_of([self._space.to_tree()["search"], progress])
 
     def _load(self, name: str, directions: Any) -> optuna.Study:
         name = self._database.prefix + name

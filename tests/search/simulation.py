@@ -40,7 +40,9 @@ class Simulation:
         self.store = Store(Database.of(RunFolder.at(".")), RunFolder.at("."), self.space, digest)
         self.records = self.store.records
         deadline = self.store.origin + (self.space.settings.time or math.inf)
-        self.scheduler = SearchScheduler(self.space, self.records, deadline, earlier)
+        self.scheduler = SearchScheduler(
+            self.space, self.records, deadline, earlier, has_ended=self.store.has_ended
+        )
         self.changes, self.warnings, self.starts = [], [], defaultdict(int)
         self.on_change = self.on_epoch = lambda record: None
         self.session = Session(self.scheduler, self.store, self._changed, self.warnings.append)

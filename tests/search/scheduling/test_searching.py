@@ -55,6 +55,20 @@ def test_promotion_finishes_the_best_and_leaves_the_rest_at_a_rung(sampler, at_o
     assert promoting(sampler=sampler).run(by_rate, by_epoch=True).changes == []
 
 
+@pytest.mark.parametrize(("sampler", "trials"), [("auto", 6), ("grid", 100)])
+def test_an_ended_search_stays_so_until_its_budget_grows(sampler, trials, monkeypatch):
+    def launch(trials):
+        train = {"epochs": 10, "lr": {"values": [0.9, 0.6, 0.3, 0.8, 0.7, 0.35, 0.95]}}
+        settings = {"sampler": sampler, "min_epochs": 2}
+        search = Simulation(trials=trials, search=settings, **RATES | {"train": train})
+        return search.run(by_rate, by_epoch=True)
+
+    assert any(each.is_paused for each in launch(trials).records)
+    monkeypatch.setattr("search.strategy.sampler._LAST_CHANCE", 0)  # now it would promote them all
+    assert launch(trials).changes == []
+    assert launch(trials + 1).statuses == ["complete"] * 7
+
+
 @pytest.mark.parametrize("trials", [1, 2])
 def test_with_too_few_draws_to_learn_from_the_best_is_still_finished(trials):
     assert_the_best_draw_is_finished(promoting(trials).run(by_rate, by_epoch=True))
